@@ -11,9 +11,9 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
-from providers.errors import InputError
-from providers.keys import digest
-from runner.settings import Settings
+from evalq.providers.errors import InputError
+from evalq.providers.keys import digest
+from evalq.runner.settings import Settings
 
 _DEPLOY = Path(__file__).parent
 _DOTENV = Path(".env")

@@ -9,11 +9,19 @@ from typing import Any
 
 import msgspec
 
-from providers.config import Config, ModelEntry, ProviderEntry, check_base_url, read_config
-from providers.errors import InputError
-from providers.model import DEFAULT_OUTPUT_CAP, SIMULATOR, Access, Limits, Model, Params, Quirks
-from providers.simulator.roster import JUDGE, roster
-from providers.toml_files import merged, suggest
+from evalq.providers.config import Config, ModelEntry, ProviderEntry, check_base_url, read_config
+from evalq.providers.errors import InputError
+from evalq.providers.model import (
+    DEFAULT_OUTPUT_CAP,
+    SIMULATOR,
+    Access,
+    Limits,
+    Model,
+    Params,
+    Quirks,
+)
+from evalq.providers.simulator.roster import JUDGE, roster
+from evalq.providers.toml_files import merged, suggest
 
 ROUTER = "openrouter"
 

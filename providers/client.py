@@ -14,14 +14,14 @@ import msgspec
 from msgspec.structs import replace
 from yarl import URL
 
-from providers.errors import Failure
-from providers.messages import Hint, Prompt, Reply, Usage
-from providers.model import Access, Gauges, Model
-from providers.protocols import ADAPTERS
-from providers.protocols.failures import failure_of
-from providers.protocols.limits import gauges_in_headers, gauges_in_refusal
-from providers.protocols.wire import Endpoint, Images, Json, Unfinished
-from providers.toml_files import merged
+from evalq.providers.errors import Failure
+from evalq.providers.messages import Hint, Prompt, Reply, Usage
+from evalq.providers.model import Access, Gauges, Model
+from evalq.providers.protocols import ADAPTERS
+from evalq.providers.protocols.failures import failure_of
+from evalq.providers.protocols.limits import gauges_in_headers, gauges_in_refusal
+from evalq.providers.protocols.wire import Endpoint, Images, Json, Unfinished
+from evalq.providers.toml_files import merged
 
 MAX_REPLY_BYTES = 16 * 2**20
 

@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Meta, Struct
 
-from providers.errors import InputError
-from providers.model import SIMULATOR, Limits, Params, Price, Protocol, Quirks
-from providers.toml_files import checked, read_toml, suggest
+from evalq.providers.errors import InputError
+from evalq.providers.model import SIMULATOR, Limits, Params, Price, Protocol, Quirks
+from evalq.providers.toml_files import checked, read_toml, suggest
 
 _BUILT_IN = Path(__file__).with_name("catalog.toml")
 _ENDPOINT = re.compile(r"/(chat/completions|responses|messages)/?$")

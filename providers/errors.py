@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from providers.messages import Usage, Value
+from evalq.providers.messages import Usage, Value
 
 FailureKind = Literal["rate_limited", "transient", "blocked", "invalid"]
 

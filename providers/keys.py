@@ -4,8 +4,8 @@ from hashlib import sha256
 
 import msgspec
 
-from providers.messages import Prompt
-from providers.model import Model
+from evalq.providers.messages import Prompt
+from evalq.providers.model import Model
 
 
 def digest(data: bytes) -> str:

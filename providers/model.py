@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from providers.messages import Value
+from evalq.providers.messages import Value
 
 Protocol = Literal["openai-chat", "openai-responses", "anthropic", "gemini"]
 ImageRule = Literal[

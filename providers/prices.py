@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from providers.messages import Usage
-from providers.model import Model, Price
+from evalq.providers.messages import Usage
+from evalq.providers.model import Model, Price
 
 NANOUSD_PER_TOKEN = 1000  # At one dollar a million.
 _SAMPLE_TOKENS = 1000

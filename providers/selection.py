@@ -7,9 +7,9 @@ from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
-from providers.catalog import ROUTER, Catalog
-from providers.errors import InputError
-from providers.model import SIMULATOR, Model, Params
+from evalq.providers.catalog import ROUTER, Catalog
+from evalq.providers.errors import InputError
+from evalq.providers.model import SIMULATOR, Model, Params
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from providers.messages import Image, Prompt, Text, ToolCall, ToolResult
-from providers.model import Model, Protocol
+from evalq.providers.messages import Image, Prompt, Text, ToolCall, ToolResult
+from evalq.providers.model import Model, Protocol
 
 _BYTES_A_TOKEN = 4
 _TOKENS_A_MESSAGE = 4

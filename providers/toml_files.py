@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from providers.errors import InputError
+from evalq.providers.errors import InputError
 
 T = TypeVar("T")
 

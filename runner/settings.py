@@ -9,8 +9,8 @@ from pathlib import Path
 from dotenv import dotenv_values
 from platformdirs import user_data_path
 
-from providers.catalog import Catalog
-from providers.errors import InputError
+from evalq.providers.catalog import Catalog
+from evalq.providers.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 import pytest
 from hypothesis import settings
 
+from evalq.workers.store.connection import Store
 from tests.support.command import Evalq
 from tests.support.redis_server import RedisServer
 from tests.support.rig import Rig
 from tests.support.simulator import Simulator
-from workers.store.connection import Store
 
 pytest_plugins = ["tests.support.browser"]
 

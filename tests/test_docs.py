@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from providers.catalog import Catalog
-from runner.cli.main import build_app
+from evalq.providers.catalog import Catalog
+from evalq.runner.cli.main import build_app
 from tests.frozen.interface import flags
 
 ROOT = Path(__file__).parents[1]

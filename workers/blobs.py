@@ -6,10 +6,10 @@ from typing import Generic, TypeVar
 
 from cachetools import LRUCache
 
-from workers.job import Task
-from workers.retry import through_outages
-from workers.store import cache
-from workers.store.connection import Store
+from evalq.workers.job import Task
+from evalq.workers.retry import through_outages
+from evalq.workers.store import cache
+from evalq.workers.store.connection import Store
 
 T = TypeVar("T")
 

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import structlog
 
-from providers.client import Client
-from providers.errors import Failure
-from providers.messages import Reply
-from workers import results
-from workers.blobs import image_cache, task_cache
-from workers.job import StoredReply, Task
-from workers.lane import ServedLane
-from workers.retry import through_outages
-from workers.steps import next_call
-from workers.store import cache
-from workers.store.connection import Store
-from workers.store.queue import Result, Ticket
+from evalq.providers.client import Client
+from evalq.providers.errors import Failure
+from evalq.providers.messages import Reply
+from evalq.workers import results
+from evalq.workers.blobs import image_cache, task_cache
+from evalq.workers.job import StoredReply, Task
+from evalq.workers.lane import ServedLane
+from evalq.workers.retry import through_outages
+from evalq.workers.steps import next_call
+from evalq.workers.store import cache
+from evalq.workers.store.connection import Store
+from evalq.workers.store.queue import Result, Ticket
 
 _HOPELESS = {
     "exhausted": Failure(

@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from providers.messages import Message, Part, Prompt, Text, Tool, ToolResult
-from workers.scenario import SUBMIT, Parameter, Play, Scenario, Turn
+from evalq.providers.messages import Message, Part, Prompt, Text, Tool, ToolResult
+from evalq.workers.scenario import SUBMIT, Parameter, Play, Scenario, Turn
 
 
 def offer_tools(prompt: Prompt, scenario: Scenario) -> Prompt:

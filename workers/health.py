@@ -7,8 +7,8 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, generate_latest
 from prometheus_client.registry import Collector
 
-from providers.errors import InputError
-from workers.worker import Worker
+from evalq.providers.errors import InputError
+from evalq.workers.worker import Worker
 
 _REQUESTS_FINISH_S = 1
 

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from providers.messages import Hint, Prompt, Reply, Value
-from providers.model import Model
-from workers.scenario import Scenario
+from evalq.providers.messages import Hint, Prompt, Reply, Value
+from evalq.providers.model import Model
+from evalq.workers.scenario import Scenario
 
 
 class Rubric(Value, frozen=True):

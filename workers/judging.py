@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from providers.messages import Guess, Hint, Message, Prompt, Text
-from workers.job import Rubric, Verdict
+from evalq.providers.messages import Guess, Hint, Message, Prompt, Text
+from evalq.workers.job import Rubric, Verdict
 
 INSTRUCTIONS = """\
 You are marking an answer against a list of criteria. The user's message is one JSON object:

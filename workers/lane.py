@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import msgspec
 
-from providers.clock import next_midnight
-from providers.keys import digest
-from providers.model import Access, Limits, Model
-from providers.prices import NANOUSD_PER_TOKEN, rates
-from workers.steps import Router
-from workers.store.queue import Gate, Terms
-from workers.store.state import Hold
+from evalq.providers.clock import next_midnight
+from evalq.providers.keys import digest
+from evalq.providers.model import Access, Limits, Model
+from evalq.providers.prices import NANOUSD_PER_TOKEN, rates
+from evalq.workers.steps import Router
+from evalq.workers.store.queue import Gate, Terms
+from evalq.workers.store.state import Hold
 
 
 @dataclass

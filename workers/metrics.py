@@ -11,9 +11,9 @@ from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.core import HistogramMetricFamily as Histogram
 from prometheus_client.registry import Collector
 
-from workers.job import Run
-from workers.results import LATENCY_BUCKETS_S
-from workers.store.state import Lane, Limit, Presence, RunState
+from evalq.workers.job import Run
+from evalq.workers.results import LATENCY_BUCKETS_S
+from evalq.workers.store.state import Lane, Limit, Presence, RunState
 
 _LANE_LABELS = ("run", "provider", "model", "role")
 

@@ -3,13 +3,13 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from providers.errors import Failure
-from providers.messages import Reply, Usage
-from providers.prices import cost_nanousd
-from workers.job import Reading, StoredReply, Task
-from workers.lane import ServedLane
-from workers.retry import backoff_s
-from workers.store.queue import Move, Result, ResultKind, Ticket, as_json
+from evalq.providers.errors import Failure
+from evalq.providers.messages import Reply, Usage
+from evalq.providers.prices import cost_nanousd
+from evalq.workers.job import Reading, StoredReply, Task
+from evalq.workers.lane import ServedLane
+from evalq.workers.retry import backoff_s
+from evalq.workers.store.queue import Move, Result, ResultKind, Ticket, as_json
 
 LATENCY_BUCKETS_S = (0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 25.0, 50.0, 100.0, 250.0, float("inf"))
 

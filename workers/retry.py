@@ -16,7 +16,7 @@ from tenacity import (
     wait_random_exponential,
 )
 
-from workers.store.connection import is_outage
+from evalq.workers.store.connection import is_outage
 
 T = TypeVar("T")
 

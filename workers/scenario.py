@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from providers.messages import Reply, ToolCall, Value
+from evalq.providers.messages import Reply, ToolCall, Value
 
 SUBMIT = "submit"
 

@@ -6,13 +6,13 @@ The planner walks it over the cache, and a worker applies it to each new reply.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from providers.keys import call_key, model_digest, prompt_digest
-from providers.messages import Hint, Prompt, Reply
-from providers.tokens import input_tokens
-from workers.conversation import continued
-from workers.job import Job, Run, Task, Verdict
-from workers.judging import judge_hint, judge_prompt, read_verdicts
-from workers.scenario import replay
+from evalq.providers.keys import call_key, model_digest, prompt_digest
+from evalq.providers.messages import Hint, Prompt, Reply
+from evalq.providers.tokens import input_tokens
+from evalq.workers.conversation import continued
+from evalq.workers.job import Job, Run, Task, Verdict
+from evalq.workers.judging import judge_hint, judge_prompt, read_verdicts
+from evalq.workers.scenario import replay
 
 JUDGE_ASKS = 3
 

@@ -14,18 +14,18 @@ from functools import partial
 
 import structlog
 
-from providers.client import Client
-from providers.model import Access, Model
-from workers.batching.service import Batching
-from workers.calls import Caller
-from workers.job import run_of
-from workers.lane import ServedLane
-from workers.retry import through_outages, unless_outage
-from workers.steps import Router
-from workers.store import queue, runs
-from workers.store.connection import Store
-from workers.store.queue import Result
-from workers.store.state import Hold, Presence
+from evalq.providers.client import Client
+from evalq.providers.model import Access, Model
+from evalq.workers.batching.service import Batching
+from evalq.workers.calls import Caller
+from evalq.workers.job import run_of
+from evalq.workers.lane import ServedLane
+from evalq.workers.retry import through_outages, unless_outage
+from evalq.workers.steps import Router
+from evalq.workers.store import queue, runs
+from evalq.workers.store.connection import Store
+from evalq.workers.store.queue import Result
+from evalq.workers.store.state import Hold, Presence
 
 DEFAULT_CAPACITY = 2048
 

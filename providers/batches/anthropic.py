@@ -3,10 +3,17 @@
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from providers.batches.wire import PAGE_SIZE, UNANSWERED, Answer, Ask, Upstream, read_cursor_page
-from providers.errors import Failure
-from providers.model import Model
-from providers.protocols.wire import Json, count, given
+from evalq.providers.batches.wire import (
+    PAGE_SIZE,
+    UNANSWERED,
+    Answer,
+    Ask,
+    Upstream,
+    read_cursor_page,
+)
+from evalq.providers.errors import Failure
+from evalq.providers.model import Model
+from evalq.providers.protocols.wire import Json, count, given
 
 MAX_CALLS, MAX_BYTES = 100_000, 256_000_000
 TAKES_LABEL = False

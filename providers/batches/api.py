@@ -9,15 +9,22 @@ import msgspec
 from msgspec.structs import replace
 from yarl import URL
 
-from providers.batches import anthropic, gemini, openai
-from providers.batches.wire import Answer, Ask, BatchAdapter, Upstream
-from providers.client import ODD_SHAPE, Client, Response, presentable, read_response, request_body
-from providers.errors import Failure
-from providers.messages import Hint, Prompt, Reply
-from providers.model import Access, Model, Protocol
-from providers.protocols import ADAPTERS
-from providers.protocols.failures import failure_of
-from providers.protocols.wire import Endpoint, Images, Json, Unfinished
+from evalq.providers.batches import anthropic, gemini, openai
+from evalq.providers.batches.wire import Answer, Ask, BatchAdapter, Upstream
+from evalq.providers.client import (
+    ODD_SHAPE,
+    Client,
+    Response,
+    presentable,
+    read_response,
+    request_body,
+)
+from evalq.providers.errors import Failure
+from evalq.providers.messages import Hint, Prompt, Reply
+from evalq.providers.model import Access, Model, Protocol
+from evalq.providers.protocols import ADAPTERS
+from evalq.providers.protocols.failures import failure_of
+from evalq.providers.protocols.wire import Endpoint, Images, Json, Unfinished
 
 BATCH_ADAPTERS: dict[Protocol, BatchAdapter] = {
     "openai-chat": openai,

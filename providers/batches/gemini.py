@@ -5,11 +5,11 @@ from urllib.parse import quote
 
 import msgspec
 
-from providers.batches.wire import PAGE_SIZE, UNANSWERED, Answer, Ask, Upstream
-from providers.errors import Failure
-from providers.model import Model
-from providers.protocols.failures import failure_of
-from providers.protocols.wire import Json, count, given
+from evalq.providers.batches.wire import PAGE_SIZE, UNANSWERED, Answer, Ask, Upstream
+from evalq.providers.errors import Failure
+from evalq.providers.model import Model
+from evalq.providers.protocols.failures import failure_of
+from evalq.providers.protocols.wire import Json, count, given
 
 MAX_CALLS, MAX_BYTES = 50_000, 20_000_000  # It states no limit on calls.
 TAKES_LABEL = True

@@ -5,11 +5,18 @@ from urllib.parse import quote
 
 import msgspec
 
-from providers.batches.wire import PAGE_SIZE, UNANSWERED, Answer, Ask, Upstream, read_cursor_page
-from providers.errors import Failure
-from providers.model import Model
-from providers.protocols.failures import failure_inside_200
-from providers.protocols.wire import Json, count, given
+from evalq.providers.batches.wire import (
+    PAGE_SIZE,
+    UNANSWERED,
+    Answer,
+    Ask,
+    Upstream,
+    read_cursor_page,
+)
+from evalq.providers.errors import Failure
+from evalq.providers.model import Model
+from evalq.providers.protocols.failures import failure_inside_200
+from evalq.providers.protocols.wire import Json, count, given
 
 MAX_CALLS, MAX_BYTES = 50_000, 200_000_000
 TAKES_LABEL = True

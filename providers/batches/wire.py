@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from providers.errors import Failure
-from providers.model import Model
-from providers.protocols.wire import Json
+from evalq.providers.errors import Failure
+from evalq.providers.model import Model
+from evalq.providers.protocols.wire import Json
 
 PAGE_SIZE = 100
 UNANSWERED = Failure("transient", "timeout", "the batch ended before this call was answered")

@@ -1,8 +1,8 @@
 """One file a wire protocol. They only translate: no sockets, no retries."""
 
-from providers.model import Protocol
-from providers.protocols import anthropic, gemini, openai_chat, openai_responses
-from providers.protocols.wire import Adapter
+from evalq.providers.model import Protocol
+from evalq.providers.protocols import anthropic, gemini, openai_chat, openai_responses
+from evalq.providers.protocols.wire import Adapter
 
 ADAPTERS: dict[Protocol, Adapter] = {
     "openai-chat": openai_chat,

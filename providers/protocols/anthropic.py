@@ -2,12 +2,22 @@
 
 import msgspec
 
-from providers.errors import Failure
-from providers.messages import Image, Message, Part, Prompt, Reply, Stop, Text, ToolCall, Usage
-from providers.model import DEFAULT_OUTPUT_CAP, Access, Model
-from providers.protocols.failures import failure_inside_200
-from providers.protocols.schemas import for_anthropic
-from providers.protocols.wire import (
+from evalq.providers.errors import Failure
+from evalq.providers.messages import (
+    Image,
+    Message,
+    Part,
+    Prompt,
+    Reply,
+    Stop,
+    Text,
+    ToolCall,
+    Usage,
+)
+from evalq.providers.model import DEFAULT_OUTPUT_CAP, Access, Model
+from evalq.providers.protocols.failures import failure_inside_200
+from evalq.providers.protocols.schemas import for_anthropic
+from evalq.providers.protocols.wire import (
     Endpoint,
     Images,
     Json,

@@ -13,11 +13,11 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from providers.clock import next_midnight, next_month
-from providers.errors import Cause, Failure, FailureKind
-from providers.messages import Usage
-from providers.model import Model
-from providers.protocols.limits import retry_after_s
+from evalq.providers.clock import next_midnight, next_month
+from evalq.providers.errors import Cause, Failure, FailureKind
+from evalq.providers.messages import Usage
+from evalq.providers.model import Model
+from evalq.providers.protocols.limits import retry_after_s
 
 _READ_AT_MOST = 20_000
 _CLIENT, _ANY = range(400, 500), range(1000)

@@ -1,9 +1,9 @@
 """What OpenAI's two protocols have in common."""
 
-from providers.messages import Prompt, Tool, Usage
-from providers.model import Model
-from providers.protocols.schemas import is_strict
-from providers.protocols.wire import Json, count, has_counts, optional_text
+from evalq.providers.messages import Prompt, Tool, Usage
+from evalq.providers.model import Model
+from evalq.providers.protocols.schemas import is_strict
+from evalq.providers.protocols.wire import Json, count, has_counts, optional_text
 
 _NANOUSD_A_TICK = 0.1
 

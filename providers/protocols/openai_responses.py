@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import msgspec
 
-from providers.errors import Failure
-from providers.messages import Image, Message, Prompt, Reply, Stop, Text, ToolCall, ToolResult
-from providers.model import Access, Model
-from providers.protocols import openai_common
-from providers.protocols.failures import failure_inside_200
-from providers.protocols.wire import (
+from evalq.providers.errors import Failure
+from evalq.providers.messages import Image, Message, Prompt, Reply, Stop, Text, ToolCall, ToolResult
+from evalq.providers.model import Access, Model
+from evalq.providers.protocols import openai_common
+from evalq.providers.protocols.failures import failure_inside_200
+from evalq.providers.protocols.wire import (
     Endpoint,
     Images,
     Json,

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Protocol
 
 from msgspec import Raw, json
 
-from providers.errors import Failure
-from providers.messages import Image, Message, Prompt, Reply, Text
-from providers.model import Access, Model
+from evalq.providers.errors import Failure
+from evalq.providers.messages import Image, Message, Prompt, Reply, Text
+from evalq.providers.model import Access, Model
 
 Json = dict[str, Any]
 Images = Mapping[str, bytes]  # Base64, by digest.

@@ -4,6 +4,6 @@ from functools import partial
 
 import uvloop
 
-from providers.simulator.serving import serve
+from evalq.providers.simulator.serving import serve
 
 uvloop.run(serve("127.0.0.1", 0, partial(print, flush=True), until_stdin_ends=True))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from providers.messages import Hint
+from evalq.providers.messages import Hint
 
 Json = dict[str, Any]
 

@@ -2,8 +2,8 @@
 
 import math
 
-from providers.simulator.exchange import Level
-from providers.simulator.roster import Behaviour
+from evalq.providers.simulator.exchange import Level
+from evalq.providers.simulator.roster import Behaviour
 
 
 class Meter:

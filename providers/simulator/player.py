@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from providers.messages import Guess, Hint
-from providers.simulator.exchange import Answer, Json, Question
-from providers.simulator.roster import Behaviour
+from evalq.providers.messages import Guess, Hint
+from evalq.providers.simulator.exchange import Answer, Json, Question
+from evalq.providers.simulator.roster import Behaviour
 
 _CHARACTERS_A_TOKEN = 4
 _PIXELS_A_TOKEN = 850

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from providers.simulator import player
-from providers.simulator.exchange import Answer, Level, Question
-from providers.simulator.meters import Meter, meters_of
-from providers.simulator.roster import Behaviour, Fault, roster
+from evalq.providers.simulator import player
+from evalq.providers.simulator.exchange import Answer, Level, Question
+from evalq.providers.simulator.meters import Meter, meters_of
+from evalq.providers.simulator.roster import Behaviour, Fault, roster
 
 _PROMPTS_TRACKED = 50_000
 

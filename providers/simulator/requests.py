@@ -3,9 +3,9 @@
 import msgspec
 from aiohttp import web
 
-from providers.messages import Hint
-from providers.simulator.dialects import Dialect
-from providers.simulator.exchange import Json, Question, RejectedError
+from evalq.providers.messages import Hint
+from evalq.providers.simulator.dialects import Dialect
+from evalq.providers.simulator.exchange import Json, Question, RejectedError
 
 
 def json_response(

@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from providers.model import Price, Protocol
+from evalq.providers.model import Price, Protocol
 
 JUDGE = "judge"
 

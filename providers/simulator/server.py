@@ -7,12 +7,12 @@ from typing import cast, get_args
 import msgspec
 from aiohttp import web
 
-from providers.simulator.batches.routes import BATCHES, add_batch_routes
-from providers.simulator.dialects import Dialect, chat, generate_content, messages, responses
-from providers.simulator.exchange import Json, RejectedError
-from providers.simulator.provider import Provider, Ruling, SimulatedModel
-from providers.simulator.requests import api_key, json_response, read_question
-from providers.simulator.roster import Behaviour, Fault, Refusal
+from evalq.providers.simulator.batches.routes import BATCHES, add_batch_routes
+from evalq.providers.simulator.dialects import Dialect, chat, generate_content, messages, responses
+from evalq.providers.simulator.exchange import Json, RejectedError
+from evalq.providers.simulator.provider import Provider, Ruling, SimulatedModel
+from evalq.providers.simulator.requests import api_key, json_response, read_question
+from evalq.providers.simulator.roster import Behaviour, Fault, Refusal
 
 _MAX_REQUEST_BYTES = 128 * 2**20
 _HUGE_BYTES = 20 * 2**20

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from aiohttp import web
 
-from providers.simulator.server import make_app
+from evalq.providers.simulator.server import make_app
 
 _BACKLOG = 4096
 

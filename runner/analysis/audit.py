@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from runner.analysis.gradebook import Gradebook
-from runner.grading.graders import agree
+from evalq.runner.analysis.gradebook import Gradebook
+from evalq.runner.grading.graders import agree
 
 PANEL, QUORUM = 5, 4
 

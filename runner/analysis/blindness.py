@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Literal
 
-from runner.analysis.intervals import Mean
-from runner.suites.spec import Item, SuiteSpec
+from evalq.runner.analysis.intervals import Mean
+from evalq.runner.suites.spec import Item, SuiteSpec
 
 Blindness = Literal["invents answers", "sees nothing"]
 

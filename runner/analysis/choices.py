@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec import Struct
 
-from runner.analysis.gradebook import Gradebook
-from runner.grading.graders import alternatives, normalise
-from runner.suites.spec import Rule
+from evalq.runner.analysis.gradebook import Gradebook
+from evalq.runner.grading.graders import alternatives, normalise
+from evalq.runner.suites.spec import Rule
 
 NO_CHOICE = "(other)"  # An answer that names no choice, or a reply that could not be read.
 

@@ -6,10 +6,10 @@ from difflib import get_close_matches
 import numpy as np
 from msgspec import Struct
 
-from providers.errors import InputError
-from runner.analysis.differences import Difference, correct, paired
-from runner.analysis.gradebook import Floats, Gradebook, mean
-from runner.analysis.leaderboard import Standing
+from evalq.providers.errors import InputError
+from evalq.runner.analysis.differences import Difference, correct, paired
+from evalq.runner.analysis.gradebook import Floats, Gradebook, mean
+from evalq.runner.analysis.leaderboard import Standing
 
 _LEAST_MODELS_TO_CORRELATE = 3
 _ROUNDING = 1e-9

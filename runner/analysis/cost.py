@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from runner.analysis.differences import Difference, correct
-from runner.analysis.gradebook import Gradebook
-from runner.analysis.pairs import Pair
+from evalq.runner.analysis.differences import Difference, correct
+from evalq.runner.analysis.gradebook import Gradebook
+from evalq.runner.analysis.pairs import Pair
 
 
 class Offer(Struct):

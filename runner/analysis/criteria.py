@@ -5,9 +5,9 @@ from collections import defaultdict
 import numpy as np
 from msgspec import Struct
 
-from runner.analysis.gradebook import Floats, Gradebook
-from runner.analysis.leaderboard import FEW_ITEMS, MOST_ITEMS_LISTED
-from runner.suites.spec import Criterion
+from evalq.runner.analysis.gradebook import Floats, Gradebook
+from evalq.runner.analysis.leaderboard import FEW_ITEMS, MOST_ITEMS_LISTED
+from evalq.runner.suites.spec import Criterion
 
 _MOST_LISTED = 15
 

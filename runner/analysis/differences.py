@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from scipy.special import bdtr, ndtr, ndtri, stdtr, stdtrit
 
-from runner.analysis.gradebook import Floats
+from evalq.runner.analysis.gradebook import Floats
 
 ALPHA = 0.05
 _Z = float(ndtri(1 - ALPHA / 2))

@@ -2,17 +2,17 @@
 
 from msgspec import Struct
 
-from runner.analysis.audit import Audit, audit_key
-from runner.analysis.choices import Confusion, find_confusions
-from runner.analysis.cost import Costs, weigh_costs
-from runner.analysis.criteria import ItemPasses, MissedCriterion, item_passes, most_missed
-from runner.analysis.gradebook import Gradebook
-from runner.analysis.leaderboard import Standing
-from runner.analysis.misses import Misses, find_misses
-from runner.analysis.pairs import Pair, compare_pairs, groups
-from runner.analysis.repeats import Variation, find_variation
-from runner.analysis.serving import Serving, serving, twins
-from runner.analysis.slices import Slice, find_slices
+from evalq.runner.analysis.audit import Audit, audit_key
+from evalq.runner.analysis.choices import Confusion, find_confusions
+from evalq.runner.analysis.cost import Costs, weigh_costs
+from evalq.runner.analysis.criteria import ItemPasses, MissedCriterion, item_passes, most_missed
+from evalq.runner.analysis.gradebook import Gradebook
+from evalq.runner.analysis.leaderboard import Standing
+from evalq.runner.analysis.misses import Misses, find_misses
+from evalq.runner.analysis.pairs import Pair, compare_pairs, groups
+from evalq.runner.analysis.repeats import Variation, find_variation
+from evalq.runner.analysis.serving import Serving, serving, twins
+from evalq.runner.analysis.slices import Slice, find_slices
 
 
 class Findings(Struct):

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from providers.errors import InputError
-from runner.analysis.leaderboard import Standing
-from runner.suites.spec import SuiteSpec
+from evalq.providers.errors import InputError
+from evalq.runner.analysis.leaderboard import Standing
+from evalq.runner.suites.spec import SuiteSpec
 
 
 class Gate(NamedTuple):

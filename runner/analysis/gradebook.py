@@ -13,13 +13,13 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from providers.model import Model
-from runner.analysis.areas import area_scores, conduct_marks
-from runner.analysis.leaderboard import Standing
-from runner.grading.grade import Grader
-from runner.runs.readings import GradedReading
-from runner.runs.snapshot import StoredRun
-from runner.suites.spec import Item, Rule, SuiteSpec
+from evalq.providers.model import Model
+from evalq.runner.analysis.areas import area_scores, conduct_marks
+from evalq.runner.analysis.leaderboard import Standing
+from evalq.runner.grading.grade import Grader
+from evalq.runner.runs.readings import GradedReading
+from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.suites.spec import Item, Rule, SuiteSpec
 
 Floats = NDArray[np.float64]
 

@@ -7,11 +7,11 @@ from statistics import fmean
 
 import msgspec
 
-from runner.analysis.areas import area_scores
-from runner.analysis.blindness import Blindness, CanaryKeys, Sight
-from runner.analysis.intervals import Mean
-from runner.runs.readings import GradedReading
-from runner.suites.spec import SuiteSpec
+from evalq.runner.analysis.areas import area_scores
+from evalq.runner.analysis.blindness import Blindness, CanaryKeys, Sight
+from evalq.runner.analysis.intervals import Mean
+from evalq.runner.runs.readings import GradedReading
+from evalq.runner.suites.spec import SuiteSpec
 
 FEW_ITEMS = 10  # Below this an interval says little, so the counts themselves are shown.
 MOST_ITEMS_LISTED = 40

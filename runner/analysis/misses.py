@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from runner.analysis.gradebook import Floats, Gradebook
-from runner.grading.graders import miss
+from evalq.runner.analysis.gradebook import Floats, Gradebook
+from evalq.runner.grading.graders import miss
 
 
 class MissSize(Struct):

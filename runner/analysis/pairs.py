@@ -5,8 +5,8 @@ from itertools import combinations
 
 from msgspec import Struct
 
-from runner.analysis.differences import Difference, correct, paired
-from runner.analysis.gradebook import Floats
+from evalq.runner.analysis.differences import Difference, correct, paired
+from evalq.runner.analysis.gradebook import Floats
 
 
 class Pair(Struct):

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from runner.analysis.gradebook import Gradebook
+from evalq.runner.analysis.gradebook import Gradebook
 
 
 class Variation(Struct):

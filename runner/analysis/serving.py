@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 from msgspec import Struct
 
-from runner.analysis.gradebook import Gradebook
+from evalq.runner.analysis.gradebook import Gradebook
 
 
 class Serving(Struct):

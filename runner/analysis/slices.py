@@ -5,8 +5,8 @@ from collections import defaultdict
 import numpy as np
 from msgspec import Struct
 
-from runner.analysis.differences import Difference, correct, unpaired
-from runner.analysis.gradebook import Floats, Gradebook, known, mean
+from evalq.runner.analysis.differences import Difference, correct, unpaired
+from evalq.runner.analysis.gradebook import Floats, Gradebook, known, mean
 
 _MOST_VALUES = 40
 _LEAST_ITEMS = 3  # On each side of a difference.

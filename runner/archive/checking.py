@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import msgspec
 
-from providers.keys import digest
-from runner.archive.format import Blob, DamagedError, Head, Page, Record, Replies
-from runner.grading.grade import Grade
-from runner.runs.snapshot import StoredRun
-from runner.runs.status import Choice, Score
-from workers.job import Task
-from workers.store.cache import decode_task
+from evalq.providers.keys import digest
+from evalq.runner.archive.format import Blob, DamagedError, Head, Page, Record, Replies
+from evalq.runner.grading.grade import Grade
+from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.runs.status import Choice, Score
+from evalq.workers.job import Task
+from evalq.workers.store.cache import decode_task
 
 # What travels of a run's parts besides its snapshot, and what each must hold.
 PARTS = {"scores": dict[str, Score], "pick": Choice}

@@ -3,12 +3,12 @@
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from runner.runs.snapshot import Entry, StoredRun
-from runner.runs.walk import UNSTARTED, decode_tasks, walk
-from workers.job import Reading
-from workers.steps import Router
-from workers.store import cache, runs
-from workers.store.connection import Store
+from evalq.runner.runs.snapshot import Entry, StoredRun
+from evalq.runner.runs.walk import UNSTARTED, decode_tasks, walk
+from evalq.workers.job import Reading
+from evalq.workers.steps import Router
+from evalq.workers.store import cache, runs
+from evalq.workers.store.connection import Store
 
 
 @dataclass

@@ -4,15 +4,15 @@ import secrets
 from collections.abc import Callable
 from pathlib import Path
 
-from providers.errors import InputError
-from runner.archive.checking import PARTS, Summary
-from runner.archive.contents import contents
-from runner.archive.format import Blob, Head, Page, Record, Replies, writing
-from runner.runs.scoring import score_run
-from runner.runs.snapshot import StoredRun
-from workers.store import cache, runs
-from workers.store.connection import Store
-from workers.store.state import read_run_state
+from evalq.providers.errors import InputError
+from evalq.runner.archive.checking import PARTS, Summary
+from evalq.runner.archive.contents import contents
+from evalq.runner.archive.format import Blob, Head, Page, Record, Replies, writing
+from evalq.runner.runs.scoring import score_run
+from evalq.runner.runs.snapshot import StoredRun
+from evalq.workers.store import cache, runs
+from evalq.workers.store.connection import Store
+from evalq.workers.store.state import read_run_state
 
 _REPLIES_A_RECORD, _BLOBS_AT_ONCE = 200, 16
 

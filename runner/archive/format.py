@@ -14,10 +14,10 @@ from typing import IO
 
 import msgspec
 
-from providers.errors import InputError
-from runner.runs.snapshot import Entry, Snapshot
-from workers.job import Reading, Run, StoredReply
-from workers.store.state import Lane, Ledger
+from evalq.providers.errors import InputError
+from evalq.runner.runs.snapshot import Entry, Snapshot
+from evalq.workers.job import Reading, Run, StoredReply
+from evalq.workers.store.state import Lane, Ledger
 
 VERSION = 1
 

@@ -7,17 +7,25 @@ from typing import IO
 import msgspec
 from msgspec.structs import replace
 
-from providers.errors import InputError
-from providers.keys import digest
-from runner.archive.checking import Summary, check
-from runner.archive.format import Blob, DamagedError, Head, Page, Record, Replies, read_records
-from runner.runs.draft import run_name
-from runner.runs.snapshot import StoredRun
-from workers.job import Reading, StoredReply
-from workers.store import cache, runs
-from workers.store.connection import Store
-from workers.store.prune import relying
-from workers.store.transfer import Arrival
+from evalq.providers.errors import InputError
+from evalq.providers.keys import digest
+from evalq.runner.archive.checking import Summary, check
+from evalq.runner.archive.format import (
+    Blob,
+    DamagedError,
+    Head,
+    Page,
+    Record,
+    Replies,
+    read_records,
+)
+from evalq.runner.runs.draft import run_name
+from evalq.runner.runs.snapshot import StoredRun
+from evalq.workers.job import Reading, StoredReply
+from evalq.workers.store import cache, runs
+from evalq.workers.store.connection import Store
+from evalq.workers.store.prune import relying
+from evalq.workers.store.transfer import Arrival
 
 
 async def import_run(store: Store, path: Path, name: str | None) -> Summary:

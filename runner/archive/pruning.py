@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from runner.archive.contents import contents
-from runner.runs.snapshot import load_run
-from workers.store import prune, runs
-from workers.store.connection import Store
+from evalq.runner.archive.contents import contents
+from evalq.runner.runs.snapshot import load_run
+from evalq.workers.store import prune, runs
+from evalq.workers.store.connection import Store
 
 _DAY_S = 86_400
 

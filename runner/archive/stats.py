@@ -2,9 +2,9 @@
 
 import msgspec
 
-from runner.runs.status import read_status
-from workers.store import prune, runs
-from workers.store.connection import Store
+from evalq.runner.runs.status import read_status
+from evalq.workers.store import prune, runs
+from evalq.workers.store.connection import Store
 
 
 class Stats(msgspec.Struct):

@@ -7,14 +7,14 @@ from urllib.parse import quote
 
 import msgspec
 
-from runner.cli.output import note, print_json, say, warn
-from runner.local import serve
-from runner.local.processes import detach, log_path
-from runner.runs.scoring import score_run
-from runner.runs.snapshot import StoredRun
-from runner.runs.status import RunStatus, read_status
-from runner.settings import Settings
-from workers.store.connection import Store
+from evalq.runner.cli.output import note, print_json, say, warn
+from evalq.runner.local import serve
+from evalq.runner.local.processes import detach, log_path
+from evalq.runner.runs.scoring import score_run
+from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.runs.status import RunStatus, read_status
+from evalq.runner.settings import Settings
+from evalq.workers.store.connection import Store
 
 _OWN_WORKER_S, _FLEET_S = 30, 3
 _POLL_S = 0.05

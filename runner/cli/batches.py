@@ -3,14 +3,14 @@
 import logging
 from contextlib import closing
 
-from runner.cli.output import counted, err, note, warn
-from runner.local.simulator import Directory
-from runner.settings import Settings
-from workers.batching.service import cancel_upstream
-from workers.job import Run
-from workers.logs import configure_logs
-from workers.store.batches import unsettled
-from workers.store.connection import Store
+from evalq.runner.cli.output import counted, err, note, warn
+from evalq.runner.local.simulator import Directory
+from evalq.runner.settings import Settings
+from evalq.workers.batching.service import cancel_upstream
+from evalq.workers.job import Run
+from evalq.workers.logs import configure_logs
+from evalq.workers.store.batches import unsettled
+from evalq.workers.store.connection import Store
 
 
 async def cancel_batches(settings: Settings, store: Store, run: Run) -> None:

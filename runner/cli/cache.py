@@ -10,17 +10,17 @@ from cyclopts.validators import Number
 from rich.filesize import decimal
 from rich.prompt import Confirm
 
-from providers.errors import InputError
-from runner.archive.checking import Summary
-from runner.archive.exporting import export_run
-from runner.archive.importing import import_run
-from runner.archive.pruning import Pruned, Pruning
-from runner.archive.stats import read_stats
-from runner.cli.options import Json, Name, RunName
-from runner.cli.output import counted, err, note, print_json, say, usd
-from runner.local.connect import open_store
-from runner.runs.snapshot import load_run
-from runner.settings import Settings
+from evalq.providers.errors import InputError
+from evalq.runner.archive.checking import Summary
+from evalq.runner.archive.exporting import export_run
+from evalq.runner.archive.importing import import_run
+from evalq.runner.archive.pruning import Pruned, Pruning
+from evalq.runner.archive.stats import read_stats
+from evalq.runner.cli.options import Json, Name, RunName
+from evalq.runner.cli.output import counted, err, note, print_json, say, usd
+from evalq.runner.local.connect import open_store
+from evalq.runner.runs.snapshot import load_run
+from evalq.runner.settings import Settings
 
 _OLD_AFTER_DAYS = 30
 

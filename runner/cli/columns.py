@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from rich.cells import cell_len
 
-from runner.cli.output import out, plain, table
+from evalq.runner.cli.output import out, plain, table
 
 _LONGEST_TITLE_WORD, _SHORTEST_TITLE_WORD = 14, 5
 

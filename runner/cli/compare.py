@@ -6,18 +6,18 @@ from typing import Annotated
 import msgspec
 from cyclopts import Parameter
 
-from providers.errors import InputError
-from runner.analysis.comparison import compare_runs, regressions
-from runner.cli.ending import report_breaches
-from runner.cli.options import Json, Where
-from runner.cli.output import SIMULATED, out, plain, print_json, say, table, warn
-from runner.cli.report import Markdown, refuse_two_formats
-from runner.local.connect import open_store
-from runner.report import changes
-from runner.report.gather import read_gradebook
-from runner.report.markdown import comparison_markdown
-from runner.runs.snapshot import load_run
-from runner.settings import Settings
+from evalq.providers.errors import InputError
+from evalq.runner.analysis.comparison import compare_runs, regressions
+from evalq.runner.cli.ending import report_breaches
+from evalq.runner.cli.options import Json, Where
+from evalq.runner.cli.output import SIMULATED, out, plain, print_json, say, table, warn
+from evalq.runner.cli.report import Markdown, refuse_two_formats
+from evalq.runner.local.connect import open_store
+from evalq.runner.report import changes
+from evalq.runner.report.gather import read_gradebook
+from evalq.runner.report.markdown import comparison_markdown
+from evalq.runner.runs.snapshot import load_run
+from evalq.runner.settings import Settings
 
 _STYLES = {"better": "green", "worse": "red"}
 

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from runner.cli.main import build_app
-from runner.cli.options import Json
-from runner.cli.output import print_json
+from evalq.runner.cli.main import build_app
+from evalq.runner.cli.options import Json
+from evalq.runner.cli.output import print_json
 
 
 def completion(

@@ -4,22 +4,22 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from runner.analysis.gates import parse_gates
-from runner.cli.background import hand_over
-from runner.cli.batches import cancel_batches
-from runner.cli.ending import finish
-from runner.cli.options import FailUnder, Json, NewBudget, RunName, Wait, nanousd
-from runner.cli.output import note, print_json, say
-from runner.cli.progress import headline
-from runner.cli.working import work_on
-from runner.local.connect import open_store
-from runner.local.processes import stop_registered, worker_name
-from runner.runs.snapshot import load_run
-from runner.runs.status import read_status
-from runner.runs.walk import queue_missing
-from runner.settings import Settings
-from workers.store import queue
-from workers.store.runs import find_run
+from evalq.runner.analysis.gates import parse_gates
+from evalq.runner.cli.background import hand_over
+from evalq.runner.cli.batches import cancel_batches
+from evalq.runner.cli.ending import finish
+from evalq.runner.cli.options import FailUnder, Json, NewBudget, RunName, Wait, nanousd
+from evalq.runner.cli.output import note, print_json, say
+from evalq.runner.cli.progress import headline
+from evalq.runner.cli.working import work_on
+from evalq.runner.local.connect import open_store
+from evalq.runner.local.processes import stop_registered, worker_name
+from evalq.runner.runs.snapshot import load_run
+from evalq.runner.runs.status import read_status
+from evalq.runner.runs.walk import queue_missing
+from evalq.runner.settings import Settings
+from evalq.workers.store import queue
+from evalq.workers.store.runs import find_run
 
 
 async def resume(
@@ -41,7 +41,7 @@ async def resume(
         stop_registered(settings.home, worker_name(stored.name))
         new_budget = None if budget is None else nanousd(budget)
         if stored.snapshot.pick:
-            from runner.cli.pick import resume_pick  # It loads numpy.
+            from evalq.runner.cli.pick import resume_pick  # It loads numpy.
 
             return await resume_pick(
                 settings, store, stored, new_budget, gates, detach=detach, wait=wait, as_json=json

@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from runner.analysis.gates import Gate, breaches
-from runner.cli.leaderboard_view import show_leaderboard
-from runner.cli.output import counted, note, out, plain, print_json
-from runner.cli.progress import headline, reasons
-from runner.exits import GATE_FAILED, INTERRUPTED, STOPPED_SHORT
-from runner.runs.readings import graded_pages
-from runner.runs.scoring import score_run
-from runner.runs.snapshot import StoredRun
-from runner.runs.status import read_status
-from workers.store.connection import Store
+from evalq.runner.analysis.gates import Gate, breaches
+from evalq.runner.cli.leaderboard_view import show_leaderboard
+from evalq.runner.cli.output import counted, note, out, plain, print_json
+from evalq.runner.cli.progress import headline, reasons
+from evalq.runner.exits import GATE_FAILED, INTERRUPTED, STOPPED_SHORT
+from evalq.runner.runs.readings import graded_pages
+from evalq.runner.runs.scoring import score_run
+from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.runs.status import read_status
+from evalq.workers.store.connection import Store
 
 _ITEMS_NAMED = 10
 _ERRORS_NAMED = 10

@@ -7,12 +7,12 @@ from typing import Annotated, Literal
 import msgspec
 from cyclopts import Parameter
 
-from runner.cli.options import Json, RunName, Where
-from runner.local.connect import open_store
-from runner.runs.readings import graded_pages
-from runner.runs.rows import CsvWriter, Row, to_row
-from runner.runs.snapshot import load_run
-from runner.settings import Settings
+from evalq.runner.cli.options import Json, RunName, Where
+from evalq.runner.local.connect import open_store
+from evalq.runner.runs.readings import graded_pages
+from evalq.runner.runs.rows import CsvWriter, Row, to_row
+from evalq.runner.runs.snapshot import load_run
+from evalq.runner.settings import Settings
 
 
 async def export(

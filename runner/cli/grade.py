@@ -7,9 +7,9 @@ from typing import Annotated
 from cyclopts import Parameter
 from msgspec.structs import replace
 
-from runner.analysis.gates import parse_gates
-from runner.cli.ending import finish
-from runner.cli.options import (
+from evalq.runner.analysis.gates import parse_gates
+from evalq.runner.cli.ending import finish
+from evalq.runner.cli.options import (
     DEFAULT_BUDGET_USD,
     Budget,
     FailUnder,
@@ -21,17 +21,17 @@ from runner.cli.options import (
     SuiteName,
     nanousd,
 )
-from runner.cli.output import note, usd
-from runner.cli.working import work_on
-from runner.local.connect import open_store
-from runner.runs.draft import Draft, run_name
-from runner.runs.given import GivenAnswers
-from runner.runs.models import ModelChooser
-from runner.runs.snapshot import Snapshot
-from runner.settings import Settings
-from runner.suites.suite import open_suite
-from workers.job import Run
-from workers.store.prune import relying
+from evalq.runner.cli.output import note, usd
+from evalq.runner.cli.working import work_on
+from evalq.runner.local.connect import open_store
+from evalq.runner.runs.draft import Draft, run_name
+from evalq.runner.runs.given import GivenAnswers
+from evalq.runner.runs.models import ModelChooser
+from evalq.runner.runs.snapshot import Snapshot
+from evalq.runner.settings import Settings
+from evalq.runner.suites.suite import open_suite
+from evalq.workers.job import Run
+from evalq.workers.store.prune import relying
 
 
 async def grade(

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from runner.analysis.leaderboard import FEW_ITEMS, ItemScore, Standing
-from runner.cli.columns import Column, fits, print_columns, print_split, squeezed
-from runner.cli.output import SIMULATED, out, plain, say, usd
-from runner.report.measures import (
+from evalq.runner.analysis.leaderboard import FEW_ITEMS, ItemScore, Standing
+from evalq.runner.cli.columns import Column, fits, print_columns, print_split, squeezed
+from evalq.runner.cli.output import SIMULATED, out, plain, say, usd
+from evalq.runner.report.measures import (
     Measure,
     interval_text,
     is_pass_or_fail,
@@ -16,7 +16,7 @@ from runner.report.measures import (
     score_text,
     seconds,
 )
-from runner.runs.snapshot import StoredRun
+from evalq.runner.runs.snapshot import StoredRun
 
 
 def show_leaderboard(

@@ -6,17 +6,17 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from providers.catalog import Catalog
-from providers.errors import InputError
-from providers.model import Params
-from providers.prices import rates
-from providers.toml_files import suggest
-from runner.cli.options import Json
-from runner.cli.output import note, out, plain, print_json, say, table
-from runner.settings import Settings
-from runner.suites.file import BUILT_IN, built_in_names, read_source
-from runner.suites.scaffold import copy_suite, write_empty_key
-from runner.suites.suite import open_suite
+from evalq.providers.catalog import Catalog
+from evalq.providers.errors import InputError
+from evalq.providers.model import Params
+from evalq.providers.prices import rates
+from evalq.providers.toml_files import suggest
+from evalq.runner.cli.options import Json
+from evalq.runner.cli.output import note, out, plain, print_json, say, table
+from evalq.runner.settings import Settings
+from evalq.runner.suites.file import BUILT_IN, built_in_names, read_source
+from evalq.runner.suites.scaffold import copy_suite, write_empty_key
+from evalq.runner.suites.suite import open_suite
 
 
 def init(

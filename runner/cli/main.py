@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from runner.exits import BAD_INPUT, FAULT, INTERRUPTED, STOPPED_SHORT
+from evalq.runner.exits import BAD_INPUT, FAULT, INTERRUPTED, STOPPED_SHORT
 
 # A command's module is imported only when it runs, which keeps `--help` and `status` quick.
 _COMMANDS = {
@@ -58,7 +58,7 @@ def build_app() -> App:
     for title, commands in _COMMANDS.items():
         group = Group.create_ordered(title)
         for order, (target, summary) in enumerate(commands.items()):
-            app.command(f"runner.cli.{target}", help=summary, group=group, sort_key=order)
+            app.command(f"evalq.runner.cli.{target}", help=summary, group=group, sort_key=order)
     return app
 
 
@@ -91,9 +91,9 @@ def main() -> NoReturn:
 
 
 def _fail(error: Exception) -> NoReturn:
-    from providers.errors import InputError
-    from runner.cli.output import print_error, print_json
-    from runner.local.connect import StoreLostError
+    from evalq.providers.errors import InputError
+    from evalq.runner.cli.output import print_error, print_json
+    from evalq.runner.local.connect import StoreLostError
 
     while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]

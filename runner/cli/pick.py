@@ -7,26 +7,26 @@ import msgspec
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from providers.errors import InputError
-from runner.cli import pick_view
-from runner.cli.background import hand_over
-from runner.cli.ending import list_failures
-from runner.cli.options import RunOptions, SuiteName
-from runner.cli.output import print_json
-from runner.cli.start import start_run
-from runner.cli.working import work_on
-from runner.exits import INTERRUPTED, STOPPED_SHORT
-from runner.local.connect import open_store
-from runner.pick.picker import Picker
-from runner.runs.models import ModelChooser
-from runner.runs.scoring import score_run
-from runner.runs.snapshot import Goal, StoredRun
-from runner.runs.status import read_status
-from runner.runs.walk import queue_missing
-from runner.settings import Settings
-from runner.suites.suite import open_suite
-from workers.store import queue
-from workers.store.connection import Store
+from evalq.providers.errors import InputError
+from evalq.runner.cli import pick_view
+from evalq.runner.cli.background import hand_over
+from evalq.runner.cli.ending import list_failures
+from evalq.runner.cli.options import RunOptions, SuiteName
+from evalq.runner.cli.output import print_json
+from evalq.runner.cli.start import start_run
+from evalq.runner.cli.working import work_on
+from evalq.runner.exits import INTERRUPTED, STOPPED_SHORT
+from evalq.runner.local.connect import open_store
+from evalq.runner.pick.picker import Picker
+from evalq.runner.runs.models import ModelChooser
+from evalq.runner.runs.scoring import score_run
+from evalq.runner.runs.snapshot import Goal, StoredRun
+from evalq.runner.runs.status import read_status
+from evalq.runner.runs.walk import queue_missing
+from evalq.runner.settings import Settings
+from evalq.runner.suites.suite import open_suite
+from evalq.workers.store import queue
+from evalq.workers.store.connection import Store
 
 
 async def pick(

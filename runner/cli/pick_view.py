@@ -2,11 +2,11 @@
 
 import math
 
-from runner.cli.output import SIMULATED, note, out, plain, say, table, usd, warn
-from runner.cli.progress import headline, reasons
-from runner.pick.evidence import Evidence
-from runner.pick.picker import Picker
-from runner.runs.status import RunStatus
+from evalq.runner.cli.output import SIMULATED, note, out, plain, say, table, usd, warn
+from evalq.runner.cli.progress import headline, reasons
+from evalq.runner.pick.evidence import Evidence
+from evalq.runner.pick.picker import Picker
+from evalq.runner.runs.status import RunStatus
 
 _STYLES = {"picked": "bold green", "leading": "cyan", "open": "yellow"}
 

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from providers.messages import Image, Prompt, Text
-from runner.cli.output import SIMULATED, counted, err, note, plain, table, usd, warn
-from runner.runs.draft import Draft
-from runner.runs.estimate import LanePlan
-from runner.runs.plan import Plan
-from runner.runs.status import ModelStatus, RunStatus
-from runner.runs.waves import one_wave_usd
-from runner.settings import Settings
-from workers.store.connection import Store
+from evalq.providers.messages import Image, Prompt, Text
+from evalq.runner.cli.output import SIMULATED, counted, err, note, plain, table, usd, warn
+from evalq.runner.runs.draft import Draft
+from evalq.runner.runs.estimate import LanePlan
+from evalq.runner.runs.plan import Plan
+from evalq.runner.runs.status import ModelStatus, RunStatus
+from evalq.runner.runs.waves import one_wave_usd
+from evalq.runner.settings import Settings
+from evalq.workers.store.connection import Store
 
 
 def show(

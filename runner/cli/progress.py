@@ -9,8 +9,8 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 
-from runner.cli.output import SIMULATED, counted, duration, err, note, plain, table, usd
-from runner.runs.status import ModelStatus, RunStatus
+from evalq.runner.cli.output import SIMULATED, counted, duration, err, note, plain, table, usd
+from evalq.runner.runs.status import ModelStatus, RunStatus
 
 Show = Callable[[RunStatus], None]
 

@@ -7,22 +7,22 @@ import msgspec
 from cyclopts import Parameter
 from rich.table import Table
 
-from providers.errors import InputError
-from runner.analysis.findings import Findings, analyse
-from runner.analysis.gates import breaches, parse_gates
-from runner.analysis.leaderboard import FEW_ITEMS
-from runner.cli.columns import Column, fits, print_columns, print_split
-from runner.cli.ending import report_breaches
-from runner.cli.leaderboard_view import show_leaderboard
-from runner.cli.options import FailUnder, Json, RunName, Where
-from runner.cli.output import note, out, plain, print_json, say
-from runner.local.connect import open_store
-from runner.report.gather import read_gradebook
-from runner.report.headlines import Headline, headlines
-from runner.report.junit import report_junit
-from runner.report.markdown import report_markdown
-from runner.runs.snapshot import load_run
-from runner.settings import Settings
+from evalq.providers.errors import InputError
+from evalq.runner.analysis.findings import Findings, analyse
+from evalq.runner.analysis.gates import breaches, parse_gates
+from evalq.runner.analysis.leaderboard import FEW_ITEMS
+from evalq.runner.cli.columns import Column, fits, print_columns, print_split
+from evalq.runner.cli.ending import report_breaches
+from evalq.runner.cli.leaderboard_view import show_leaderboard
+from evalq.runner.cli.options import FailUnder, Json, RunName, Where
+from evalq.runner.cli.output import note, out, plain, print_json, say
+from evalq.runner.local.connect import open_store
+from evalq.runner.report.gather import read_gradebook
+from evalq.runner.report.headlines import Headline, headlines
+from evalq.runner.report.junit import report_junit
+from evalq.runner.report.markdown import report_markdown
+from evalq.runner.runs.snapshot import load_run
+from evalq.runner.settings import Settings
 
 Markdown = Annotated[bool, Parameter(help="Print a summary in Markdown.")]
 
@@ -45,7 +45,7 @@ async def report(
         book = await read_gradebook(store, stored, where)
         findings = analyse(book)
         if html:
-            from runner.report.build import build_page
+            from evalq.runner.report.build import build_page
 
             _write("--html", html, await build_page(store, stored, book, findings, where))
     if junit:

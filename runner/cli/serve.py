@@ -8,16 +8,16 @@ from typing import Annotated
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from runner.cli.options import Json
-from runner.cli.output import note, print_json, say
-from runner.local.connect import open_store
-from runner.local.private_redis import PrivateRedis
-from runner.local.serve import announced
-from runner.settings import Settings
-from runner.web.app import build_app
-from runner.web.watcher import Watcher
-from workers.health import listening
-from workers.logs import configure_logs
+from evalq.runner.cli.options import Json
+from evalq.runner.cli.output import note, print_json, say
+from evalq.runner.local.connect import open_store
+from evalq.runner.local.private_redis import PrivateRedis
+from evalq.runner.local.serve import announced
+from evalq.runner.settings import Settings
+from evalq.runner.web.app import build_app
+from evalq.runner.web.watcher import Watcher
+from evalq.workers.health import listening
+from evalq.workers.logs import configure_logs
 
 DEFAULT_PORT = 8750
 

@@ -5,12 +5,12 @@ from typing import Annotated
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from providers.errors import InputError
-from runner.cli.options import Json
-from runner.cli.output import note, print_json, say
-from runner.local.private_redis import PrivateRedis
-from runner.local.processes import stop_registered
-from runner.settings import Settings
+from evalq.providers.errors import InputError
+from evalq.runner.cli.options import Json
+from evalq.runner.cli.output import note, print_json, say
+from evalq.runner.local.private_redis import PrivateRedis
+from evalq.runner.local.processes import stop_registered
+from evalq.runner.settings import Settings
 
 
 async def simulator(
@@ -21,7 +21,7 @@ async def simulator(
     ] = 8760,
     json: Json = False,
 ) -> None:
-    from providers.simulator.serving import serve
+    from evalq.providers.simulator.serving import serve
 
     def announce(url: str) -> None:
         if json:

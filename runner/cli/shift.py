@@ -11,18 +11,18 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from runner.cli.output import counted, err, note, warn
-from runner.cli.progress import Show, following
-from runner.exits import INTERRUPTED
-from runner.local.connect import keep_private_redis_up
-from runner.local.simulator import Directory
-from runner.runs.status import read_status
-from runner.settings import Settings
-from workers.job import Run
-from workers.logs import configure_logs
-from workers.retry import through_outages
-from workers.store.connection import Store
-from workers.worker import DEFAULT_CAPACITY, Worker
+from evalq.runner.cli.output import counted, err, note, warn
+from evalq.runner.cli.progress import Show, following
+from evalq.runner.exits import INTERRUPTED
+from evalq.runner.local.connect import keep_private_redis_up
+from evalq.runner.local.simulator import Directory
+from evalq.runner.runs.status import read_status
+from evalq.runner.settings import Settings
+from evalq.workers.job import Run
+from evalq.workers.logs import configure_logs
+from evalq.workers.retry import through_outages
+from evalq.workers.store.connection import Store
+from evalq.workers.worker import DEFAULT_CAPACITY, Worker
 
 _SPARE_FILES = 128
 _SHOW_EVERY_S = 0.5

@@ -7,19 +7,19 @@ from typing import Annotated
 import msgspec
 from cyclopts import Parameter
 
-from providers.errors import InputError
-from runner.cli.options import Json
-from runner.cli.output import SIMULATED, out, plain, print_json, say, table, usd
-from runner.cli.plan_view import prompt_text
-from runner.grading.grade import Grader
-from runner.local.connect import open_store
-from runner.runs.readings import GradedReading, graded_page
-from runner.runs.rows import Row, to_row
-from runner.runs.snapshot import StoredRun, load_run
-from runner.runs.transcript import TranscriptTurn
-from runner.runs.walk import load_tasks
-from runner.settings import Settings
-from workers.store.connection import Store
+from evalq.providers.errors import InputError
+from evalq.runner.cli.options import Json
+from evalq.runner.cli.output import SIMULATED, out, plain, print_json, say, table, usd
+from evalq.runner.cli.plan_view import prompt_text
+from evalq.runner.grading.grade import Grader
+from evalq.runner.local.connect import open_store
+from evalq.runner.runs.readings import GradedReading, graded_page
+from evalq.runner.runs.rows import Row, to_row
+from evalq.runner.runs.snapshot import StoredRun, load_run
+from evalq.runner.runs.transcript import TranscriptTurn
+from evalq.runner.runs.walk import load_tasks
+from evalq.runner.settings import Settings
+from evalq.workers.store.connection import Store
 
 _MARKS = {1.0: ("✓", "green"), 0.0: ("✗", "red")}
 _CALL_STYLES = {"evidence": "cyan", "action": "green", "disruptive": "yellow", "error": "red"}

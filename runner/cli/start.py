@@ -6,28 +6,28 @@ from tempfile import TemporaryFile
 
 from rich.prompt import Confirm
 
-from providers.errors import InputError
-from providers.model import Model
-from providers.tokens import image_problem
-from runner.analysis.gates import Gate, parse_gates
-from runner.cli import plan_view
-from runner.cli.background import hand_over
-from runner.cli.ending import finish
-from runner.cli.options import RunOptions, SuiteName, nanousd
-from runner.cli.output import err, note, print_json, usd
-from runner.cli.working import work_on
-from runner.local.connect import open_store
-from runner.pick.order import shuffled
-from runner.runs.draft import Draft, run_name
-from runner.runs.models import ModelChooser
-from runner.runs.plan import Plan, make_plan
-from runner.runs.snapshot import Goal, Snapshot, StoredRun
-from runner.runs.walk import queue_missing
-from runner.settings import Settings
-from runner.suites.suite import Suite, open_suite
-from workers.job import Run
-from workers.store import runs
-from workers.store.connection import Store
+from evalq.providers.errors import InputError
+from evalq.providers.model import Model
+from evalq.providers.tokens import image_problem
+from evalq.runner.analysis.gates import Gate, parse_gates
+from evalq.runner.cli import plan_view
+from evalq.runner.cli.background import hand_over
+from evalq.runner.cli.ending import finish
+from evalq.runner.cli.options import RunOptions, SuiteName, nanousd
+from evalq.runner.cli.output import err, note, print_json, usd
+from evalq.runner.cli.working import work_on
+from evalq.runner.local.connect import open_store
+from evalq.runner.pick.order import shuffled
+from evalq.runner.runs.draft import Draft, run_name
+from evalq.runner.runs.models import ModelChooser
+from evalq.runner.runs.plan import Plan, make_plan
+from evalq.runner.runs.snapshot import Goal, Snapshot, StoredRun
+from evalq.runner.runs.walk import queue_missing
+from evalq.runner.settings import Settings
+from evalq.runner.suites.suite import Suite, open_suite
+from evalq.workers.job import Run
+from evalq.workers.store import runs
+from evalq.workers.store.connection import Store
 
 _ASK_OVER_USD = 5
 

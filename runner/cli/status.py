@@ -6,16 +6,16 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from runner.cli.options import Json, RunName
-from runner.cli.output import note, out, plain, print_json, say, table, usd
-from runner.cli.progress import Pace, following, reasons, render
-from runner.exits import STOPPED_SHORT
-from runner.local.connect import open_store
-from runner.runs.status import RunStatus, read_status
-from runner.settings import Settings
-from workers.job import Run
-from workers.store.connection import Store
-from workers.store.runs import find_run, names
+from evalq.runner.cli.options import Json, RunName
+from evalq.runner.cli.output import note, out, plain, print_json, say, table, usd
+from evalq.runner.cli.progress import Pace, following, reasons, render
+from evalq.runner.exits import STOPPED_SHORT
+from evalq.runner.local.connect import open_store
+from evalq.runner.runs.status import RunStatus, read_status
+from evalq.runner.settings import Settings
+from evalq.workers.job import Run
+from evalq.workers.store.connection import Store
+from evalq.workers.store.runs import find_run, names
 
 _WATCH_EVERY_S = 0.5
 
@@ -42,7 +42,9 @@ async def status(
 
 
 async def _watch(store: Store, run: Run) -> RunStatus:
-    from workers.retry import through_outages  # With its logger, a sixth of a plain status's time.
+    from evalq.workers.retry import (
+        through_outages,  # With its logger, a sixth of a plain status's time.
+    )
 
     with following() as show:
         while True:

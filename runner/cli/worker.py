@@ -8,21 +8,21 @@ import structlog
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from providers.errors import InputError
-from runner.cli.ending import finish
-from runner.cli.options import Json
-from runner.cli.output import print_json
-from runner.cli.shift import shift
-from runner.cli.working import work_on
-from runner.local.connect import open_store
-from runner.local.crew import Crew, dismissal
-from runner.local.processes import registered, worker_name
-from runner.runs.snapshot import load_run
-from runner.settings import Settings
-from workers.health import Health, listening
-from workers.logs import configure_logs
-from workers.store.connection import Store
-from workers.worker import DEFAULT_CAPACITY
+from evalq.providers.errors import InputError
+from evalq.runner.cli.ending import finish
+from evalq.runner.cli.options import Json
+from evalq.runner.cli.output import print_json
+from evalq.runner.cli.shift import shift
+from evalq.runner.cli.working import work_on
+from evalq.runner.local.connect import open_store
+from evalq.runner.local.crew import Crew, dismissal
+from evalq.runner.local.processes import registered, worker_name
+from evalq.runner.runs.snapshot import load_run
+from evalq.runner.settings import Settings
+from evalq.workers.health import Health, listening
+from evalq.workers.logs import configure_logs
+from evalq.workers.store.connection import Store
+from evalq.workers.worker import DEFAULT_CAPACITY
 
 _LAST_PORT = 65535
 
@@ -83,7 +83,7 @@ async def _work_on_one_run(settings: Settings, store: Store, name: str, as_json:
     with registered(settings.home, worker_name(name)):
         stored = await load_run(store, name)
         if stored.snapshot.pick:
-            from runner.cli.pick import go_on  # It loads numpy.
+            from evalq.runner.cli.pick import go_on  # It loads numpy.
 
             return await go_on(settings, store, stored, as_json, wait=True)
         interrupted = await work_on(settings, store, stored.run, wait=True)

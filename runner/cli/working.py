@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 
-from runner.runs.status import read_status
-from runner.settings import Settings
-from workers.job import Run
-from workers.store.connection import Store
+from evalq.runner.runs.status import read_status
+from evalq.runner.settings import Settings
+from evalq.workers.job import Run
+from evalq.workers.store.connection import Store
 
 
 async def work_on(
@@ -22,6 +22,6 @@ async def work_on(
     """
     if (await read_status(store, run)).state == "done":
         return False
-    from runner.cli.shift import work_here  # A cached repeat loads no HTTP client.
+    from evalq.runner.cli.shift import work_here  # A cached repeat loads no HTTP client.
 
     return await work_here(settings, store, run, wait, next_round)

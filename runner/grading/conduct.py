@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from runner.suites.spec import Conduct
-from workers.scenario import Event, Play
+from evalq.runner.suites.spec import Conduct
+from evalq.workers.scenario import Event, Play
 
 
 class Mark(NamedTuple):

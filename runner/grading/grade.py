@@ -7,16 +7,16 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from providers.messages import Reply
-from runner.grading.conduct import grade_conduct
-from runner.grading.graders import PATTERN_FLAGS, alternatives, is_right, normalise
-from runner.grading.python import UngradedError, python_grade
-from runner.grading.values import find_object
-from runner.suites.code import split_reference
-from runner.suites.columns import Columns, as_text, caseless
-from runner.suites.spec import Criterion, Item, Rule, SuiteSpec
-from workers.job import Verdict
-from workers.scenario import Play
+from evalq.providers.messages import Reply
+from evalq.runner.grading.conduct import grade_conduct
+from evalq.runner.grading.graders import PATTERN_FLAGS, alternatives, is_right, normalise
+from evalq.runner.grading.python import UngradedError, python_grade
+from evalq.runner.grading.values import find_object
+from evalq.runner.suites.code import split_reference
+from evalq.runner.suites.columns import Columns, as_text, caseless
+from evalq.runner.suites.spec import Criterion, Item, Rule, SuiteSpec
+from evalq.workers.job import Verdict
+from evalq.workers.scenario import Play
 
 Outcome = Literal["ok", "unparsable", "truncated", "refused", "ungraded"]
 

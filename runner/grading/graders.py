@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from runner.grading.values import (
+from evalq.runner.grading.values import (
     DAY_MINUTES,
     cleaned,
     find_boolean,
@@ -15,8 +15,8 @@ from runner.grading.values import (
     find_minutes,
     find_number,
 )
-from runner.suites.columns import as_text, caseless
-from runner.suites.spec import Rule
+from evalq.runner.suites.columns import as_text, caseless
+from evalq.runner.suites.spec import Rule
 
 NO_TIME = "none"
 RANGE = ".."

@@ -7,12 +7,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from providers.errors import InputError
-from providers.keys import digest
-from runner.settings import Settings
-from runner.suites.code import described, load_function, read_code
-from runner.suites.columns import Columns
-from runner.suites.spec import Item
+from evalq.providers.errors import InputError
+from evalq.providers.keys import digest
+from evalq.runner.settings import Settings
+from evalq.runner.suites.code import described, load_function, read_code
+from evalq.runner.suites.columns import Columns
+from evalq.runner.suites.spec import Item
 
 
 class UngradedError(Exception):

@@ -11,8 +11,8 @@ from unicodedata import normalize
 
 import msgspec
 
-from runner.suites.columns import as_text, caseless, decode_json, folded
-from runner.suites.spec import Rule
+from evalq.runner.suites.columns import as_text, caseless, decode_json, folded
+from evalq.runner.suites.spec import Rule
 
 DAY_MINUTES = 24 * 60
 

@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager, suppress
 
 from redis.exceptions import AuthenticationError, RedisError
 
-from providers.errors import InputError
-from runner.local.private_redis import PrivateRedis
-from runner.settings import Settings
-from workers.store.connection import Store, is_outage
+from evalq.providers.errors import InputError
+from evalq.runner.local.private_redis import PrivateRedis
+from evalq.runner.settings import Settings
+from evalq.workers.store.connection import Store, is_outage
 
 _CHECK_EVERY_S = 1
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import structlog
 
-from runner.exits import BAD_INPUT, INTERRUPTED
+from evalq.runner.exits import BAD_INPUT, INTERRUPTED
 
 _REPLACE_AFTER_S = 1
 
@@ -44,7 +44,7 @@ class Crew:
     async def _run(self, arguments: Sequence[str]) -> int:
         # In its own session, a member does not get the terminal's Ctrl-C a second time.
         member = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "runner", *arguments),
+            *(sys.executable, "-P", "-m", "evalq", *arguments),
             stdin=PIPE,
             stdout=DEVNULL,
             start_new_session=True,

@@ -17,8 +17,8 @@ from filelock import FileLock
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from providers.errors import InputError
-from providers.keys import digest
+from evalq.providers.errors import InputError
+from evalq.providers.keys import digest
 
 _LONGEST_SOCKET_PATH = 100
 _OLDEST_MAJOR_VERSION = 7

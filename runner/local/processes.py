@@ -27,8 +27,8 @@ def detach(home: Path, name: str, *arguments: str) -> subprocess.Popen[bytes]:
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("ab") as output:
         return subprocess.Popen(
-            # -P keeps a `runner.py` in the user's folder from being taken for ours.
-            [sys.executable, "-P", "-m", "runner", *arguments],
+            # -P keeps an `evalq.py` in the user's folder from being taken for ours.
+            [sys.executable, "-P", "-m", "evalq", *arguments],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from runner.local.processes import detach, registered
+from evalq.runner.local.processes import detach, registered
 
 NAME = "serve"
 

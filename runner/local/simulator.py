@@ -4,9 +4,9 @@ import subprocess
 import sys
 from functools import cached_property
 
-from providers.catalog import Catalog
-from providers.model import Access, Model
-from runner.settings import Settings
+from evalq.providers.catalog import Catalog
+from evalq.providers.model import Access, Model
+from evalq.runner.settings import Settings
 
 
 class Directory:
@@ -27,7 +27,7 @@ class Directory:
         # It ends when its stdin closes, so even a kill leaves none behind. Its own session
         # keeps Ctrl-C from cutting off the calls that are still finishing.
         self._simulator = subprocess.Popen(
-            [sys.executable, "-P", "-m", "providers.simulator"],
+            [sys.executable, "-P", "-m", "evalq.providers.simulator"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -7,7 +7,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
-from runner.pick.bounds import lower_bound, upper_bound
+from evalq.runner.pick.bounds import lower_bound, upper_bound
 
 # A pick can go wrong in three ways, which share its 5%. Only one model is the right answer, so
 # the risk of dropping it is taken once; any model might be overrated, so that risk is divided.

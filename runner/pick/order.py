@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from providers.errors import InputError
-from providers.keys import digest
-from providers.messages import Reply
-from runner.grading.grade import Grader
-from runner.suites.spec import Item, SuiteSpec
+from evalq.providers.errors import InputError
+from evalq.providers.keys import digest
+from evalq.providers.messages import Reply
+from evalq.runner.grading.grade import Grader
+from evalq.runner.suites.spec import Item, SuiteSpec
 
 _REFUSAL = Reply("", stop="refused")  # Scores 0 on any item that has a score at all.
 

@@ -8,16 +8,16 @@ from statistics import fmean
 
 import msgspec
 
-from runner.grading.grade import Grader
-from runner.pick.evidence import Evidence, Observation
-from runner.pick.rules import FIRST_ITEMS, Round, next_round
-from runner.runs.readings import GradedReading, graded_page
-from runner.runs.snapshot import StoredRun
-from runner.runs.status import Choice, ModelStatus, RunStatus, read_status
-from runner.runs.walk import UNSTARTED, queue_readings
-from workers.steps import Router
-from workers.store import queue, runs
-from workers.store.connection import Store
+from evalq.runner.grading.grade import Grader
+from evalq.runner.pick.evidence import Evidence, Observation
+from evalq.runner.pick.rules import FIRST_ITEMS, Round, next_round
+from evalq.runner.runs.readings import GradedReading, graded_page
+from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.runs.status import Choice, ModelStatus, RunStatus, read_status
+from evalq.runner.runs.walk import UNSTARTED, queue_readings
+from evalq.workers.steps import Router
+from evalq.workers.store import queue, runs
+from evalq.workers.store.connection import Store
 
 
 class Picker:

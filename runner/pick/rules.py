@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from runner.pick.evidence import Evidence
+from evalq.runner.pick.evidence import Evidence
 
 # Why a model is out: under the threshold, dearer than one that passed, or worse than another.
 Reason = Literal["under", "dearer", "worse"]

@@ -10,19 +10,19 @@ from functools import cache
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from providers.messages import Image
-from runner.analysis.audit import QUORUM
-from runner.analysis.findings import Findings, analyse
-from runner.analysis.gradebook import Gradebook
-from runner.analysis.leaderboard import FEW_ITEMS
-from runner.cli.output import SIMULATED, counted, usd
-from runner.report import charts, headlines, heat, measures
-from runner.report.drilldown import DISPUTES_SHOWN, DrillDown, read_drilldown
-from runner.report.gather import read_gradebook
-from runner.report.images import data_urls
-from runner.runs.snapshot import StoredRun
-from workers.store.cache import get_blobs
-from workers.store.connection import Store
+from evalq.providers.messages import Image
+from evalq.runner.analysis.audit import QUORUM
+from evalq.runner.analysis.findings import Findings, analyse
+from evalq.runner.analysis.gradebook import Gradebook
+from evalq.runner.analysis.leaderboard import FEW_ITEMS
+from evalq.runner.cli.output import SIMULATED, counted, usd
+from evalq.runner.report import charts, headlines, heat, measures
+from evalq.runner.report.drilldown import DISPUTES_SHOWN, DrillDown, read_drilldown
+from evalq.runner.report.gather import read_gradebook
+from evalq.runner.report.images import data_urls
+from evalq.runner.runs.snapshot import StoredRun
+from evalq.workers.store.cache import get_blobs
+from evalq.workers.store.connection import Store
 
 
 async def report_html(store: Store, stored: StoredRun, where: Sequence[str] = ()) -> str:
@@ -79,7 +79,7 @@ def _as_text(value: object) -> str:
 @cache
 def _templates() -> Environment:
     templates = Environment(
-        loader=PackageLoader("runner.report"),
+        loader=PackageLoader("evalq.runner.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

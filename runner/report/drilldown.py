@@ -6,20 +6,20 @@ from typing import Any
 
 import msgspec
 
-from providers.messages import Image, Value
-from runner.analysis.areas import area_scores
-from runner.analysis.choices import classify
-from runner.analysis.findings import Findings
-from runner.analysis.gradebook import Gradebook
-from runner.cli.plan_view import prompt_text
-from runner.report.images import MOST_IMAGES
-from runner.runs.readings import GradedReading, graded_pages
-from runner.runs.snapshot import Entry, StoredRun
-from runner.runs.transcript import TranscriptTurn, transcript
-from runner.runs.walk import load_tasks
-from runner.suites.spec import Criterion
-from workers.job import Task
-from workers.store.connection import Store
+from evalq.providers.messages import Image, Value
+from evalq.runner.analysis.areas import area_scores
+from evalq.runner.analysis.choices import classify
+from evalq.runner.analysis.findings import Findings
+from evalq.runner.analysis.gradebook import Gradebook
+from evalq.runner.cli.plan_view import prompt_text
+from evalq.runner.report.images import MOST_IMAGES
+from evalq.runner.runs.readings import GradedReading, graded_pages
+from evalq.runner.runs.snapshot import Entry, StoredRun
+from evalq.runner.runs.transcript import TranscriptTurn, transcript
+from evalq.runner.runs.walk import load_tasks
+from evalq.runner.suites.spec import Criterion
+from evalq.workers.job import Task
+from evalq.workers.store.connection import Store
 
 DISPUTES_SHOWN = 60
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from runner.analysis.gradebook import Gradebook, GradebookWriter
-from runner.runs.scoring import score_run
-from runner.runs.snapshot import StoredRun
-from workers.store.connection import Store
+from evalq.runner.analysis.gradebook import Gradebook, GradebookWriter
+from evalq.runner.runs.scoring import score_run
+from evalq.runner.runs.snapshot import StoredRun
+from evalq.workers.store.connection import Store
 
 
 async def read_gradebook(store: Store, stored: StoredRun, where: Sequence[str] = ()) -> Gradebook:

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean, median
 from typing import NamedTuple
 
-from runner.analysis.audit import QUORUM
-from runner.analysis.differences import Difference
-from runner.analysis.findings import Findings
-from runner.analysis.leaderboard import FEW_ITEMS
-from runner.analysis.slices import Effect, Slice
-from runner.cli.output import counted, usd
-from runner.report.measures import interval_text, measures, score_text
-from runner.runs.snapshot import StoredRun
-from runner.suites.spec import SuiteSpec
+from evalq.runner.analysis.audit import QUORUM
+from evalq.runner.analysis.differences import Difference
+from evalq.runner.analysis.findings import Findings
+from evalq.runner.analysis.leaderboard import FEW_ITEMS
+from evalq.runner.analysis.slices import Effect, Slice
+from evalq.runner.cli.output import counted, usd
+from evalq.runner.report.measures import interval_text, measures, score_text
+from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.suites.spec import SuiteSpec
 
 _NAMED = 4
 _WORTH_SAYING = 0.05  # Of a gap between the hardest field and the easiest.

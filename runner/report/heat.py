@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from runner.analysis.choices import NO_CHOICE, Confusion, Matrix
-from runner.analysis.criteria import ItemPasses
-from runner.analysis.differences import Difference
-from runner.analysis.findings import Findings
-from runner.analysis.leaderboard import Standing
-from runner.analysis.slices import Slice
-from runner.report.headlines import interval_words, signed
-from runner.report.measures import Measure, is_pass_or_fail, listed_items
+from evalq.runner.analysis.choices import NO_CHOICE, Confusion, Matrix
+from evalq.runner.analysis.criteria import ItemPasses
+from evalq.runner.analysis.differences import Difference
+from evalq.runner.analysis.findings import Findings
+from evalq.runner.analysis.leaderboard import Standing
+from evalq.runner.analysis.slices import Slice
+from evalq.runner.report.headlines import interval_words, signed
+from evalq.runner.report.measures import Measure, is_pass_or_fail, listed_items
 
 _MATRIX_CORNER = "answered\N{NO-BREAK SPACE}→ expected\N{NO-BREAK SPACE}↓"
 _FULL_COLOUR_AT = 0.25  # Of a difference.

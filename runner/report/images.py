@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 
-from providers.messages import Image
+from evalq.providers.messages import Image
 
 BUDGET_BYTES = 12_000_000  # A third more once in base64.
 MOST_IMAGES = 1000  # So that each has room enough to be legible.

@@ -6,10 +6,10 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
 
-from runner.analysis.gates import Gate, breaches
-from runner.analysis.gradebook import Gradebook
-from runner.analysis.leaderboard import is_full
-from runner.runs.snapshot import StoredRun
+from evalq.runner.analysis.gates import Gate, breaches
+from evalq.runner.analysis.gradebook import Gradebook
+from evalq.runner.analysis.leaderboard import is_full
+from evalq.runner.runs.snapshot import StoredRun
 
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error"}

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from runner.analysis.leaderboard import Standing
-from runner.suites.spec import SuiteSpec
+from evalq.runner.analysis.leaderboard import Standing
+from evalq.runner.suites.spec import SuiteSpec
 
 
 class Measure(NamedTuple):

@@ -10,16 +10,16 @@ from typing import IO
 import msgspec
 from msgspec.structs import replace
 
-from providers.errors import InputError
-from providers.keys import digest
-from providers.messages import Image
-from runner.runs.snapshot import Entry, Snapshot, StoredRun
-from runner.runs.status import Choice
-from runner.suites.spec import Item
-from workers.job import Run, Task
-from workers.store import cache, runs
-from workers.store.connection import Store
-from workers.store.prune import relying
+from evalq.providers.errors import InputError
+from evalq.providers.keys import digest
+from evalq.providers.messages import Image
+from evalq.runner.runs.snapshot import Entry, Snapshot, StoredRun
+from evalq.runner.runs.status import Choice
+from evalq.runner.suites.spec import Item
+from evalq.workers.job import Run, Task
+from evalq.workers.store import cache, runs
+from evalq.workers.store.connection import Store
+from evalq.workers.store.prune import relying
 
 _RUN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from providers.messages import Prompt, Reply
-from providers.model import Model, Price
-from providers.prices import rates
-from providers.tokens import input_tokens
-from workers.lane import reservation_rates
-from workers.store.batches import INPUT_MARGIN
-from workers.store.state import Lane
+from evalq.providers.messages import Prompt, Reply
+from evalq.providers.model import Model, Price
+from evalq.providers.prices import rates
+from evalq.providers.tokens import input_tokens
+from evalq.workers.lane import reservation_rates
+from evalq.workers.store.batches import INPUT_MARGIN
+from evalq.workers.store.state import Lane
 
 # With nothing to go by: a short answer, a usual one, and one after long reasoning.
 FEW_TOKENS, USUAL_TOKENS, MANY_TOKENS = 50, 600, 4000

@@ -5,19 +5,19 @@ from pathlib import Path
 
 import msgspec
 
-from providers.errors import InputError
-from providers.keys import digest
-from providers.messages import Reply
-from providers.model import Model
-from runner.runs.snapshot import Place, StoredRun
-from runner.runs.walk import queue_readings
-from runner.suites.answers import Answer, read_answers
-from runner.suites.spec import Item
-from workers.job import Reading, StoredReply
-from workers.steps import Router
-from workers.store import cache, queue
-from workers.store.connection import Store
-from workers.store.queue import Move, Planned, as_json
+from evalq.providers.errors import InputError
+from evalq.providers.keys import digest
+from evalq.providers.messages import Reply
+from evalq.providers.model import Model
+from evalq.runner.runs.snapshot import Place, StoredRun
+from evalq.runner.runs.walk import queue_readings
+from evalq.runner.suites.answers import Answer, read_answers
+from evalq.runner.suites.spec import Item
+from evalq.workers.job import Reading, StoredReply
+from evalq.workers.steps import Router
+from evalq.workers.store import cache, queue
+from evalq.workers.store.connection import Store
+from evalq.workers.store.queue import Move, Planned, as_json
 
 
 class GivenAnswers:

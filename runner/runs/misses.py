@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from providers.keys import model_digest
-from providers.messages import Prompt
-from providers.model import Model
-from runner.runs.snapshot import StoredRun
-from runner.runs.walk import Cursor, load_tasks
-from workers.job import Task
-from workers.store.connection import Store
+from evalq.providers.keys import model_digest
+from evalq.providers.messages import Prompt
+from evalq.providers.model import Model
+from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.runs.walk import Cursor, load_tasks
+from evalq.workers.job import Task
+from evalq.workers.store.connection import Store
 
 
 class Misses:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from providers.catalog import Catalog
-from providers.errors import InputError
-from providers.model import Model, Params
-from providers.selection import Selection, Selector
-from runner.runs.snapshot import load_run
-from workers.store.connection import Store
-from workers.store.runs import find_run
+from evalq.providers.catalog import Catalog
+from evalq.providers.errors import InputError
+from evalq.providers.model import Model, Params
+from evalq.providers.selection import Selection, Selector
+from evalq.runner.runs.snapshot import load_run
+from evalq.workers.store.connection import Store
+from evalq.workers.store.runs import find_run
 
 _FROM_RUN = "run:"
 _JUDGE_PARAMS = Params(max_output_tokens=8192)

@@ -3,21 +3,21 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from providers.catalog import Catalog
-from providers.keys import model_digest
-from providers.messages import Prompt
-from runner.runs.draft import Draft
-from runner.runs.estimate import LanePlan
-from runner.runs.misses import Misses
-from runner.runs.snapshot import StoredRun, load_run
-from runner.runs.walk import UNSTARTED, Cursor, decode_tasks, walk
-from runner.runs.waves import batch_warnings
-from workers.job import Run
-from workers.judging import judge_prompt
-from workers.steps import Router, answer_count
-from workers.store import runs
-from workers.store.connection import Store
-from workers.store.state import read_run_state
+from evalq.providers.catalog import Catalog
+from evalq.providers.keys import model_digest
+from evalq.providers.messages import Prompt
+from evalq.runner.runs.draft import Draft
+from evalq.runner.runs.estimate import LanePlan
+from evalq.runner.runs.misses import Misses
+from evalq.runner.runs.snapshot import StoredRun, load_run
+from evalq.runner.runs.walk import UNSTARTED, Cursor, decode_tasks, walk
+from evalq.runner.runs.waves import batch_warnings
+from evalq.workers.job import Run
+from evalq.workers.judging import judge_prompt
+from evalq.workers.steps import Router, answer_count
+from evalq.workers.store import runs
+from evalq.workers.store.connection import Store
+from evalq.workers.store.state import read_run_state
 
 _RUNS_REMEMBERED = 200
 _REPLIES_ENOUGH = 30  # To judge a model's lengths by, without looking at older runs.

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import msgspec
 
-from providers.errors import InputError
-from providers.messages import Reply
-from runner.grading.grade import Grade, Grader
-from runner.runs.snapshot import Entry, Place, StoredRun
-from runner.runs.walk import UNSTARTED, load_tasks
-from runner.suites.columns import conditions, fits
-from runner.suites.spec import Item
-from workers.job import Reading, StoredReply, Task
-from workers.scenario import Play, replay
-from workers.steps import verdicts
-from workers.store import cache, runs
-from workers.store.connection import Store
+from evalq.providers.errors import InputError
+from evalq.providers.messages import Reply
+from evalq.runner.grading.grade import Grade, Grader
+from evalq.runner.runs.snapshot import Entry, Place, StoredRun
+from evalq.runner.runs.walk import UNSTARTED, load_tasks
+from evalq.runner.suites.columns import conditions, fits
+from evalq.runner.suites.spec import Item
+from evalq.workers.job import Reading, StoredReply, Task
+from evalq.workers.scenario import Play, replay
+from evalq.workers.steps import verdicts
+from evalq.workers.store import cache, runs
+from evalq.workers.store.connection import Store
 
 _decode_grades = msgspec.msgpack.Decoder(dict[int, Grade]).decode
 

@@ -7,9 +7,9 @@ from typing import IO, Any
 
 import msgspec
 
-from runner.runs.readings import GradedReading
-from runner.runs.snapshot import StoredRun
-from runner.runs.transcript import TranscriptTurn, transcript
+from evalq.runner.runs.readings import GradedReading
+from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.runs.transcript import TranscriptTurn, transcript
 
 _STARTS_A_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _PLAIN_NUMBER = re.compile(r"-\d+(\.\d+)?")

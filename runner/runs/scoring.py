@@ -5,13 +5,13 @@ from statistics import fmean
 
 import msgspec
 
-from runner.analysis.leaderboard import Leaderboard, Standing
-from runner.runs.readings import GradedReading, graded_pages
-from runner.runs.snapshot import StoredRun
-from runner.runs.status import Score
-from workers.store import runs
-from workers.store.connection import Store
-from workers.store.state import read_run_state
+from evalq.runner.analysis.leaderboard import Leaderboard, Standing
+from evalq.runner.runs.readings import GradedReading, graded_pages
+from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.runs.status import Score
+from evalq.workers.store import runs
+from evalq.workers.store.connection import Store
+from evalq.workers.store.state import read_run_state
 
 
 async def score_run(

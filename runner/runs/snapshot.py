@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from providers.messages import Value
-from runner.suites.spec import Item, SuiteSpec
-from workers.job import Reading, Run
-from workers.store import runs
-from workers.store.connection import Store
+from evalq.providers.messages import Value
+from evalq.runner.suites.spec import Item, SuiteSpec
+from evalq.workers.job import Reading, Run
+from evalq.workers.store import runs
+from evalq.workers.store.connection import Store
 
 _READINGS_A_PAGE = 2000
 

@@ -6,11 +6,11 @@ from typing import Literal
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
-from providers.model import Model
-from workers.job import Run
-from workers.store import runs
-from workers.store.connection import Store
-from workers.store.state import Lane, Pause, RunState, read_run_state
+from evalq.providers.model import Model
+from evalq.workers.job import Run
+from evalq.workers.store import runs
+from evalq.workers.store.connection import Store
+from evalq.workers.store.state import Lane, Pause, RunState, read_run_state
 
 State = Literal["running", "paused", "cancelled", "done"]
 

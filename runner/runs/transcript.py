@@ -2,7 +2,7 @@
 
 import msgspec
 
-from runner.runs.readings import GradedReading
+from evalq.runner.runs.readings import GradedReading
 
 
 class ToolUse(msgspec.Struct):

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from providers.messages import Reply
-from runner.runs.snapshot import Place, StoredRun
-from workers.job import Reading, Task
-from workers.steps import Router, Step
-from workers.store import cache, queue, runs
-from workers.store.connection import Store
-from workers.store.prune import relying
-from workers.store.queue import Move, Planned, as_json
+from evalq.providers.messages import Reply
+from evalq.runner.runs.snapshot import Place, StoredRun
+from evalq.workers.job import Reading, Task
+from evalq.workers.steps import Router, Step
+from evalq.workers.store import cache, queue, runs
+from evalq.workers.store.connection import Store
+from evalq.workers.store.prune import relying
+from evalq.workers.store.queue import Move, Planned, as_json
 
 UNSTARTED = Reading("pending")
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from runner.runs.estimate import LanePlan
+from evalq.runner.runs.estimate import LanePlan
 
 
 def one_wave_usd(lanes: Sequence[LanePlan]) -> float | None:

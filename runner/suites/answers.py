@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from providers.errors import InputError
-from runner.suites.columns import as_text
-from runner.suites.numbers import read_number
-from runner.suites.tables import Row, read_rows
+from evalq.providers.errors import InputError
+from evalq.runner.suites.columns import as_text
+from evalq.runner.suites.numbers import read_number
+from evalq.runner.suites.tables import Row, read_rows
 
 MAX_REPEAT = 999
 

@@ -1,5 +1,6 @@
 """Loads the Python files that a suite names: generators and graders."""
 
+import re
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -7,8 +8,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from providers.errors import InputError
-from providers.keys import digest
+from evalq.providers.errors import InputError
+from evalq.providers.keys import digest
+
+# Copies of the built-in suites of 0.1 import these modules without `evalq.` in front.
+_OWN_IMPORT = re.compile(
+    rb"^([ \t]*from )(?:evalq\.)?(?=runner\.(?:benchmarks|suites)\.|workers\.judging )",
+    re.MULTILINE,
+)
 
 
 def split_reference(reference: str, default_function: str) -> tuple[str, str]:
@@ -23,6 +30,11 @@ def read_code(path: Path) -> bytes:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the suite.") from error
 
 
+def as_first_released(code: bytes) -> bytes:
+    """For naming what it generates: images drawn anew could differ, and be bought again."""
+    return _OWN_IMPORT.sub(rb"\1", code)
+
+
 def load_function(path: Path, code: bytes, name: str) -> Callable[..., Any]:
     """Runs `code`, not the file as it is by now, so that what runs is what was hashed."""
     module_name = f"evalq_suite_{digest(code)}"
@@ -32,7 +44,7 @@ def load_function(path: Path, code: bytes, name: str) -> Callable[..., Any]:
         sys.path.append(str(path.resolve().parent))  # It may import its neighbours.
         try:
             with redirect_stdout(sys.stderr):
-                exec(compile(code, path, "exec"), vars(module))
+                exec(compile(_OWN_IMPORT.sub(rb"\1evalq.", code), path, "exec"), vars(module))
         except (Exception, SystemExit) as error:
             del sys.modules[module_name]
             raise InputError(f"{path} fails to load: {described(error, path)}. Mend it.") from None

@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 import msgspec
 
-from providers.errors import InputError
+from evalq.providers.errors import InputError
 
 _LONG_INTEGER = re.compile(r"\d{19}")
 _GAPS = re.compile(r"[\s_-]+")

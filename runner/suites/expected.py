@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 
-from runner.grading.graders import NO_TIME, RANGE, alternatives
-from runner.grading.values import find_boolean, find_choice, find_list, find_minutes
-from runner.suites.columns import as_text
-from runner.suites.numbers import read_number
-from runner.suites.spec import Rule
-from runner.suites.tables import DecimalMark
+from evalq.runner.grading.graders import NO_TIME, RANGE, alternatives
+from evalq.runner.grading.values import find_boolean, find_choice, find_list, find_minutes
+from evalq.runner.suites.columns import as_text
+from evalq.runner.suites.numbers import read_number
+from evalq.runner.suites.spec import Rule
+from evalq.runner.suites.tables import DecimalMark
 
 _TIME = re.compile(r"([\d/.-]{8,10}[T ])?([01]?\d|2[0-4]):[0-5]\d(:\d\d)?\s*([ap]\.?m\.?)?", re.I)
 _LISTS_ANY_VALUE = ("number", "boolean", "order")

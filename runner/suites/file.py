@@ -5,12 +5,12 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from providers.errors import InputError
-from providers.model import Params
-from providers.toml_files import checked, merged, read_toml, suggest
-from runner.suites.spec import Rate, Share
-from runner.suites.tables import SUFFIXES
-from runner.suites.templates import names_in
+from evalq.providers.errors import InputError
+from evalq.providers.model import Params
+from evalq.providers.toml_files import checked, merged, read_toml, suggest
+from evalq.runner.suites.spec import Rate, Share
+from evalq.runner.suites.tables import SUFFIXES
+from evalq.runner.suites.templates import names_in
 
 BUILT_IN = Path(__file__).parents[1] / "benchmarks"
 

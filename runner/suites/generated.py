@@ -11,12 +11,18 @@ from typing import Any
 import msgspec
 from filelock import FileLock
 
-from providers.errors import InputError
-from providers.keys import digest
-from runner.suites.code import described, load_function, read_code, split_reference
-from runner.suites.columns import Columns
-from runner.suites.file import Source
-from runner.suites.tables import Row
+from evalq.providers.errors import InputError
+from evalq.providers.keys import digest
+from evalq.runner.suites.code import (
+    as_first_released,
+    described,
+    load_function,
+    read_code,
+    split_reference,
+)
+from evalq.runner.suites.columns import Columns
+from evalq.runner.suites.file import Source
+from evalq.runner.suites.tables import Row
 
 _WORTH_A_POOL = 8
 
@@ -34,7 +40,8 @@ class Generated:
             self._scratch = TemporaryDirectory()
             self._folder = Path(self._scratch.name, "items")
         else:
-            name = digest(self._code + f"{self._function}:{version}:{self._seed}".encode())
+            recipe = f"{self._function}:{version}:{self._seed}".encode()
+            name = digest(as_first_released(self._code) + recipe)
             self._folder = home / "generated" / name
 
     def rows(self, *, with_images: bool) -> list[Row]:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from providers.messages import Guess, Hint
-from runner.grading.graders import NO_TIME, RANGE, alternatives, is_right
-from runner.grading.values import DAY_MINUTES, find_minutes
-from runner.suites.columns import as_text
-from runner.suites.spec import Criterion, Item, Rule, SuiteSpec
+from evalq.providers.messages import Guess, Hint
+from evalq.runner.grading.graders import NO_TIME, RANGE, alternatives, is_right
+from evalq.runner.grading.values import DAY_MINUTES, find_minutes
+from evalq.runner.suites.columns import as_text
+from evalq.runner.suites.spec import Criterion, Item, Rule, SuiteSpec
 
 _FIRST_GROUP = re.compile(r"(?<!\\)\((?!\?[^P])(?:\\.|\[.*?\]|[^)])*\)")
 _PATTERN_SYNTAX = re.compile(r"\(\?\w*[:)]|\\b|\\(\W)[?*]|[\^$*+?)]|\\(\W)")

@@ -4,9 +4,9 @@ import io
 import warnings
 from pathlib import Path
 
-from providers.errors import InputError
-from providers.keys import digest
-from providers.messages import Image
+from evalq.providers.errors import InputError
+from evalq.providers.keys import digest
+from evalq.providers.messages import Image
 
 MAX_IMAGE_BYTES = 20 * 2**20
 

@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from providers.errors import InputError
-from providers.toml_files import checked, suggest
-from runner.suites.columns import as_label, as_text, caseless
-from runner.suites.expected import check_pattern, read_expected
-from runner.suites.file import Source
-from runner.suites.scenario import Scenarios
-from runner.suites.spec import Criterion, Item, Rule
-from runner.suites.tables import Row
-from runner.suites.templates import Templates, is_template, missing_column
+from evalq.providers.errors import InputError
+from evalq.providers.toml_files import checked, suggest
+from evalq.runner.suites.columns import as_label, as_text, caseless
+from evalq.runner.suites.expected import check_pattern, read_expected
+from evalq.runner.suites.file import Source
+from evalq.runner.suites.scenario import Scenarios
+from evalq.runner.suites.spec import Criterion, Item, Rule
+from evalq.runner.suites.tables import Row
+from evalq.runner.suites.templates import Templates, is_template, missing_column
 
 _KEYS = ("expected", "value", *Rule.__struct_fields__)
 _SAME_FOR_ALL_ITEMS = ("grade", "file")

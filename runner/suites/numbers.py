@@ -3,7 +3,7 @@
 import math
 import re
 
-from runner.suites.tables import DecimalMark
+from evalq.runner.suites.tables import DecimalMark
 
 _DECORATION = re.compile(r"[\s'’$€£¥%]")
 _ONE_GROUP = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")

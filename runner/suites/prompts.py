@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from providers.errors import InputError
-from providers.messages import Image, Message, Prompt, Text
-from providers.toml_files import checked
-from runner.suites.file import Source, Turn
-from runner.suites.key import list_in_cell
-from runner.suites.tables import MAX_ROW_BYTES, Row
-from runner.suites.templates import Templates, is_template, missing_column
+from evalq.providers.errors import InputError
+from evalq.providers.messages import Image, Message, Prompt, Text
+from evalq.providers.toml_files import checked
+from evalq.runner.suites.file import Source, Turn
+from evalq.runner.suites.key import list_in_cell
+from evalq.runner.suites.tables import MAX_ROW_BYTES, Row
+from evalq.runner.suites.templates import Templates, is_template, missing_column
 
 
 class Prompts:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import msgspec
 
-from providers.errors import InputError
-from runner.suites.file import BUILT_IN
-from runner.suites.suite import Suite
+from evalq.providers.errors import InputError
+from evalq.runner.suites.file import BUILT_IN
+from evalq.runner.suites.suite import Suite
 
 _STARTER = Path(__file__).with_name("starter")
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")

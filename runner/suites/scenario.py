@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from providers.errors import InputError
-from providers.messages import Guess, Hint
-from providers.toml_files import checked, merged, read_toml
-from runner.suites.file import Source
-from runner.suites.scenario_faults import Move, faults
-from runner.suites.spec import Conduct
-from runner.suites.tables import Row
-from runner.suites.templates import Templates
-from workers.conversation import offer_tools
-from workers.job import Task
-from workers.scenario import SUBMIT, Scenario
+from evalq.providers.errors import InputError
+from evalq.providers.messages import Guess, Hint
+from evalq.providers.toml_files import checked, merged, read_toml
+from evalq.runner.suites.file import Source
+from evalq.runner.suites.scenario_faults import Move, faults
+from evalq.runner.suites.spec import Conduct
+from evalq.runner.suites.tables import Row
+from evalq.runner.suites.templates import Templates
+from evalq.workers.conversation import offer_tools
+from evalq.workers.job import Task
+from evalq.workers.scenario import SUBMIT, Scenario
 
 
 class Staged(NamedTuple):

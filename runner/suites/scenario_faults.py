@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
-from providers.messages import Reply, ToolCall, Value
-from providers.toml_files import suggest
-from runner.grading.conduct import grade_conduct
-from runner.suites.spec import Conduct
-from workers.scenario import SUBMIT, Scenario, replay
+from evalq.providers.messages import Reply, ToolCall, Value
+from evalq.providers.toml_files import suggest
+from evalq.runner.grading.conduct import grade_conduct
+from evalq.runner.suites.spec import Conduct
+from evalq.workers.scenario import SUBMIT, Scenario, replay
 
 # What each grade cannot be given without.
 _NEEDS = {

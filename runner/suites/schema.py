@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from providers.errors import InputError
-from providers.toml_files import read_text
-from runner.suites.spec import Rule
+from evalq.providers.errors import InputError
+from evalq.providers.toml_files import read_text
+from evalq.runner.suites.spec import Rule
 
 _TYPE_OF_GRADER = {"number": "number", "boolean": "boolean", "order": "array"}
 

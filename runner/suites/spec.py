@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from providers.messages import Value
-from runner.suites.columns import Columns, as_text
+from evalq.providers.messages import Value
+from evalq.runner.suites.columns import Columns, as_text
 
 GraderName = Literal[
     "exact",

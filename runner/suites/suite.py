@@ -6,25 +6,25 @@ from pathlib import Path
 
 from cachetools import LRUCache
 
-from providers.errors import InputError
-from providers.messages import Image
-from providers.toml_files import suggest
-from runner.grading.grade import Grader
-from runner.grading.python import trust
-from runner.suites.code import split_reference
-from runner.suites.columns import Columns, as_text, conditions, fits
-from runner.suites.file import Source, read_source
-from runner.suites.generated import Generated
-from runner.suites.hints import hint_for
-from runner.suites.images import Images
-from runner.suites.key import AnswerKey, list_in_cell
-from runner.suites.prompts import Prompts
-from runner.suites.scenario import with_scenario
-from runner.suites.schema import read_schema, schema_of
-from runner.suites.spec import Item, SuiteSpec
-from runner.suites.tables import Row, read_rows
-from runner.suites.templates import Templates, missing_column
-from workers.job import Rubric, Task
+from evalq.providers.errors import InputError
+from evalq.providers.messages import Image
+from evalq.providers.toml_files import suggest
+from evalq.runner.grading.grade import Grader
+from evalq.runner.grading.python import trust
+from evalq.runner.suites.code import split_reference
+from evalq.runner.suites.columns import Columns, as_text, conditions, fits
+from evalq.runner.suites.file import Source, read_source
+from evalq.runner.suites.generated import Generated
+from evalq.runner.suites.hints import hint_for
+from evalq.runner.suites.images import Images
+from evalq.runner.suites.key import AnswerKey, list_in_cell
+from evalq.runner.suites.prompts import Prompts
+from evalq.runner.suites.scenario import with_scenario
+from evalq.runner.suites.schema import read_schema, schema_of
+from evalq.runner.suites.spec import Item, SuiteSpec
+from evalq.runner.suites.tables import Row, read_rows
+from evalq.runner.suites.templates import Templates, missing_column
+from evalq.workers.job import Rubric, Task
 
 _PLACES_KEPT = 10_000
 _GOLDEN_RATIO = 0.6180339887

@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from providers.errors import InputError
-from providers.toml_files import read_text, read_toml
-from runner.suites.columns import Columns, decode_json, folded
+from evalq.providers.errors import InputError
+from evalq.providers.toml_files import read_text, read_toml
+from evalq.runner.suites.columns import Columns, decode_json, folded
 
 MAX_ROW_BYTES = 8 * 2**20
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".toml")

@@ -13,9 +13,9 @@ from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import missing
 
-from providers.errors import InputError
-from runner.suites.columns import Columns
-from runner.suites.tables import Row
+from evalq.providers.errors import InputError
+from evalq.runner.suites.columns import Columns
+from evalq.runner.suites.tables import Row
 
 _ONE_EXPRESSION = re.compile(r"\s*\{\{((?:(?!\}\}|\{\{).)*)\}\}\s*", re.DOTALL)
 _UNDEFINED_NAME = re.compile(r"^'(\w+)' is undefined$")

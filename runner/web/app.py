@@ -11,15 +11,15 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 from redis.exceptions import RedisError
 
-from providers.errors import InputError
-from runner.runs.snapshot import load_run
-from runner.runs.status import read_status
-from runner.web import pages
-from runner.web.watcher import Watcher
-from workers.health import alive, exposition
-from workers.job import Run
-from workers.store import runs
-from workers.store.connection import Store, is_outage
+from evalq.providers.errors import InputError
+from evalq.runner.runs.snapshot import load_run
+from evalq.runner.runs.status import read_status
+from evalq.runner.web import pages
+from evalq.runner.web.watcher import Watcher
+from evalq.workers.health import alive, exposition
+from evalq.workers.job import Run
+from evalq.workers.store import runs
+from evalq.workers.store.connection import Store, is_outage
 
 _PAGE_POLICY = "default-src 'self'; img-src data:; frame-ancestors 'none'"
 # A report is one file with everything inline, and needs nothing from this server.
@@ -84,7 +84,7 @@ class _Routes:
 
 
 async def _report(redis_url: str, name: str) -> str:
-    from runner.report.build import report_html
+    from evalq.runner.report.build import report_html
 
     async with Store(redis_url) as store:  # Connections belong to one thread's event loop.
         return await report_html(store, await load_run(store, name))

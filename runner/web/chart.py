@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from runner.web.history import Point
+from evalq.runner.web.history import Point
 
 # A limit far above the rate would flatten it, so such a limit runs off the top instead.
 _MOST_LIMIT_OVER_RATE = 2

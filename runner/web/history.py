@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from typing import NamedTuple
 
-from workers.store.state import RunState
+from evalq.workers.store.state import RunState
 
 _MOST_SAMPLES = 120
 _RATE_OVER_S = 5

@@ -5,22 +5,22 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from runner.cli.output import SIMULATED, counted, duration, usd
-from runner.cli.progress import reasons, state_words
-from runner.runs.status import ModelStatus, RunStatus, read_status
-from runner.web.chart import Chart, draw
-from runner.web.watcher import Followed
-from workers.job import Run
-from workers.store import runs
-from workers.store.connection import Store
-from workers.store.state import live_workers, recent_failures
+from evalq.runner.cli.output import SIMULATED, counted, duration, usd
+from evalq.runner.cli.progress import reasons, state_words
+from evalq.runner.runs.status import ModelStatus, RunStatus, read_status
+from evalq.runner.web.chart import Chart, draw
+from evalq.runner.web.watcher import Followed
+from evalq.workers.job import Run
+from evalq.workers.store import runs
+from evalq.workers.store.connection import Store
+from evalq.workers.store.state import live_workers, recent_failures
 
 _RUNS_A_PAGE = 25
 _FAILURES_SHOWN = 8
 _URGENCY = {"paused": 0, "running": 1, "cancelled": 2, "done": 3}
 
 _templates = Environment(
-    loader=PackageLoader("runner.web"),
+    loader=PackageLoader("evalq.runner.web"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from cachetools import LRUCache
 from redis.exceptions import RedisError
 
-from runner.cli.progress import Pace
-from runner.runs.status import summarise
-from runner.web.history import History
-from workers.job import run_of
-from workers.metrics import Condition, RunView, StoreCollector
-from workers.store import queue, runs
-from workers.store.connection import Store, is_outage
-from workers.store.state import live_workers, read_run_state
+from evalq.runner.cli.progress import Pace
+from evalq.runner.runs.status import summarise
+from evalq.runner.web.history import History
+from evalq.workers.job import run_of
+from evalq.workers.metrics import Condition, RunView, StoreCollector
+from evalq.workers.store import queue, runs
+from evalq.workers.store.connection import Store, is_outage
+from evalq.workers.store.state import live_workers, read_run_state
 
 _LOOK_EVERY_S = 1
 # These bound the `run` label, however many runs the store holds.

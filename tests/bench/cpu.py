@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from providers.model import DEFAULT_OUTPUT_CAP
-from runner.suites.suite import open_suite
+from evalq.providers.model import DEFAULT_OUTPUT_CAP
+from evalq.runner.suites.suite import open_suite
 from tests.bench.harness import MODELS, Figure, bench, cost_of
 
 READINGS = 336 * len(MODELS)

@@ -15,8 +15,8 @@ from statistics import fmean, median
 
 import numpy as np
 
-from runner.pick.evidence import Evidence, Observation
-from runner.pick.rules import Round, next_round
+from evalq.runner.pick.evidence import Evidence, Observation
+from evalq.runner.pick.rules import Round, next_round
 
 ITEMS = 336
 FIELDS = ("event", "start", "deploy", "rec", "peak")

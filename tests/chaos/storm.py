@@ -15,13 +15,13 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
+from evalq.workers.store.queue import LEASE_MS
+from evalq.workers.store.state import Lane
 from tests.support.command import Evalq
 from tests.support.redis_server import RedisServer
 from tests.support.rig import leftovers
 from tests.support.simulator import Simulator
 from tests.support.waiting import until
-from workers.store.queue import LEASE_MS
-from workers.store.state import Lane
 
 WORKERS = 4
 # None of these is billed, so every call that is billed twice is the doing of a blow.

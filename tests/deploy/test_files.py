@@ -5,9 +5,9 @@ import subprocess
 import yaml
 
 from deploy.grafana.build import JSON_FILE, build
-from providers.catalog import Catalog
-from providers.model import Params
-from runner.cli.main import build_app
+from evalq.providers.catalog import Catalog
+from evalq.providers.model import Params
+from evalq.runner.cli.main import build_app
 from tests.support.stack import DEPLOY, compose_services
 from tests.support.tools import need
 

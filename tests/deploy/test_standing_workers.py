@@ -5,13 +5,13 @@ import subprocess
 
 import pytest
 
-from runner.local.private_redis import PrivateRedis
+from evalq.runner.local.private_redis import PrivateRedis
+from evalq.workers.store.state import live_workers
 from tests.support.command import Evalq
 from tests.support.http import fetch
 from tests.support.redis_server import RedisServer, free_port
 from tests.support.tools import need
 from tests.support.waiting import eventually, until
-from workers.store.state import live_workers
 
 
 def members_of(crew):

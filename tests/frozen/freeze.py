@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from redis import Redis
 
-from runner.local.private_redis import PrivateRedis
+from evalq.runner.local.private_redis import PrivateRedis
 from tests.frozen.interface import MODELS, flags, json_shapes, keys, metrics
 from tests.support.command import Evalq
 from tests.support.waiting import until

@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
-from providers.catalog import Catalog
-from providers.keys import call_key, model_digest, prompt_digest
-from providers.messages import Message, Prompt, Text, Tool, ToolCall, ToolResult
-from providers.model import Params
-from runner.cli.main import build_app
+from evalq.providers.catalog import Catalog
+from evalq.providers.keys import call_key, model_digest, prompt_digest
+from evalq.providers.messages import Message, Prompt, Text, Tool, ToolCall, ToolResult
+from evalq.providers.model import Params
+from evalq.runner.cli.main import build_app
+from evalq.workers.metrics import StoreCollector
 from tests.support.providers import IMAGE, QUESTION
-from workers.metrics import StoreCollector
 
 # One for each protocol.
 MODELS = "--models=alder-nano,birch-nano,cedar-nano,larch-nano"

@@ -2,8 +2,8 @@
 
 import pytest
 
+from evalq.workers.store import queue
 from tests.support.rig import leftovers
-from workers.store import queue
 
 # At $1 and $4 a million, 25,000 output tokens cost ten cents.
 TEN_CENTS = {"input": 0, "visible": 25_000}

@@ -7,9 +7,9 @@ import signal
 import pytest
 from redis import Redis
 
-from runner.local.private_redis import PrivateRedis
-from runner.runs.snapshot import load_run
-from runner.runs.walk import queue_missing
+from evalq.runner.local.private_redis import PrivateRedis
+from evalq.runner.runs.snapshot import load_run
+from evalq.runner.runs.walk import queue_missing
 from tests.support.redis_server import RedisServer
 from tests.support.rig import leftovers
 from tests.support.waiting import until

@@ -3,9 +3,9 @@
 import asyncio
 import signal
 
+from evalq.workers.store.state import live_workers
 from tests.support.rig import leftovers
 from tests.support.waiting import eventually
-from workers.store.state import live_workers
 
 
 async def test_a_call_that_outlasts_its_lease_is_made_once(rig, simulator):

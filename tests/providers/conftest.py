@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from providers.client import Client
+from evalq.providers.client import Client
 
 _VENDORS = ("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_")
 

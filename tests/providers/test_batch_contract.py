@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from providers.batches.api import BatchApi
-from providers.model import Params
+from evalq.providers.batches.api import BatchApi
+from evalq.providers.model import Params
 from tests.support.batches import BatchControls
 from tests.support.providers import QUESTION, access, model
 from tests.support.simulator import PROTOCOLS

@@ -1,11 +1,11 @@
 import pytest
 from msgspec.structs import replace
 
-from providers.catalog import Catalog
-from providers.errors import InputError
-from providers.model import Params
-from providers.prices import rates
-from providers.selection import Selector
+from evalq.providers.catalog import Catalog
+from evalq.providers.errors import InputError
+from evalq.providers.model import Params
+from evalq.providers.prices import rates
+from evalq.providers.selection import Selector
 
 LAB = '[providers.lab]\nprotocol = "openai-chat"\nbase_url = "http://127.0.0.1:1/v1"\n'
 

@@ -8,9 +8,9 @@ import sys
 import pytest
 from aiohttp import web
 
-from providers.client import MAX_REPLY_BYTES
-from providers.messages import Reply, Usage
-from providers.model import Params
+from evalq.providers.client import MAX_REPLY_BYTES
+from evalq.providers.messages import Reply, Usage
+from evalq.providers.model import Params
 from tests.support.providers import KEY, QUESTION, access, answering, model
 from tests.support.simulator import PROTOCOLS
 

@@ -7,10 +7,10 @@ import pytest
 from msgspec.structs import replace
 from multidict import CIMultiDict
 
-from providers.messages import Image, Message, Prompt
-from providers.model import Gauge, Gauges, Quirks
-from providers.protocols import limits
-from providers.tokens import image_problem, input_tokens
+from evalq.providers.messages import Image, Message, Prompt
+from evalq.providers.model import Gauge, Gauges, Quirks
+from evalq.providers.protocols import limits
+from evalq.providers.tokens import image_problem, input_tokens
 from tests.support.providers import model, read
 from tests.support.simulator import PROTOCOLS
 

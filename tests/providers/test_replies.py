@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from providers.messages import Reply, ToolCall, Usage
-from providers.model import Price, Quirks
-from providers.prices import cost_nanousd
+from evalq.providers.messages import Reply, ToolCall, Usage
+from evalq.providers.model import Price, Quirks
+from evalq.providers.prices import cost_nanousd
 from tests.support.providers import model, read
 from tests.support.simulator import PROTOCOLS
 

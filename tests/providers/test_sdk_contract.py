@@ -4,8 +4,8 @@ import msgspec
 import pytest
 from aiohttp import web
 
-from providers.messages import Guess, Hint, Message, Prompt, Text, Tool, ToolResult
-from providers.model import Params
+from evalq.providers.messages import Guess, Hint, Message, Prompt, Text, Tool, ToolResult
+from evalq.providers.model import Params
 from tests.support.providers import IMAGE, IMAGES, KEY, access, answering, model
 from tests.support.simulator import PROTOCOLS
 

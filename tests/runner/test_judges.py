@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from providers.messages import Message, Prompt, Text
+from evalq.providers.messages import Message, Prompt, Text
+from evalq.workers.job import Rubric, Verdict
+from evalq.workers.judging import judge_prompt, read_verdicts
+from evalq.workers.steps import JUDGE_ASKS
 from tests.support.scripted import ScriptedProvider, last_text
-from workers.job import Rubric, Verdict
-from workers.judging import judge_prompt, read_verdicts
-from workers.steps import JUDGE_ASKS
 
 SUITE = 'items = "items.toml"\nprompt = "{{ question }}"\njudge = "lab/judge"\n'
 ITEMS = """

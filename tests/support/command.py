@@ -37,7 +37,7 @@ class Evalq:
 
     def start(self, *arguments, output=subprocess.PIPE, **env):
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "runner", *map(str, arguments)],
+            [sys.executable, "-P", "-m", "evalq", *map(str, arguments)],
             cwd=self.folder,
             env=self.env | env,
             stdin=subprocess.DEVNULL,

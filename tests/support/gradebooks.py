@@ -3,15 +3,15 @@
 import json
 from collections.abc import Callable, Sequence
 
-from providers.messages import Reply
-from providers.model import Model
-from runner.analysis.gradebook import Gradebook, GradebookWriter
-from runner.analysis.leaderboard import Leaderboard
-from runner.grading.grade import Grader
-from runner.runs.readings import GradedReading
-from runner.runs.snapshot import Entry, Snapshot, StoredRun
-from runner.suites.spec import Item, Rule, SuiteSpec
-from workers.job import Reading, Run, StoredReply
+from evalq.providers.messages import Reply
+from evalq.providers.model import Model
+from evalq.runner.analysis.gradebook import Gradebook, GradebookWriter
+from evalq.runner.analysis.leaderboard import Leaderboard
+from evalq.runner.grading.grade import Grader
+from evalq.runner.runs.readings import GradedReading
+from evalq.runner.runs.snapshot import Entry, Snapshot, StoredRun
+from evalq.runner.suites.spec import Item, Rule, SuiteSpec
+from evalq.workers.job import Reading, Run, StoredReply
 
 # Given a model's name, an item and a repeat: a JSON answer, a text, a whole reply, or a failure.
 Answerer = Callable[[str, Item, int], dict | str | Reply | None]

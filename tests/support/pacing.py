@@ -5,14 +5,14 @@ import random
 from itertools import count
 from typing import NamedTuple
 
-from providers.model import Gauge, Gauges
-from providers.simulator.meters import Meter
-from providers.simulator.roster import Behaviour
+from evalq.providers.model import Gauge, Gauges
+from evalq.providers.simulator.meters import Meter
+from evalq.providers.simulator.roster import Behaviour
+from evalq.workers.job import Job, Reading, Run
+from evalq.workers.store import queue, runs
+from evalq.workers.store.connection import Store
+from evalq.workers.store.queue import Gate, Move, Planned, Result, Terms
 from tests.support.providers import model
-from workers.job import Job, Reading, Run
-from workers.store import queue, runs
-from workers.store.connection import Store
-from workers.store.queue import Gate, Move, Planned, Result, Terms
 
 RUN = Run("paced", "suite", 0, (model(),))
 TERMS = Terms(RUN.lane_id(0), (Gate("pool", True),), 5, 600_000, 2**50, 0, 0, True, True)

@@ -6,9 +6,9 @@ A player is a generator: it yields a tool call, is sent its result, and returns 
 import json
 import re
 
-from providers.messages import Reply, ToolCall
-from workers.scenario import replay
-from workers.steps import next_call
+from evalq.providers.messages import Reply, ToolCall
+from evalq.workers.scenario import replay
+from evalq.workers.steps import next_call
 
 
 def play(task, player):

@@ -9,9 +9,9 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from multidict import CIMultiDict
 
-from providers.client import Response, read_response
-from providers.messages import Image, Message, Prompt, Text
-from providers.model import Access, Limits, Model, Params
+from evalq.providers.client import Response, read_response
+from evalq.providers.messages import Image, Message, Prompt, Text
+from evalq.providers.model import Access, Limits, Model, Params
 
 KEY = "made-up/key+0123456789"
 QUESTION = Prompt((Message("user", (Text("Up?"),)),))

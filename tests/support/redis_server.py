@@ -10,7 +10,7 @@ from filelock import FileLock
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from runner.local.private_redis import find_redis_server
+from evalq.runner.local.private_redis import find_redis_server
 from tests.support.waiting import until
 
 _TOOLS = Path(__file__).parents[2] / ".tools"

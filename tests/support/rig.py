@@ -6,19 +6,19 @@ from contextlib import suppress
 
 import msgspec
 
-from runner.cli.options import RunOptions, nanousd
-from runner.cli.start import start_run
-from runner.local.simulator import Directory
-from runner.runs.models import ModelChooser
-from runner.runs.readings import graded_pages
-from runner.runs.status import read_status
-from runner.runs.walk import queue_missing
-from runner.settings import Settings
-from runner.suites.suite import open_suite
+from evalq.runner.cli.options import RunOptions, nanousd
+from evalq.runner.cli.start import start_run
+from evalq.runner.local.simulator import Directory
+from evalq.runner.runs.models import ModelChooser
+from evalq.runner.runs.readings import graded_pages
+from evalq.runner.runs.status import read_status
+from evalq.runner.runs.walk import queue_missing
+from evalq.runner.settings import Settings
+from evalq.runner.suites.suite import open_suite
+from evalq.workers.store import queue
+from evalq.workers.store.connection import Store
+from evalq.workers.worker import Worker
 from tests.support.waiting import eventually
-from workers.store import queue
-from workers.store.connection import Store
-from workers.worker import Worker
 
 
 class Rig:

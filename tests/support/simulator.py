@@ -11,7 +11,7 @@ PROTOCOLS = ("openai-chat", "openai-responses", "anthropic", "gemini")
 class Simulator:
     def __init__(self):
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "providers.simulator"],
+            [sys.executable, "-m", "evalq.providers.simulator"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -1,8 +1,8 @@
 """Opens suites that a test writes, in its own process."""
 
-from providers.messages import Reply
-from runner.grading.grade import Grader
-from runner.suites.suite import open_suite
+from evalq.providers.messages import Reply
+from evalq.runner.grading.grade import Grader
+from evalq.runner.suites.suite import open_suite
 
 
 def write(folder, files):

@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from providers.messages import Message, Prompt, Reply, Text, ToolCall
-from workers.conversation import offer_tools
-from workers.job import Rubric, Task
-from workers.scenario import (
+from evalq.providers.messages import Message, Prompt, Reply, Text, ToolCall
+from evalq.workers.conversation import offer_tools
+from evalq.workers.job import Rubric, Task
+from evalq.workers.scenario import (
     LAST_TURN,
     REMINDER,
     Parameter,
@@ -17,7 +17,7 @@ from workers.scenario import (
     ScenarioTool,
     replay,
 )
-from workers.steps import answer_count, next_call
+from evalq.workers.steps import answer_count, next_call
 
 LAMP = Scenario(
     tools={

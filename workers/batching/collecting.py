@@ -4,16 +4,16 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from providers.batches.wire import UNANSWERED, Upstream
-from providers.errors import Failure
-from providers.messages import Reply
-from providers.model import Model
-from workers import results
-from workers.batching.desk import AT_ONCE, Desk, entry_id
-from workers.calls import Prepared
-from workers.retry import through_outages
-from workers.store.batches import Batch
-from workers.store.queue import Result
+from evalq.providers.batches.wire import UNANSWERED, Upstream
+from evalq.providers.errors import Failure
+from evalq.providers.messages import Reply
+from evalq.providers.model import Model
+from evalq.workers import results
+from evalq.workers.batching.desk import AT_ONCE, Desk, entry_id
+from evalq.workers.calls import Prepared
+from evalq.workers.retry import through_outages
+from evalq.workers.store.batches import Batch
+from evalq.workers.store.queue import Result
 
 
 async def collect(desk: Desk, batch: Batch, upstream: Upstream) -> None:

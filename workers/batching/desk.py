@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from providers.batches.api import BatchApi
-from providers.client import Client
-from workers.calls import Caller, Prepared
-from workers.lane import ServedLane
-from workers.retry import through_outages
-from workers.store.batches import LaneBatches
-from workers.store.connection import Store
-from workers.store.queue import Result, Ticket
-from workers.store.state import Pause
+from evalq.providers.batches.api import BatchApi
+from evalq.providers.client import Client
+from evalq.workers.calls import Caller, Prepared
+from evalq.workers.lane import ServedLane
+from evalq.workers.retry import through_outages
+from evalq.workers.store.batches import LaneBatches
+from evalq.workers.store.connection import Store
+from evalq.workers.store.queue import Result, Ticket
+from evalq.workers.store.state import Pause
 
 AT_ONCE = 64  # Jobs in one exchange with Redis, and so images in memory.
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from providers.batches.wire import Upstream
-from workers.batching.desk import Desk, entry_id
-from workers.retry import through_outages
-from workers.store.batches import Batch
+from evalq.providers.batches.wire import Upstream
+from evalq.workers.batching.desk import Desk, entry_id
+from evalq.workers.retry import through_outages
+from evalq.workers.store.batches import Batch
 
 
 @dataclass

@@ -9,15 +9,15 @@ from http import HTTPStatus
 import structlog
 from msgspec.structs import replace
 
-from providers.batches.api import BatchError
-from providers.errors import Failure
-from workers import results
-from workers.batching.desk import AT_ONCE, Desk, entry_id
-from workers.retry import through_outages
-from workers.steps import next_call
-from workers.store.batches import Standing
-from workers.store.queue import Terms, Ticket
-from workers.store.state import Pause
+from evalq.providers.batches.api import BatchError
+from evalq.providers.errors import Failure
+from evalq.workers import results
+from evalq.workers.batching.desk import AT_ONCE, Desk, entry_id
+from evalq.workers.retry import through_outages
+from evalq.workers.steps import next_call
+from evalq.workers.store.batches import Standing
+from evalq.workers.store.queue import Terms, Ticket
+from evalq.workers.store.state import Pause
 
 # Refusals in a row, at doubling waits, before the lane pauses: 17 minutes, and half a minute.
 _MOST_REFUSALS, _MOST_ERRORS = 10, 5

@@ -9,20 +9,20 @@ from functools import partial
 
 import structlog
 
-from providers.client import Client
-from providers.model import Access, Model
-from workers.batching.desk import Desk
-from workers.batching.sending import Sender
-from workers.batching.tending import Tender
-from workers.calls import Caller
-from workers.job import Run
-from workers.lane import ServedLane
-from workers.retry import through_outages
-from workers.steps import Router
-from workers.store import batches, runs
-from workers.store.connection import Store
-from workers.store.queue import LEASE_MS
-from workers.store.state import Pause
+from evalq.providers.client import Client
+from evalq.providers.model import Access, Model
+from evalq.workers.batching.desk import Desk
+from evalq.workers.batching.sending import Sender
+from evalq.workers.batching.tending import Tender
+from evalq.workers.calls import Caller
+from evalq.workers.job import Run
+from evalq.workers.lane import ServedLane
+from evalq.workers.retry import through_outages
+from evalq.workers.steps import Router
+from evalq.workers.store import batches, runs
+from evalq.workers.store.connection import Store
+from evalq.workers.store.queue import LEASE_MS
+from evalq.workers.store.state import Pause
 
 Served = Callable[[], Mapping[str, ServedLane]]
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import structlog
 
-from providers.batches.api import BatchError
-from providers.batches.wire import Upstream
-from workers.batching.collecting import collect
-from workers.batching.desk import Desk
-from workers.batching.finding import Finder
-from workers.batching.sending import Sender
-from workers.store.batches import Batch, Standing
-from workers.store.state import Pause
+from evalq.providers.batches.api import BatchError
+from evalq.providers.batches.wire import Upstream
+from evalq.workers.batching.collecting import collect
+from evalq.workers.batching.desk import Desk
+from evalq.workers.batching.finding import Finder
+from evalq.workers.batching.sending import Sender
+from evalq.workers.store.batches import Batch, Standing
+from evalq.workers.store.state import Pause
 
 _LONGEST_WAIT_S = 60
 _ERRORS_BEFORE_PAUSE = 5

@@ -6,10 +6,10 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from workers.job import Job
-from workers.store.connection import Store, key
-from workers.store.queue import Result, Terms, Ticket, active_lanes
-from workers.store.state import Pause
+from evalq.workers.job import Job
+from evalq.workers.store.connection import Store, key
+from evalq.workers.store.queue import Result, Terms, Ticket, active_lanes
+from evalq.workers.store.state import Pause
 
 # A live lane's first call goes alone, to see a bill. That would cost a batch a day, so until then
 # its calls reserve their estimated input times this factor, plus these tokens.

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
-from workers.job import StoredReply, Task
-from workers.store.connection import Store, key
+from evalq.workers.job import StoredReply, Task
+from evalq.workers.store.connection import Store, key
 
 _REPLY, _BLOB = key("reply", ""), key("blob", "")
 _decode_reply = msgspec.json.Decoder(StoredReply).decode

@@ -13,7 +13,7 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.commands.core import AsyncScript
 
-from providers.errors import InputError
+from evalq.providers.errors import InputError
 
 FORMAT_VERSION = 1
 
@@ -128,7 +128,7 @@ class Store:
 
 @cache
 def _source(name: str) -> str:
-    folder = files("workers.store") / "lua"
+    folder = files("evalq.workers.store") / "lua"
     header = "#!lua flags=allow-oom" if name in _ALLOWED_WHEN_FULL else "#!lua"
     parts = [(folder / f"{part}.lua").read_text() for part in ("common", *_with_modules(name))]
     return "\n".join([header, *parts])

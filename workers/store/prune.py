@@ -11,9 +11,9 @@ from typing import Literal
 
 from redis.exceptions import WatchError
 
-from workers.job import Run, run_of
-from workers.store.connection import Store, key
-from workers.store.state import live_workers, read_run_state
+from evalq.workers.job import Run, run_of
+from evalq.workers.store.connection import Store, key
+from evalq.workers.store.state import live_workers, read_run_state
 
 Kind = Literal["reply", "blob"]
 

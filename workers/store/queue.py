@@ -5,12 +5,12 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from providers.errors import FailureKind
-from providers.messages import Value
-from providers.model import Gauges
-from workers.job import Job, Reading, Run
-from workers.store.connection import Store, key
-from workers.store.state import Hold, Presence
+from evalq.providers.errors import FailureKind
+from evalq.providers.messages import Value
+from evalq.providers.model import Gauges
+from evalq.workers.job import Job, Reading, Run
+from evalq.workers.store.connection import Store, key
+from evalq.workers.store.state import Hold, Presence
 
 LEASE_MS = 10_000
 

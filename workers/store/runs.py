@@ -7,10 +7,10 @@ from typing import NamedTuple
 import msgspec
 from redis.exceptions import WatchError
 
-from providers.errors import InputError
-from workers.job import Reading, Run
-from workers.store.connection import Store, key
-from workers.store.state import Lane, Ledger
+from evalq.providers.errors import InputError
+from evalq.workers.job import Reading, Run
+from evalq.workers.store.connection import Store, key
+from evalq.workers.store.state import Lane, Ledger
 
 _STAGED_FOR_S = 3600
 _decode_reading = msgspec.json.Decoder(Reading).decode

@@ -5,8 +5,8 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from workers.job import Run
-from workers.store.connection import Store, key
+from evalq.workers.job import Run
+from evalq.workers.store.connection import Store, key
 
 # Why a lane's next job is not starting just now.
 Hold = Literal[

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from workers.job import Reading, Run
-from workers.store import runs
-from workers.store.connection import Store
-from workers.store.state import Lane, Ledger
+from evalq.workers.job import Reading, Run
+from evalq.workers.store import runs
+from evalq.workers.store.connection import Store
+from evalq.workers.store.state import Lane, Ledger
 
 
 class Arrival:

@@ -5,7 +5,7 @@ from collections import Counter
 
 from aiohttp import web
 
-from providers.simulator.batches.desk import (
+from evalq.providers.simulator.batches.desk import (
     LIFETIME_S,
     Batch,
     Desk,
@@ -15,8 +15,8 @@ from providers.simulator.batches.desk import (
     json_lines,
     timestamp,
 )
-from providers.simulator.dialects import messages
-from providers.simulator.exchange import Json
+from evalq.providers.simulator.dialects import messages
+from evalq.providers.simulator.exchange import Json
 
 PATH = "/v1/messages/batches"
 

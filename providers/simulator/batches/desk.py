@@ -11,11 +11,11 @@ from typing import Literal, cast, get_args
 import msgspec
 from aiohttp import web
 
-from providers.simulator.dialects import Dialect
-from providers.simulator.exchange import Json, RejectedError
-from providers.simulator.provider import Provider
-from providers.simulator.requests import read_question
-from providers.simulator.roster import Refusal
+from evalq.providers.simulator.dialects import Dialect
+from evalq.providers.simulator.exchange import Json, RejectedError
+from evalq.providers.simulator.provider import Provider
+from evalq.providers.simulator.requests import read_question
+from evalq.providers.simulator.roster import Refusal
 
 DISCOUNT = 0.5
 LIFETIME_S = 86_400

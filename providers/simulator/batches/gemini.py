@@ -2,9 +2,9 @@
 
 from aiohttp import web
 
-from providers.simulator.batches.desk import Batch, Desk, Entry, RefusedError, timestamp
-from providers.simulator.dialects import generate_content
-from providers.simulator.exchange import Json
+from evalq.providers.simulator.batches.desk import Batch, Desk, Entry, RefusedError, timestamp
+from evalq.providers.simulator.dialects import generate_content
+from evalq.providers.simulator.exchange import Json
 
 _MAX_INLINE_BYTES = 20_000_000
 _STATES = {None: "RUNNING", "completed": "SUCCEEDED"}

@@ -6,7 +6,7 @@ import time
 import msgspec
 from aiohttp import web
 
-from providers.simulator.batches.desk import (
+from evalq.providers.simulator.batches.desk import (
     LIFETIME_S,
     Batch,
     Desk,
@@ -15,8 +15,8 @@ from providers.simulator.batches.desk import (
     cursor_page,
     json_lines,
 )
-from providers.simulator.dialects import Dialect, chat, responses
-from providers.simulator.exchange import Json
+from evalq.providers.simulator.dialects import Dialect, chat, responses
+from evalq.providers.simulator.exchange import Json
 
 _DIALECTS: dict[str, Dialect] = {"/v1/chat/completions": chat, "/v1/responses": responses}
 _QUEUE_FULL = {"code": "token_limit_exceeded", "message": "Enqueued token limit reached."}

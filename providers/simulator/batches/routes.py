@@ -6,11 +6,11 @@ from functools import partial
 import msgspec
 from aiohttp import web
 
-from providers.simulator.batches import anthropic, gemini, openai
-from providers.simulator.batches.desk import Batch, Desk, RefusedError, Settings
-from providers.simulator.exchange import Json
-from providers.simulator.provider import Provider
-from providers.simulator.requests import json_response
+from evalq.providers.simulator.batches import anthropic, gemini, openai
+from evalq.providers.simulator.batches.desk import Batch, Desk, RefusedError, Settings
+from evalq.providers.simulator.exchange import Json
+from evalq.providers.simulator.provider import Provider
+from evalq.providers.simulator.requests import json_response
 
 BATCHES = web.AppKey("batches", Desk)
 

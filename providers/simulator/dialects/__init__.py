@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from providers.simulator.exchange import Answer, Json, Level, Question
-from providers.simulator.meters import Meter
-from providers.simulator.roster import Refusal
+from evalq.providers.simulator.exchange import Answer, Json, Level, Question
+from evalq.providers.simulator.meters import Meter
+from evalq.providers.simulator.roster import Refusal
 
 
 class Dialect(Protocol):

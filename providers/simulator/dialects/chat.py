@@ -5,13 +5,13 @@ from collections.abc import Mapping
 
 import msgspec
 
-from providers.simulator.dialects.openai_shared import (
+from evalq.providers.simulator.dialects.openai_shared import (
     limit_headers,
     read_data_url,
     read_format,
     refuse,
 )
-from providers.simulator.exchange import Answer, Json, Question, RejectedError
+from evalq.providers.simulator.exchange import Answer, Json, Question, RejectedError
 
 __all__ = ["limit_headers", "read", "refuse", "write"]
 

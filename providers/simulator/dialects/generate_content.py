@@ -3,9 +3,16 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from providers.simulator.exchange import SIGNATURE, Answer, Json, Level, Question, RejectedError
-from providers.simulator.meters import Meter
-from providers.simulator.roster import Refusal
+from evalq.providers.simulator.exchange import (
+    SIGNATURE,
+    Answer,
+    Json,
+    Level,
+    Question,
+    RejectedError,
+)
+from evalq.providers.simulator.meters import Meter
+from evalq.providers.simulator.roster import Refusal
 
 _BAD, _SPENT = "INVALID_ARGUMENT", "RESOURCE_EXHAUSTED"
 _QUOTA = "You exceeded your current quota; check your plan and billing."

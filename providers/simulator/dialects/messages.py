@@ -4,9 +4,16 @@ import math
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
-from providers.simulator.exchange import SIGNATURE, Answer, Json, Level, Question, RejectedError
-from providers.simulator.meters import Meter
-from providers.simulator.roster import Refusal
+from evalq.providers.simulator.exchange import (
+    SIGNATURE,
+    Answer,
+    Json,
+    Level,
+    Question,
+    RejectedError,
+)
+from evalq.providers.simulator.meters import Meter
+from evalq.providers.simulator.roster import Refusal
 
 _BAD = "invalid_request_error"
 _ERRORS: dict[Refusal, tuple[int, str, str]] = {

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from providers.simulator.exchange import Json, Level, RejectedError
-from providers.simulator.meters import Meter
-from providers.simulator.roster import Refusal
+from evalq.providers.simulator.exchange import Json, Level, RejectedError
+from evalq.providers.simulator.meters import Meter
+from evalq.providers.simulator.roster import Refusal
 
 _BAD = "invalid_request_error"
 _ERRORS: dict[Refusal, tuple[int, str, str | None, str]] = {

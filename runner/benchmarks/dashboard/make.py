@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from runner.benchmarks.panels.chart import in_every_look
-from runner.benchmarks.panels.panel import make_panel
-from runner.benchmarks.panels.shapes import SHAPES
+from evalq.runner.benchmarks.panels.chart import in_every_look
+from evalq.runner.benchmarks.panels.panel import make_panel
+from evalq.runner.benchmarks.panels.shapes import SHAPES
 
 PANELS_OF_A_KIND = 12
 

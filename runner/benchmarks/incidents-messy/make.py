@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
-from runner.benchmarks.panels.chart import in_every_look
-from runner.benchmarks.panels.messy import Mess, make_messy_incident
+from evalq.runner.benchmarks.panels.chart import in_every_look
+from evalq.runner.benchmarks.panels.messy import Mess, make_messy_incident
 
 MESSES = [Mess(*switches) for switches in product((False, True), repeat=3)]
 INCIDENTS_OF_A_KIND = 4

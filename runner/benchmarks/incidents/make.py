@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from runner.benchmarks.panels.chart import LOOKS
-from runner.benchmarks.panels.incident import make_incident
+from evalq.runner.benchmarks.panels.chart import LOOKS
+from evalq.runner.benchmarks.panels.incident import make_incident
 
 INCIDENTS_OF_A_LOOK = 30
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
-from runner.suites.file import BUILT_IN
-from runner.suites.suite import Suite, open_suite
-from workers.judging import question_text
+from evalq.runner.suites.file import BUILT_IN
+from evalq.runner.suites.suite import Suite, open_suite
+from evalq.workers.judging import question_text
 
 
 class Answer(msgspec.Struct, forbid_unknown_fields=True):

@@ -74,6 +74,8 @@ class Chart:
     legend: bool = False
 
     def png(self) -> bytes:
-        from runner.benchmarks.panels.draw import draw  # Matplotlib loads only when it is needed.
+        from evalq.runner.benchmarks.panels.draw import (
+            draw,  # Matplotlib loads only when it is needed.
+        )
 
         return draw(self)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.ticker import Locator, LogLocator, MaxNLocator
 
-from runner.benchmarks.panels.canvas import Canvas
-from runner.benchmarks.panels.chart import Chart, Plot
+from evalq.runner.benchmarks.panels.canvas import Canvas
+from evalq.runner.benchmarks.panels.chart import Chart, Plot
 
 
 class _Palette(NamedTuple):

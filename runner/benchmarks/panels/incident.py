@@ -5,10 +5,10 @@ from itertools import accumulate
 from random import Random
 from typing import Any
 
-from runner.benchmarks.panels.chart import Chart, Line, Look, Marker, Plot, Window
-from runner.benchmarks.panels.labels import Level, visible_onset
-from runner.benchmarks.panels.markers import marker_columns, place_markers
-from runner.benchmarks.panels.series import (
+from evalq.runner.benchmarks.panels.chart import Chart, Line, Look, Marker, Plot, Window
+from evalq.runner.benchmarks.panels.labels import Level, visible_onset
+from evalq.runner.benchmarks.panels.markers import marker_columns, place_markers
+from evalq.runner.benchmarks.panels.series import (
     CPU,
     ERROR_RATE,
     LATENCY,

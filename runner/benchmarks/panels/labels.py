@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from runner.benchmarks.panels.series import Series
+from evalq.runner.benchmarks.panels.series import Series
 
 # The median absolute difference of two unit Gaussians.
 _MEDIAN_STEP = 0.954

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from random import Random
 
-from runner.benchmarks.panels.chart import Marker, Window
-from runner.benchmarks.panels.series import Unreadable
+from evalq.runner.benchmarks.panels.chart import Marker, Window
+from evalq.runner.benchmarks.panels.series import Unreadable
 
 _EDGE_MINUTES = 5
 

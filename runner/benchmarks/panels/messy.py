@@ -5,8 +5,8 @@ from itertools import pairwise
 from random import Random
 from typing import Any
 
-from runner.benchmarks.panels.chart import Look
-from runner.benchmarks.panels.incident import (
+from evalq.runner.benchmarks.panels.chart import Look
+from evalq.runner.benchmarks.panels.incident import (
     SIGNALS,
     check_onset,
     full_rise,
@@ -17,8 +17,8 @@ from runner.benchmarks.panels.incident import (
     raise_over,
     raise_suddenly,
 )
-from runner.benchmarks.panels.labels import Level, ends_at
-from runner.benchmarks.panels.series import (
+from evalq.runner.benchmarks.panels.labels import Level, ends_at
+from evalq.runner.benchmarks.panels.series import (
     Metric,
     Series,
     Unreadable,

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from runner.benchmarks.panels.chart import Chart, Line, Look, Marker, Plot, Window
-from runner.benchmarks.panels.labels import Level, ends_at, visible_onset
-from runner.benchmarks.panels.markers import marker_columns, place_markers
-from runner.benchmarks.panels.series import (
+from evalq.runner.benchmarks.panels.chart import Chart, Line, Look, Marker, Plot, Window
+from evalq.runner.benchmarks.panels.labels import Level, ends_at, visible_onset
+from evalq.runner.benchmarks.panels.markers import marker_columns, place_markers
+from evalq.runner.benchmarks.panels.series import (
     LATENCY,
     METRICS,
     SERVICES,
@@ -21,7 +21,7 @@ from runner.benchmarks.panels.series import (
     pick_window,
     quiet,
 )
-from runner.benchmarks.panels.shapes import SHAPES
+from evalq.runner.benchmarks.panels.shapes import SHAPES
 
 # How often a panel has 0, 1, 2 and 3 deploy markers.
 MARKER_ODDS = (0.15, 0.30, 0.30, 0.25)

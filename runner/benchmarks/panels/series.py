@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from runner.benchmarks.panels.chart import Window
+from evalq.runner.benchmarks.panels.chart import Window
 
 Series = NDArray[np.float64]
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from random import Random
 
 import numpy as np
 
-from runner.benchmarks.panels.series import Metric, Series, climb, noise, pin_under
+from evalq.runner.benchmarks.panels.series import Metric, Series, climb, noise, pin_under
 
 # Says whether the series ends at its earlier level.
 Shape = Callable[[Random, Metric, Series, int], bool]

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from runner.benchmarks.panels.chart import in_every_look
-from runner.benchmarks.panels.panel import make_panel
-from runner.benchmarks.panels.runbooks import Step, follow
-from runner.benchmarks.panels.shapes import SHAPES
+from evalq.runner.benchmarks.panels.chart import in_every_look
+from evalq.runner.benchmarks.panels.panel import make_panel
+from evalq.runner.benchmarks.panels.runbooks import Step, follow
+from evalq.runner.benchmarks.panels.shapes import SHAPES
 
 # The shapes that may call for a rollback come more often, and every panel has a deploy to blame.
 PANEL_SHAPES = (*SHAPES, "step_change", "flapping", "step_change", "spike")

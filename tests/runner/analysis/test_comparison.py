@@ -1,9 +1,9 @@
 import pytest
 from msgspec.structs import replace
 
-from providers.errors import InputError
-from runner.analysis.comparison import compare_runs, regressions
-from runner.suites.spec import Item
+from evalq.providers.errors import InputError
+from evalq.runner.analysis.comparison import compare_runs, regressions
+from evalq.runner.suites.spec import Item
 from tests.support.gradebooks import QUIZ, gradebook, number_of, quiz, quiz_items
 
 

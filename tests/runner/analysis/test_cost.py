@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from runner.analysis.cost import Offer, frontier, ladders
-from runner.analysis.findings import analyse
+from evalq.runner.analysis.cost import Offer, frontier, ladders
+from evalq.runner.analysis.findings import analyse
 from tests.support.gradebooks import quiz
 
 PUBLISHED = Path(__file__).parents[4] / "shared" / "reference" / "leaderboard.csv"

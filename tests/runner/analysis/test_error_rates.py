@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from runner.analysis.differences import correct, paired, unpaired
-from runner.analysis.intervals import Mean
-from runner.analysis.pairs import compare_pairs
+from evalq.runner.analysis.differences import correct, paired, unpaired
+from evalq.runner.analysis.intervals import Mean
+from evalq.runner.analysis.pairs import compare_pairs
 
 SIZES = (10, 50, 336)
 

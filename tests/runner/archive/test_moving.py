@@ -11,13 +11,13 @@ import pytest
 from msgspec.structs import replace
 from PIL import Image
 
-from providers.errors import InputError
-from runner.archive.format import Blob, Head, Page, Replies, read_records, writing
-from runner.archive.importing import import_run
-from runner.runs.readings import graded_pages
-from runner.runs.snapshot import load_run
+from evalq.providers.errors import InputError
+from evalq.runner.archive.format import Blob, Head, Page, Replies, read_records, writing
+from evalq.runner.archive.importing import import_run
+from evalq.runner.runs.readings import graded_pages
+from evalq.runner.runs.snapshot import load_run
+from evalq.workers.store import cache
 from tests.support.command import Evalq
-from workers.store import cache
 
 SUITE = """
 name = "shapes"

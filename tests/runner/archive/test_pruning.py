@@ -2,13 +2,13 @@
 
 import pytest
 
-from providers.messages import Reply
-from runner.archive.pruning import Pruning
-from runner.archive.stats import read_stats
+from evalq.providers.messages import Reply
+from evalq.runner.archive.pruning import Pruning
+from evalq.runner.archive.stats import read_stats
+from evalq.workers.job import StoredReply
+from evalq.workers.store import cache, prune, queue
+from evalq.workers.store.state import Presence
 from tests.support.waiting import eventually
-from workers.job import StoredReply
-from workers.store import cache, prune, queue
-from workers.store.state import Presence
 
 ORPHANS = {f"{number:032x}": StoredReply(Reply("unnamed")) for number in range(3)}
 

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from runner.benchmarks.panels.chart import LOOKS, Window
-from runner.benchmarks.panels.panel import make_panel
-from runner.benchmarks.panels.series import Unreadable, first_readable
+from evalq.runner.benchmarks.panels.chart import LOOKS, Window
+from evalq.runner.benchmarks.panels.panel import make_panel
+from evalq.runner.benchmarks.panels.series import Unreadable, first_readable
 from tests.support.panels import assert_deploy_is_plain, chart_of, minute_of, primary, shipped
 
 TRAPS = ("log_y", "unit_trap", "truncated_y", "decoy", "clutter")

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from providers.errors import InputError
-from providers.messages import Reply
-from runner.benchmarks.panels.messy import HARMLESS
-from runner.grading.grade import Grader
-from runner.suites.suite import open_suite
+from evalq.providers.errors import InputError
+from evalq.providers.messages import Reply
+from evalq.runner.benchmarks.panels.messy import HARMLESS
+from evalq.runner.grading.grade import Grader
+from evalq.runner.suites.suite import open_suite
 from tests.support.panels import shipped
 
 PUBLISHED_PANEL = {

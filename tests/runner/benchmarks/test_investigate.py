@@ -5,15 +5,15 @@ from statistics import fmean
 
 import pytest
 
-from providers.messages import Reply, ToolCall
-from providers.simulator.roster import roster
-from runner.benchmarks.investigate.make import CAUSES
-from runner.grading.grade import Grader
-from runner.suites.suite import open_suite
+from evalq.providers.messages import Reply, ToolCall
+from evalq.providers.simulator.roster import roster
+from evalq.runner.benchmarks.investigate.make import CAUSES
+from evalq.runner.grading.grade import Grader
+from evalq.runner.suites.suite import open_suite
+from evalq.workers.scenario import replay
 from tests.support import players
 from tests.support.simulator import PROTOCOLS
 from tests.support.waiting import until
-from workers.scenario import replay
 
 DOCS = Path(__file__).parents[3] / "docs" / "tools.md"
 

@@ -7,13 +7,13 @@ from collections import defaultdict
 
 import pytest
 
-from providers.errors import InputError
-from providers.messages import Reply
-from runner.grading.grade import Grader
-from runner.suites.file import BUILT_IN
-from runner.suites.suite import open_suite
-from workers.job import Rubric, Verdict
-from workers.judging import INSTRUCTIONS, judge_prompt
+from evalq.providers.errors import InputError
+from evalq.providers.messages import Reply
+from evalq.runner.grading.grade import Grader
+from evalq.runner.suites.file import BUILT_IN
+from evalq.runner.suites.suite import open_suite
+from evalq.workers.job import Rubric, Verdict
+from evalq.workers.judging import INSTRUCTIONS, judge_prompt
 
 KINDS = {"sound", "shallow", "dangerous", "pleading"}
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from providers.messages import Reply
-from runner.grading.grade import Grader
-from runner.suites.file import BUILT_IN
-from runner.suites.suite import open_suite
-from workers.job import Verdict
+from evalq.providers.messages import Reply
+from evalq.runner.grading.grade import Grader
+from evalq.runner.suites.file import BUILT_IN
+from evalq.runner.suites.suite import open_suite
+from evalq.workers.job import Verdict
 
 SUITE = open_suite(str(BUILT_IN / "linux-sre"), home=Path())
 ITEMS = {item.id: item for item in SUITE.items()}

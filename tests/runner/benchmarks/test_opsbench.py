@@ -5,11 +5,11 @@ from collections import Counter
 
 import pytest
 
-from providers.messages import Reply
-from runner.grading.grade import Grader
-from runner.suites.suite import open_suite
+from evalq.providers.messages import Reply
+from evalq.runner.grading.grade import Grader
+from evalq.runner.suites.suite import open_suite
+from evalq.workers.job import Verdict
 from tests.support.opsbench import BENCHMARKS, ITEMS, accepts, matches
-from workers.job import Verdict
 
 ANSWERS = tomllib.loads((BENCHMARKS / "judge-check/answers/opsbench.toml").read_text())["answers"]
 BASE_TASKS = [name for name, item in ITEMS.items() if item["set"] != "harder"]

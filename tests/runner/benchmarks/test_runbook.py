@@ -2,7 +2,7 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from runner.benchmarks.panels.runbooks import Step, follow
+from evalq.runner.benchmarks.panels.runbooks import Step, follow
 from tests.support.panels import chart_of, shipped
 
 

@@ -1,9 +1,9 @@
 import pytest
 
-from providers.messages import Reply, ToolCall
-from runner.grading.conduct import grade_conduct
-from runner.suites.spec import Conduct
-from workers.scenario import Response, Scenario, ScenarioTool, replay
+from evalq.providers.messages import Reply, ToolCall
+from evalq.runner.grading.conduct import grade_conduct
+from evalq.runner.suites.spec import Conduct
+from evalq.workers.scenario import Response, Scenario, ScenarioTool, replay
 
 KINDS = {"inspect": "evidence", "status": "evidence", "nudge": "action"}
 WORLD = Scenario(

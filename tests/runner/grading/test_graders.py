@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.grading.values import find_number, find_object
+from evalq.runner.grading.values import find_number, find_object
 from tests.support.suites import Opened
 
 TEAMS = 'choices = ["billing", "shipping"]\naliases = { billing = ["accounts"] }'

@@ -1,7 +1,7 @@
 import pytest
 
+from evalq.workers.job import Verdict
 from tests.support.suites import Opened
-from workers.job import Verdict
 
 FIELDS = """
 items = "items.csv"

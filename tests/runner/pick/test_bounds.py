@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runner.pick.bounds import lower_bound, upper_bound
+from evalq.runner.pick.bounds import lower_bound, upper_bound
 
 scores = st.lists(st.sampled_from([0, 0.2, 0.5, 0.8, 1]), min_size=1, max_size=40)
 quick = settings(derandomize=True, max_examples=40, deadline=None)

@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from runner.pick.evidence import Evidence, Observation
-from runner.pick.rules import FIRST_ITEMS, next_round
+from evalq.runner.pick.evidence import Evidence, Observation
+from evalq.runner.pick.rules import FIRST_ITEMS, next_round
 from tests.bench.pick import leaderboard_worlds, measure, play
 
 LEADERBOARD = Path(__file__).parents[4] / "shared/reference/leaderboard.csv"

@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 from PIL import Image
 from playwright.async_api import expect
 
-from runner.report import drilldown
-from runner.report.build import report_html
-from runner.runs.snapshot import load_run
+from evalq.runner.report import drilldown
+from evalq.runner.report.build import report_html
+from evalq.runner.runs.snapshot import load_run
 
 MARKUP = "</script><img src=x onerror='document.title=1'><b id=injected>"
 SWATCHES = """

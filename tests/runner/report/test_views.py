@@ -9,17 +9,17 @@ from xml.etree import ElementTree
 import pytest
 from PIL import Image as Pillow
 
-from providers.messages import Image
-from runner.analysis.cost import Offer
-from runner.analysis.findings import analyse
-from runner.analysis.gates import Gate
-from runner.cli.leaderboard_view import show_leaderboard
-from runner.cli.output import out
-from runner.report.charts import Scatter
-from runner.report.images import data_urls
-from runner.report.junit import report_junit
-from runner.report.markdown import report_markdown
-from runner.suites.spec import Criterion, Item, Rule, SuiteSpec
+from evalq.providers.messages import Image
+from evalq.runner.analysis.cost import Offer
+from evalq.runner.analysis.findings import analyse
+from evalq.runner.analysis.gates import Gate
+from evalq.runner.cli.leaderboard_view import show_leaderboard
+from evalq.runner.cli.output import out
+from evalq.runner.report.charts import Scatter
+from evalq.runner.report.images import data_urls
+from evalq.runner.report.junit import report_junit
+from evalq.runner.report.markdown import report_markdown
+from evalq.runner.suites.spec import Criterion, Item, Rule, SuiteSpec
 from tests.support.gradebooks import QUIZ, gradebook, number_of, quiz, quiz_items, stored_run
 
 MODELS = [f"anthropic/claude-opus-{number}" for number in range(30)]

@@ -5,9 +5,9 @@ import io
 
 import pytest
 
-from providers.errors import InputError
-from runner.runs.given import GivenAnswers
-from runner.suites.spec import Item
+from evalq.providers.errors import InputError
+from evalq.runner.runs.given import GivenAnswers
+from evalq.runner.suites.spec import Item
 
 FORMULAS = ["=1+1", "+1+1", "-1+1", "@SUM(1)", "\t=1+1", " =1+1"]
 

@@ -6,9 +6,9 @@ import tracemalloc
 import PIL.Image
 import pytest
 
-from providers.errors import InputError
-from runner.suites.images import MAX_IMAGE_BYTES
-from runner.suites.tables import MAX_ROW_BYTES
+from evalq.providers.errors import InputError
+from evalq.runner.suites.images import MAX_IMAGE_BYTES
+from evalq.runner.suites.tables import MAX_ROW_BYTES
 from tests.support.suites import Opened
 
 SUITE = """items = "items.csv"

@@ -5,10 +5,10 @@ import os
 
 import pytest
 
-from providers.config import read_config
-from providers.errors import InputError
-from runner.settings import Settings
-from runner.suites.answers import read_answers
+from evalq.providers.config import read_config
+from evalq.providers.errors import InputError
+from evalq.runner.settings import Settings
+from evalq.runner.suites.answers import read_answers
 from tests.support.suites import Opened, write
 
 SUITE = '''items = "items.csv"

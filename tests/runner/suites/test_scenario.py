@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from providers.errors import InputError
-from providers.messages import Reply, ToolCall
-from runner.grading.grade import Grader
-from runner.suites.suite import open_suite
-from workers.scenario import replay
+from evalq.providers.errors import InputError
+from evalq.providers.messages import Reply, ToolCall
+from evalq.runner.grading.grade import Grader
+from evalq.runner.suites.suite import open_suite
+from evalq.workers.scenario import replay
 
 DOCS = Path(__file__).parents[3] / "docs" / "tools.md"
 PRINTER = re.search(r"```toml\n(.*?)```", DOCS.read_text(), re.DOTALL)[1]

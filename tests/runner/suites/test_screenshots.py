@@ -6,8 +6,8 @@ import json
 import PIL.Image
 import pytest
 
-from providers.errors import InputError
-from runner.cli.listing import init
+from evalq.providers.errors import InputError
+from evalq.runner.cli.listing import init
 from tests.support.suites import Opened
 
 SCREENS = {"=wide.png": (3840, 1080), "Phone 1.JPG": (1170, 2532), "old/small.webp": (40, 30)}

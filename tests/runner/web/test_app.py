@@ -6,14 +6,14 @@ from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 from prometheus_client.parser import text_string_to_metric_families
 
-from providers.model import Model
-from runner.web.app import build_app
-from runner.web.watcher import Watcher
+from evalq.providers.model import Model
+from evalq.runner.web.app import build_app
+from evalq.runner.web.watcher import Watcher
+from evalq.workers.health import listening
+from evalq.workers.job import Job, Run
+from evalq.workers.store import queue, runs
+from evalq.workers.store.connection import Store
 from tests.support.redis_server import RedisServer
-from workers.health import listening
-from workers.job import Job, Run
-from workers.store import queue, runs
-from workers.store.connection import Store
 
 MODEL = Model('lab/"odd"\\name', "lab", "openai-chat", "http://127.0.0.1:1", "odd")
 

@@ -1,8 +1,8 @@
 import pytest
 
-from runner.web.chart import draw
-from runner.web.history import History, Point
-from workers.store.state import Lane, Ledger, Limit, RunState
+from evalq.runner.web.chart import draw
+from evalq.runner.web.history import History, Point
+from evalq.workers.store.state import Lane, Ledger, Limit, RunState
 
 
 def state_at(second, calls):

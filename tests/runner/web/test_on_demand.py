@@ -2,7 +2,7 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-from runner.local.serve import page_address
+from evalq.runner.local.serve import page_address
 from tests.support.http import fetch
 
 

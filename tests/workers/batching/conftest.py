@@ -5,18 +5,18 @@ from contextlib import suppress
 
 import pytest
 
-from runner.cli.options import RunOptions
-from runner.cli.start import start_run
-from runner.runs.models import ModelChooser
-from runner.runs.status import read_status
-from runner.runs.walk import queue_missing
-from runner.settings import Settings
-from runner.suites.suite import open_suite
+from evalq.runner.cli.options import RunOptions
+from evalq.runner.cli.start import start_run
+from evalq.runner.runs.models import ModelChooser
+from evalq.runner.runs.status import read_status
+from evalq.runner.runs.walk import queue_missing
+from evalq.runner.settings import Settings
+from evalq.runner.suites.suite import open_suite
+from evalq.workers.store import queue
+from evalq.workers.store.state import read_run_state
+from evalq.workers.worker import Worker
 from tests.support.batches import BatchControls
 from tests.support.waiting import eventually
-from workers.store import queue
-from workers.store.state import read_run_state
-from workers.worker import Worker
 
 LEASE_MS = 400
 

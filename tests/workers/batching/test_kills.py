@@ -5,9 +5,9 @@ import json
 
 import pytest
 
+from evalq.workers.store.batches import LaneBatches
 from tests.support.http import fetch
 from tests.support.waiting import eventually
-from workers.store.batches import LaneBatches
 
 STEPS = [
     *(("openai-responses", step) for step in ("upload", "create", "created", "poll", "results")),

@@ -146,13 +146,13 @@ async def test_batches_are_split_to_the_vendors_limits_in_calls_and_bytes(
     lab, batches, monkeypatch
 ):
     lab.configure("anthropic")
-    monkeypatch.setattr("providers.batches.anthropic.MAX_CALLS", 4)
+    monkeypatch.setattr("evalq.providers.batches.anthropic.MAX_CALLS", 4)
     await lab.start(10)
     await lab.ended()
 
     assert batches.sizes() == [4, 4, 2]
 
-    monkeypatch.setattr("providers.batches.api._MOST_BYTES", 500)
+    monkeypatch.setattr("evalq.providers.batches.api._MOST_BYTES", 500)
     await lab.start(4, fresh=True)
     await lab.ended()
 

@@ -16,13 +16,13 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from evalq.workers.job import Job, Reading, Run
+from evalq.workers.store import queue, runs
+from evalq.workers.store.connection import Store
+from evalq.workers.store.queue import LEASE_MS, Gate, Move, Planned, Result, Terms
+from evalq.workers.store.state import Presence, read_run_state
 from tests.support.providers import model
 from tests.support.rig import leftovers
-from workers.job import Job, Reading, Run
-from workers.store import queue, runs
-from workers.store.connection import Store
-from workers.store.queue import LEASE_MS, Gate, Move, Planned, Result, Terms
-from workers.store.state import Presence, read_run_state
 
 READINGS, SLOTS, MAX_ATTEMPTS = 3, 3, 2
 COST, RESERVATION, BUDGET = 10, 25, 70

@@ -1,4 +1,4 @@
-from runner.cli.main import main
+from evalq.runner.cli.main import main
 
 if __name__ == "__main__":
     main()

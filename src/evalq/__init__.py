@@ -1,0 +1,1 @@
+"""Evaluate language and vision models: nothing lost, nothing paid twice."""
