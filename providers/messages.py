@@ -93,6 +93,8 @@ class Reply(Value, frozen=True):
     # The vendor's own JSON for a turn with tool calls: its reasoning blocks and signatures must
     # go back unchanged.
     native: str | None = None
+    reasoning: str = ""  # What came in a field of its own. A <think> block stays in `text`.
+    unknown_stop: str | None = None  # The server's reason for stopping, if evalq does not know it.
 
 
 class Guess(Value, frozen=True):
