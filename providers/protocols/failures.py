@@ -21,6 +21,7 @@ from evalq.providers.protocols.limits import retry_after_s
 
 _READ_AT_MOST = 20_000
 _CLIENT, _ANY = range(400, 500), range(1000)
+_GATEWAY_TIMEOUT = (504, 524)  # The model may have started, and its provider may bill for that.
 
 
 class _Sign(NamedTuple):
@@ -33,6 +34,7 @@ class _Sign(NamedTuple):
 # The first that fits decides.
 _SIGNS = (
     _Sign("blocked", "forbidden", range(300, 400)),
+    _Sign("transient", "timeout", _GATEWAY_TIMEOUT),
     # Early, since the error quotes the prompt, which may hold any phrase below.
     _Sign("invalid", "filtered", _CLIENT, '"flagged_input"'),
     _Sign("invalid", "too_long", [429], r'"request too large'),
@@ -122,7 +124,8 @@ def failure_of(model: Model, status: int, headers: Mapping[str, str], body: byte
         until = time.time() + wait_s if named and wait_s else _end_of_day(model, lowered)
     elif "enforced_spend_limit_reached" in lowered:
         until = next_month()
-    return Failure(kind, cause, f"HTTP {status}: {message}", wait_s, until)
+    maybe_billed = status in _GATEWAY_TIMEOUT
+    return Failure(kind, cause, f"HTTP {status}: {message}", wait_s, until, maybe_billed)
 
 
 def failure_inside_200(model: Model, error: object, usage: Usage | None) -> Failure:
@@ -133,7 +136,8 @@ def failure_inside_200(model: Model, error: object, usage: Usage | None) -> Fail
     else:
         code = next((status for sign, status in _STATUS_OF_CODE if re.search(sign, names)), 500)
     failure = failure_of(model, code, {}, msgspec.json.encode({"error": details}))
-    return replace(failure, message=failure.message.partition(": ")[2], usage=usage)
+    message, maybe_billed = failure.message.partition(": ")[2], failure.maybe_billed and not usage
+    return replace(failure, message=message, usage=usage, maybe_billed=maybe_billed)
 
 
 def _end_of_day(model: Model, lowered: str) -> float:

@@ -11,6 +11,7 @@ from tests.support.simulator import PROTOCOLS
 
 LIMITED = "rate_limited rate_limit"
 SERVER = "transient server_error"
+TIMEOUT = "transient timeout"
 NO_CREDIT = "blocked no_credit"
 DAILY = "blocked daily_quota"
 BAD_KEY = "blocked bad_key"
@@ -83,7 +84,7 @@ OPENAI = [
     (429, openai(None, QUOTA, "insufficient_quota"), NO_CREDIT),
     (503, openai("server_is_overloaded"), SERVER),
     (500, openai(None, kind="server_error"), SERVER),
-    (408, openai(None), "transient timeout"),
+    (408, openai(None), TIMEOUT),
     (409, openai(None), SERVER),
     (401, openai("invalid_api_key"), BAD_KEY),
     (404, openai("model_not_found"), UNKNOWN),
@@ -103,7 +104,7 @@ ANTHROPIC = [
     (429, anthropic("rate_limit_error", code="contract_spend_limit_reached"), NO_CREDIT),
     (529, anthropic("overloaded_error"), SERVER),
     (500, anthropic("api_error"), SERVER),
-    (504, anthropic("timeout_error"), SERVER),
+    (504, anthropic("timeout_error"), TIMEOUT),
     (400, anthropic(INVALID, "You have reached your specified API usage limits."), NO_CREDIT),
     (400, anthropic(INVALID, "Your credit balance is too low."), NO_CREDIT),
     (402, anthropic("billing_error"), NO_CREDIT),
@@ -129,7 +130,7 @@ GEMINI = [
     ),
     (503, gemini(503, "UNAVAILABLE"), SERVER),
     (500, gemini(500, "INTERNAL"), SERVER),
-    (504, gemini(504, "DEADLINE_EXCEEDED"), SERVER),
+    (504, gemini(504, "DEADLINE_EXCEEDED"), TIMEOUT),
     (400, gemini(400, "FAILED_PRECONDITION"), FORBIDDEN),
     (400, gemini(400, "INVALID_ARGUMENT", "API key not valid."), BAD_KEY),
     (400, gemini(400, "INVALID_ARGUMENT", "No.", {"reason": "API_KEY_INVALID"}), BAD_KEY),
@@ -151,7 +152,8 @@ OTHERS = [
     (404, xai("The model does not exist."), UNKNOWN),
     (408, router(408), "transient timeout"),
     (429, router(429), LIMITED),
-    *((status, router(status), SERVER) for status in (502, 503, 504)),
+    *((status, router(status), SERVER) for status in (502, 503)),
+    *((status, router(status), TIMEOUT) for status in (504, 524)),
     (402, router(402, limit_source="openrouter_in_flight_budget"), LIMITED),
     (402, router(402, limit_source="openrouter_credits"), NO_CREDIT),
     (402, router(402, limit_source="openrouter_key_limit"), NO_CREDIT),
