@@ -11,8 +11,11 @@ from msgspec import Struct
 Stop = Literal["done", "truncated", "refused"]
 
 
-class Value(Struct, frozen=True, omit_defaults=True):
-    """Immutable data that is stored without its defaults."""
+class Value(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Immutable data that is stored without its defaults.
+
+    An unknown field is refused: to drop what a newer evalq stored could change a result.
+    """
 
 
 class Text(Value, frozen=True, tag="text"):

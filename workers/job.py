@@ -23,8 +23,8 @@ class Task(Value, frozen=True):
     scenario: Scenario | None = None
 
 
-class Verdict(Value, frozen=True):
-    """A judge's finding on one criterion."""
+class Verdict(Value, frozen=True, forbid_unknown_fields=False):
+    """A judge's finding on one criterion. A judge may say more than it was asked."""
 
     met: bool
     reason: str
