@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from evalq.providers.messages import Message, Part, Prompt, Text, Tool, ToolResult
-from evalq.workers.scenario import SUBMIT, Parameter, Play, Scenario, Turn
+from evalq.workers.scenario import SUBMIT, Parameter, Play, PlayedTurn, Scenario
 
 
 def offer_tools(prompt: Prompt, scenario: Scenario) -> Prompt:
@@ -39,7 +39,7 @@ def _arguments_schema(parameters: dict[str, Parameter]) -> dict[str, Any]:
     }
 
 
-def _said(turn: Turn) -> Message:
+def _said(turn: PlayedTurn) -> Message:
     reply = turn.reply
     parts: tuple[Part, ...] = reply.tool_calls
     if reply.text.strip():
@@ -48,7 +48,7 @@ def _said(turn: Turn) -> Message:
     return Message("assistant", parts or (Text("(no reply)"),), reply.native)
 
 
-def _told(turn: Turn) -> Message:
+def _told(turn: PlayedTurn) -> Message:
     results = [
         ToolResult(event.call.id, event.call.name, event.result, event.kind == "error")
         for event in turn.events

@@ -1,27 +1,39 @@
-"""Logs go to stderr: readable on a terminal, JSON lines anywhere else."""
+"""evalq's own logger, which shares no setting with a program that imports evalq.
+
+Lines go to stderr: readable on a terminal, JSON anywhere else.
+"""
 
 import logging
+import os
 import sys
 
 import structlog
-from structlog.typing import Processor
+from structlog.processors import JSONRenderer, TimeStamper, add_log_level, format_exc_info
+from structlog.typing import EventDict, FilteringBoundLogger
+
+_LEVELS = logging.getLevelNamesMapping()
+_FOR_PEOPLE = (TimeStamper("%H:%M:%S", utc=False), structlog.dev.ConsoleRenderer())
+_FOR_PROGRAMS = (TimeStamper("iso"), JSONRenderer())
+_default_level = logging.WARNING
 
 
 def configure_logs(level: int = logging.INFO) -> None:
-    processors: list[Processor] = [structlog.processors.add_log_level]
-    if sys.stderr.isatty():
-        # The default traceback shows local variables, and those can hold keys.
-        renderer = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
-        processors += [structlog.processors.TimeStamper("%H:%M:%S", utc=False), renderer]
-    else:
-        processors += [
-            structlog.processors.TimeStamper("iso"),
-            structlog.processors.format_exc_info,
-            structlog.processors.JSONRenderer(),
-        ]
-    structlog.configure(
-        processors=processors,
-        wrapper_class=structlog.make_filtering_bound_logger(level),
-        # Looked up at each line, because the progress display swaps stderr.
-        logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
-    )
+    """Sets the least level that is shown, unless EVALQ_LOG names another."""
+    global _default_level
+    _default_level = level
+
+
+def _write(logger: object, method: str, event: EventDict) -> EventDict:
+    least = _LEVELS.get(os.environ.get("EVALQ_LOG", "").upper(), _default_level)
+    if _LEVELS[add_log_level(logger, method, event)["level"].upper()] >= least:
+        # stderr is looked up at each line, because the progress display swaps it.
+        stamp, render = _FOR_PEOPLE if sys.stderr.isatty() else _FOR_PROGRAMS
+        # As plain text: a rich traceback shows local variables, and those can hold keys.
+        event = format_exc_info(logger, method, stamp(logger, method, event))
+        print(render(logger, method, event), file=sys.stderr, flush=True)
+    raise structlog.DropEvent
+
+
+log: FilteringBoundLogger = structlog.wrap_logger(
+    structlog.ReturnLogger(), [_write], structlog.make_filtering_bound_logger(logging.DEBUG), dict
+).bind()

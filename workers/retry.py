@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-import structlog
 from cachetools import TTLCache, cached
 from tenacity import (
     AsyncRetrying,
@@ -16,6 +15,7 @@ from tenacity import (
     wait_random_exponential,
 )
 
+from evalq.workers.logs import log
 from evalq.workers.store.connection import is_outage
 
 T = TypeVar("T")
@@ -23,8 +23,6 @@ T = TypeVar("T")
 _BACKOFF = wait_random_exponential(multiplier=1, min=0.25, max=30)
 _RECONNECT_EVERY_S = 0.5
 _LOG_EVERY_S = 10
-
-log = structlog.get_logger()
 
 
 def backoff_s(attempts: int, max_attempts: int) -> float | None:

@@ -68,7 +68,7 @@ class Event(NamedTuple):
     shows: str | None = None
 
 
-class Turn(NamedTuple):
+class PlayedTurn(NamedTuple):
     reply: Reply
     events: list[Event]
     notice: str | None = None  # What the model is told besides the results.
@@ -77,7 +77,7 @@ class Turn(NamedTuple):
 @dataclass
 class Play:
     state: str
-    turns: list[Turn] = field(default_factory=list)
+    turns: list[PlayedTurn] = field(default_factory=list)
     answer: Reply | None = None  # None while the model is still at work.
     out_of_turns: bool = False
 
@@ -104,7 +104,7 @@ def replay(scenario: Scenario, replies: Sequence[Reply]) -> Play:
             play.answer, play.out_of_turns = replace(reply, stop="truncated"), True
         if play.answer is None and number == scenario.max_turns - 1:
             notices.append(LAST_TURN)
-        play.turns.append(Turn(reply, events, " ".join(notices) or None))
+        play.turns.append(PlayedTurn(reply, events, " ".join(notices) or None))
         if play.answer:
             break
     return play

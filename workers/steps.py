@@ -53,7 +53,7 @@ def next_call(task: Task, replies: Sequence[Reply]) -> Call | None:
     return Call(prompt, judge_hint(task.rubric, answer.text), judge_ask=asks)
 
 
-class Step(NamedTuple):
+class RoutedCall(NamedTuple):
     """A call, placed in a run."""
 
     lane: int
@@ -72,7 +72,7 @@ class Router:
 
     def next_step(
         self, task: Task, reading: int, repeat: int, replies: Sequence[Reply]
-    ) -> Step | None:
+    ) -> RoutedCall | None:
         call = next_call(task, replies)
         if call is None:
             return None
@@ -83,10 +83,16 @@ class Router:
         else:
             return None
         key = call_key(self._model_digests[lane], self._digest(call.prompt), repeat, self.run.salt)
-        return Step(lane, key, call)
+        return RoutedCall(lane, key, call)
 
     def job(
-        self, step: Step, reading: int, task: str, repeat: int, trail: Sequence[str], attempts: int
+        self,
+        step: RoutedCall,
+        reading: int,
+        task: str,
+        repeat: int,
+        trail: Sequence[str],
+        attempts: int,
     ) -> Job:
         tokens = input_tokens(self._models[step.lane], step.call.prompt)
         return Job(reading, step.key, task, tokens, repeat, tuple(trail), attempts)

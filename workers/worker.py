@@ -12,14 +12,13 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-import structlog
-
 from evalq.providers.client import Client
 from evalq.providers.model import Access, Model
 from evalq.workers.batching.service import Batching
 from evalq.workers.calls import Caller
 from evalq.workers.job import run_of
 from evalq.workers.lane import ServedLane
+from evalq.workers.logs import log
 from evalq.workers.retry import through_outages, unless_outage
 from evalq.workers.steps import Router
 from evalq.workers.store import queue, runs
@@ -37,8 +36,6 @@ _TICK_FROM_CALLS = 16
 _FREED_BY_A_RESULT = {"slots", "budget", "outage"}
 _REDIS_AWAY: tuple[int, Hold] = (500, "worker")
 _OUT_OF_JOBS = {"idle", "backoff"}
-
-log = structlog.get_logger()
 
 
 class Worker:

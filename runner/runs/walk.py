@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from evalq.providers.messages import Reply
 from evalq.runner.runs.snapshot import Place, StoredRun
 from evalq.workers.job import Reading, Task
-from evalq.workers.steps import Router, Step
+from evalq.workers.steps import RoutedCall, Router
 from evalq.workers.store import cache, queue, runs
 from evalq.workers.store.connection import Store
 from evalq.workers.store.prune import relying
@@ -25,7 +25,7 @@ class Cursor:
     trail: list[str]
     replies: list[Reply] = field(default_factory=list)
     saved_nanousd: int = 0
-    step: Step | None = None
+    step: RoutedCall | None = None
 
 
 async def load_tasks(store: Store, digests: Iterable[str]) -> dict[str, Task]:

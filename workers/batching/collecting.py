@@ -1,7 +1,5 @@
 """Settles the calls of a batch that has ended."""
 
-from functools import partial
-
 from msgspec.structs import replace
 
 from evalq.providers.batches.wire import UNANSWERED, Upstream
@@ -9,26 +7,26 @@ from evalq.providers.errors import Failure
 from evalq.providers.messages import Reply
 from evalq.providers.model import Model
 from evalq.workers import results
-from evalq.workers.batching.desk import AT_ONCE, Desk, entry_id
+from evalq.workers.batching.lane import AT_ONCE, BatchedLane, entry_id
 from evalq.workers.calls import Prepared
 from evalq.workers.retry import through_outages
-from evalq.workers.store.batches import Batch
+from evalq.workers.store.batches import Batch, tickets_in
 from evalq.workers.store.queue import Result
 
 
-async def collect(desk: Desk, batch: Batch, upstream: Upstream) -> None:
-    outcomes = await desk.api.results(upstream)
-    rest = desk.api.rest(upstream)
+async def collect(lane: BatchedLane, batch: Batch, upstream: Upstream) -> None:
+    outcomes = await lane.api.results(upstream)
+    rest = lane.api.rest(upstream)
     if rest.kind == "invalid" and batch.size > 1:
         rest = replace(rest, kind="transient")  # One call's fault can fail them all.
-    tickets = await through_outages(partial(desk.batches.tickets, batch.id))
+    tickets = await through_outages(lambda: tickets_in(lane.store, lane.id, batch.id))
     for start in range(0, len(tickets), AT_ONCE):
-        calls = await desk.prepare(batch.id, tickets[start : start + AT_ONCE], with_images=False)
+        calls = await lane.prepare(batch.id, tickets[start : start + AT_ONCE], with_images=False)
         settled = [
             _result(call, outcomes.get(entry_id(batch.id, call.ticket.job.key), rest), batch)
             for call in calls
         ]
-        await desk.settle(batch.id, settled)
+        await lane.settle(batch.id, settled)
 
 
 def _result(call: Prepared, outcome: Reply | Failure, batch: Batch) -> Result:

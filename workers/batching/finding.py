@@ -1,68 +1,63 @@
 """Looks in the account's list for a batch that was asked for and never confirmed."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from evalq.providers.batches.wire import Upstream
-from evalq.workers.batching.desk import Desk, entry_id
+from evalq.workers.batching.lane import BatchedLane, entry_id
 from evalq.workers.retry import through_outages
-from evalq.workers.store.batches import Batch
+from evalq.workers.store.batches import Batch, unsettled
+from evalq.workers.store.queue import active_lanes
 
 
-@dataclass
-class Search:
+class Search(NamedTuple):
     """With neither `found` nor `maybe`, the provider has no such batch."""
 
     found: str | None = None
-    maybe: list[str] = field(default_factory=list)  # Running, and so not yet to be told apart.
+    maybe: Sequence[str] = ()  # Running, and so not yet to be told apart.
     ambiguous: bool = False  # There are more of those than evalq can have made.
 
 
-class Finder:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
-        self._ruled_out: set[tuple[str, str]] = set()
-
-    async def search(self, batch: Batch) -> Search:
-        if not self._desk.api.takes_label:
-            return await self._search_by_results(batch)
-        async for page in self._desk.api.pages():
-            for each in page:
-                # A gateway may drop the label.
-                if each.label == batch.id or (batch.file_id and each.file_id == batch.file_id):
-                    return Search(each.id)
-        return Search()
-
-    async def _search_by_results(self, batch: Batch) -> Search:
-        """Any newer batch of the same size may be ours. Its results tell, once it has ended."""
-        newer = await self._newer(batch)
-        everyones = await through_outages(self._desk.batches.everyones)
-        taken = {each.upstream: each.id for each in everyones}
-        maybe = []
-        for each in newer:
-            if taken.get(each.id) == batch.id:
+async def search_for(lane: BatchedLane, batch: Batch, ruled_out: set[str]) -> Search:
+    """`ruled_out` remembers the provider's batches whose results were another's."""
+    if not lane.api.takes_label:
+        return await _search_by_results(lane, batch, ruled_out)
+    async for page in lane.api.pages():
+        for each in page:
+            # A gateway may drop the label.
+            if each.label == batch.id or (batch.file_id and each.file_id == batch.file_id):
                 return Search(each.id)
-            if each.size not in (batch.size, 0) or each.id in taken:  # 0 when it is not told.
-                continue
-            if not each.ended:
-                maybe.append(each.id)
-            elif await self._holds_our_calls(batch, each):
+    return Search()
+
+
+async def _search_by_results(lane: BatchedLane, batch: Batch, ruled_out: set[str]) -> Search:
+    """Any newer batch of the same size may be ours. Its results tell, once it has ended."""
+    newer = await _newer(lane, batch)
+    active = await through_outages(lambda: active_lanes(lane.store))
+    everyones = await through_outages(lambda: unsettled(lane.store, active))
+    taken = {each.upstream: each.id for each in everyones}
+    maybe = []
+    for each in newer:
+        if taken.get(each.id) == batch.id:
+            return Search(each.id)
+        if each.size not in (batch.size, 0) or each.id in taken:  # 0 when it is not told.
+            continue
+        if not each.ended:
+            maybe.append(each.id)
+        elif each.id not in ruled_out:
+            if any(
+                name.startswith(entry_id(batch.id, "")) for name in await lane.api.results(each)
+            ):
                 return Search(each.id)
-        sought = sum(each.state == "sent" and each.size == batch.size for each in everyones)
-        return Search(maybe=maybe, ambiguous=len(maybe) > sought)
+            ruled_out.add(each.id)
+    sought = [each for each in everyones if each.state == "sent" and each.size == batch.size]
+    return Search(maybe=maybe, ambiguous=len(maybe) > len(sought))
 
-    async def _newer(self, batch: Batch) -> list[Upstream]:
-        newer, earlier = [], set(batch.earlier)
-        async for page in self._desk.api.pages():
-            newer += [each for each in page if each.id not in earlier]
-            if any(each.id in earlier for each in page):
-                break
-        return newer
 
-    async def _holds_our_calls(self, batch: Batch, upstream: Upstream) -> bool:
-        if (batch.id, upstream.id) in self._ruled_out:
-            return False
-        results = await self._desk.api.results(upstream)
-        if any(name.startswith(entry_id(batch.id, "")) for name in results):
-            return True
-        self._ruled_out.add((batch.id, upstream.id))
-        return False
+async def _newer(lane: BatchedLane, batch: Batch) -> list[Upstream]:
+    newer, earlier = [], set(batch.earlier)
+    async for page in lane.api.pages():
+        newer += [each for each in page if each.id not in earlier]
+        if any(each.id in earlier for each in page):
+            break
+    return newer

@@ -6,49 +6,47 @@ from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 
-import structlog
 from msgspec.structs import replace
 
 from evalq.providers.batches.api import BatchError
 from evalq.providers.errors import Failure
 from evalq.workers import results
-from evalq.workers.batching.desk import AT_ONCE, Desk, entry_id
+from evalq.workers.batching.lane import AT_ONCE, BatchedLane, entry_id
+from evalq.workers.logs import log
 from evalq.workers.retry import through_outages
 from evalq.workers.steps import next_call
-from evalq.workers.store.batches import Standing
+from evalq.workers.store.batches import Outlook, gather
 from evalq.workers.store.queue import Terms, Ticket
 from evalq.workers.store.state import Pause
 
 # Refusals in a row, at doubling waits, before the lane pauses: 17 minutes, and half a minute.
 _MOST_REFUSALS, _MOST_ERRORS = 10, 5
 
-log = structlog.get_logger()
-
 
 class Sender:
-    def __init__(self, desk: Desk, lease_ms: int) -> None:
-        self._desk, self._lease_ms = desk, lease_ms
-        self._largest = self._size = desk.api.max_calls
+    def __init__(self, lane: BatchedLane, lease_ms: int) -> None:
+        self._lane, self._lease_ms = lane, lease_ms
+        self._largest = self._size = lane.api.max_calls
         self._ready = 0  # At the last look.
         self._ready_since = self._sent_at = self._send_at = 0.0
         self._setbacks = 0
         self._provider_full = False
 
-    def is_due(self, standing: Standing) -> bool:
+    def is_due(self, outlook: Outlook) -> bool:
         """Lets jobs gather, so that a trickle of them does not become a batch each."""
         now, patience_s = time.monotonic(), self._lease_ms / 1000
-        before, self._ready = self._ready, standing.ready
+        before, self._ready = self._ready, outlook.ready
         if not before:
             self._ready_since = now
-        if not standing.ready or now < self._send_at:
+        if not outlook.ready or now < self._send_at:
             return False
-        if standing.all and (self._provider_full or now < self._sent_at + patience_s):
+        if outlook.all and (self._provider_full or now < self._sent_at + patience_s):
             return False
-        return standing.ready == before or now > self._ready_since + patience_s
+        return outlook.ready == before or now > self._ready_since + patience_s
 
     async def send_one(self) -> bool:
         """Returns whether another batch should follow at once."""
-        desk, batch = self._desk, f"evalq{secrets.token_hex(8)}"
+        lane, batch = self._lane, f"evalq{secrets.token_hex(8)}"
         self._ready, self._provider_full = 0, False
         entries, more = await self._fill(batch)
         if not entries:
@@ -58,7 +56,7 @@ class Sender:
         except BatchError as error:
             return await self._refused(batch, list(entries), error)
         if bought:
-            log.info("batch sent", lane=desk.id, batch=bought, calls=len(entries))
+            log.info("batch sent", lane=lane.id, batch=bought, calls=len(entries))
             self._sent_at, self._size = time.monotonic(), min(self._largest, 2 * self._size)
         return more and bool(bought)
 
@@ -80,24 +78,24 @@ class Sender:
             self._send_at = time.monotonic() + wait_s
         else:
             self._setbacks = 0
-            await self._desk.pause(Pause("rate_limit" if limited else "outage", failure.message))
+            await self._lane.pause(Pause("rate_limit" if limited else "outage", failure.message))
 
     async def _fill(self, batch: str) -> tuple[dict[Ticket, bytes], bool]:
         """What does not fit stays in the draft, until `intend` gives it back."""
-        desk, more = self._desk, True
+        lane, more = self._lane, True
         entries: dict[Ticket, bytes] = {}
-        room_bytes = desk.api.max_bytes
+        room_bytes = lane.api.max_bytes
         while more and (room := min(AT_ONCE, self._size - len(entries))):
             tickets, more = await through_outages(
-                partial(desk.batches.gather, batch, self._terms(), room, self._lease_ms)
+                partial(gather, lane.store, lane.worker, batch, self._terms(), room, self._lease_ms)
             )
-            for _, ticket, task, earlier, images in await desk.prepare(
+            for _, ticket, task, earlier, images in await lane.prepare(
                 batch, tickets, with_images=True
             ):
                 call = next_call(task, earlier)
                 assert call, "a job is queued only for a reading that has a next call"
                 name = entry_id(batch, ticket.job.key)
-                entry = desk.api.entry(name, call.prompt, images, call.hint)
+                entry = lane.api.entry(name, call.prompt, images, call.hint)
                 room_bytes -= len(entry) + 1
                 if entries and room_bytes < 0:
                     return entries, True
@@ -105,7 +103,7 @@ class Sender:
         return entries, more
 
     def _terms(self) -> Terms:
-        terms, share = self._desk.lane.todays_terms(), self._desk.model.batch_share
+        terms, share = self._lane.served.todays_terms(), self._lane.model.batch_share
         return replace(
             terms,
             input_nanousd=terms.input_nanousd * share,
@@ -114,54 +112,54 @@ class Sender:
 
     async def _buy(self, batch: str, entries: dict[Ticket, bytes]) -> str | None:
         """Raises only if nothing was bought. Gives the provider's id, if that is known."""
-        desk, lines = self._desk, list(entries.values())
-        file_id = await desk.api.upload(batch, lines)
+        lane, lines = self._lane, list(entries.values())
+        file_id = await lane.api.upload(batch, lines)
         call_keys, earlier = [ticket.job.key for ticket in entries], await self._earlier()
-        intend = partial(desk.batches.intend, batch, call_keys, file_id, earlier)
-        if not await through_outages(intend):
+        intent = {"batch": batch, "calls": call_keys, "file_id": file_id, "earlier": earlier}
+        if not await lane.script("batch_intend", **intent):
             return None
         try:
-            upstream = await desk.api.create(batch, lines, file_id)
+            upstream = await lane.api.create(batch, lines, file_id)
         except BatchError as error:
             if error.changed_nothing:
                 raise
             if await self._has_no_api(maybe_bought=True):
                 raise BatchError(error.failure, HTTPStatus.NOT_FOUND) from error
-            log.warning("a batch may have been made", lane=desk.id, error=str(error))
+            log.warning("a batch may have been made", lane=lane.id, error=str(error))
             await self.back_off(error.failure)
             return None
-        if not await desk.amend(batch, state="open", upstream=upstream, earlier=[]):
+        if not await lane.amend(batch, state="open", upstream=upstream, earlier=[]):
             # This process stood still for so long that another gave the batch up.
             with suppress(BatchError):
-                await desk.api.cancel(upstream)
+                await lane.api.cancel(upstream)
             return None
         return upstream
 
     async def _earlier(self) -> list[str]:
         """Marks where this batch will be in the account's list, with no trust in any clock."""
-        if not self._desk.api.takes_label:
+        if not self._lane.api.takes_label:
             with suppress(BatchError):
-                return [each.id for each in await anext(self._desk.api.pages())]
+                return [each.id for each in await anext(self._lane.api.pages())]
         return []
 
     async def _has_no_api(self, *, maybe_bought: bool) -> bool:
-        untried = self._desk.model.quirks.batch is None and not self._sent_at
-        return untried and await self._desk.api.is_absent(maybe_bought=maybe_bought)
+        untried = self._lane.model.quirks.batch is None and not self._sent_at
+        return untried and await self._lane.api.is_absent(maybe_bought=maybe_bought)
 
     async def _refused(self, batch: str, tickets: list[Ticket], error: BatchError) -> bool:
-        desk, failure = self._desk, error.failure
+        lane, failure = self._lane, error.failure
         can_halve = failure.kind == "invalid" and len(tickets) > 1
         plain = can_halve or failure.kind == "rate_limited"
         live = error.no_route or (not plain and await self._has_no_api(maybe_bought=False))
         invalid = failure.kind == "invalid" and not live
         if invalid and len(tickets) == 1:
-            await desk.settle(batch, [results.failed(desk.lane, tickets[0], failure)])
-        await desk.drop(batch)
+            await lane.settle(batch, [results.failed(lane.served, tickets[0], failure)])
+        await lane.drop(batch)
         if live:
-            await through_outages(partial(desk.batches.go_live, failure.message))
+            await lane.script("batch_note", unbatched=failure.message)
         elif failure.kind == "blocked":
             until_ms = failure.until and failure.until * 1000
-            await desk.pause(Pause(failure.cause, failure.message, until_ms))
+            await lane.pause(Pause(failure.cause, failure.message, until_ms))
         elif invalid:
             # Halved until it is small enough, or the bad call is alone.
             self._size = max(1, len(tickets) // 2)

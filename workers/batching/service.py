@@ -7,16 +7,15 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 
-import structlog
-
 from evalq.providers.client import Client
 from evalq.providers.model import Access, Model
-from evalq.workers.batching.desk import Desk
+from evalq.workers.batching.lane import BatchedLane
 from evalq.workers.batching.sending import Sender
-from evalq.workers.batching.tending import Tender
+from evalq.workers.batching.tracking import Tracker
 from evalq.workers.calls import Caller
 from evalq.workers.job import Run
 from evalq.workers.lane import ServedLane
+from evalq.workers.logs import log
 from evalq.workers.retry import through_outages
 from evalq.workers.steps import Router
 from evalq.workers.store import batches, runs
@@ -30,8 +29,6 @@ _LOOKS_A_LEASE = 20
 _SENT_AT_ONCE = 4  # Each is in memory.
 _ENDING_S = 3
 
-log = structlog.get_logger()
-
 
 class Batching:
     def __init__(
@@ -44,7 +41,7 @@ class Batching:
         lease_ms: int = LEASE_MS,
     ) -> None:
         self._store, self._access, self._lease_ms = store, access, lease_ms
-        self._new_desk = partial(Desk, store, client, caller, worker=worker)
+        self._batched = partial(BatchedLane, store, client, caller, worker=worker)
         self._sending = asyncio.Semaphore(_SENT_AT_ONCE)
         self._stopping = asyncio.Event()
 
@@ -82,22 +79,22 @@ class Batching:
                 await self._rest()
             self._stopping.set()
 
-    async def _serve(self, lane: ServedLane, served: Served) -> None:
-        desk = self._new_desk(lane)
-        sender = Sender(desk, self._lease_ms)
-        tender = Tender(desk, sender, self._lease_ms)
+    async def _serve(self, opened: ServedLane, served: Served) -> None:
+        lane = self._batched(opened)
+        sender = Sender(lane, self._lease_ms)
+        tracker = Tracker(lane, sender, self._lease_ms)
         while not self._stopping.is_set():
-            standing, ours = await through_outages(desk.batches.look), desk.id in served()
-            if not (ours or standing.all):
+            outlook, ours = await lane.look(), lane.id in served()
+            if not (ours or outlook.all):
                 return
             try:
-                await tender.tend(standing)
-                if ours and sender.is_due(standing):
+                await tracker.advance(outlook)
+                if ours and sender.is_due(outlook):
                     await self._send_wave(sender)
             except Exception as error:
                 # One lane's surprise must not cut off the others, nor the live calls.
-                log.exception("a batch broke evalq", lane=desk.id)
-                await desk.pause(Pause("batch_fault", type(error).__name__, batch="any"))
+                log.exception("a batch broke evalq", lane=lane.id)
+                await lane.pause(Pause("batch_fault", type(error).__name__, batch="any"))
                 await self._rest(_LOOKS_A_LEASE)
             await self._rest()
 

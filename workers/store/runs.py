@@ -1,8 +1,7 @@
 """Runs, with the snapshots, items and grades that the runner keeps in them as plain bytes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import NamedTuple
 
 import msgspec
 from redis.exceptions import WatchError
@@ -16,14 +15,8 @@ _STAGED_FOR_S = 3600
 _decode_reading = msgspec.json.Decoder(Reading).decode
 
 
-class Staged(NamedTuple):
-    """Keys that wait under a draft's name, and expire unless a run is made of them."""
-
-    draft: str
-    kinds: tuple[str, ...] = ("items",)
-
-
 async def stage_items(store: Store, draft: str, items: Sequence[bytes]) -> None:
+    """What is staged waits under a draft's name, and expires unless a run is made of it."""
     staged = key("draft", draft, "items")
     await store.redis.pipeline().rpush(staged, *items).expire(staged, _STAGED_FOR_S).execute()
 
@@ -43,13 +36,12 @@ async def create(
     budget_nanousd: int,
     parts: Mapping[str, bytes] = {},
 ) -> None:
-    lanes = [
-        Lane(lane, run.name, readings_each * (index < len(run.models)), answered=0, in_flight=0)
-        for index, lane in enumerate(run.lane_ids)
-    ]
+    lanes = [Lane(lane, run.name, readings_each, answered=0, in_flight=0) for lane in run.lane_ids]
+    if run.judge:
+        lanes[-1].readings = 0
     ledger = Ledger(run.name, len(run.models), budget_nanousd)
     parts = {**parts, "snapshot": snapshot}
-    await publish(store, run, parts, ledger, lanes, Staged(draft), run.created)
+    await publish(store, run, parts, ledger, lanes, draft, ["items"], run.created)
 
 
 async def publish(
@@ -58,7 +50,8 @@ async def publish(
     parts: Mapping[str, bytes],
     ledger: Ledger,
     lanes: Sequence[Lane],
-    staged: Staged,
+    draft: str,
+    staged: Iterable[str],
     stored_at: float,
 ) -> None:
     """Makes the whole run appear at once, or not at all."""
@@ -69,8 +62,8 @@ async def publish(
         pipeline.multi()
         pipeline.hset(key("run", run.name), mapping={**parts, "run": msgspec.json.encode(run)})
         pipeline.mset({name: msgspec.msgpack.encode(value) for name, value in documents.items()})
-        for kind in staged.kinds:
-            pipeline.rename(key("draft", staged.draft, kind), key(kind, run.name))
+        for kind in staged:
+            pipeline.rename(key("draft", draft, kind), key(kind, run.name))
             pipeline.persist(key(kind, run.name))
         pipeline.zadd(key("runs"), {run.name: stored_at})
         try:

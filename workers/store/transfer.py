@@ -57,8 +57,8 @@ class Arrival:
 
     async def finish(self, parts: Mapping[str, bytes], ledger: Ledger) -> None:
         ledger = replace(ledger, id=self._run.name, models=len(self._run.models), reserved=0)
-        draft = runs.Staged(self._draft, tuple(self._staged))
-        await runs.publish(self._store, self._run, parts, ledger, self._lanes, draft, time.time())
+        staged = (self._draft, self._staged)
+        await runs.publish(self._store, self._run, parts, ledger, self._lanes, *staged, time.time())
 
     @staticmethod
     def _count(lane: Lane, record: Reading | None) -> None:
@@ -67,5 +67,5 @@ class Arrival:
             lane.failed += 1
         elif record and record.status == "answered":
             lane.answered += 1
-            lane.cached += not record.attempts
-            lane.unjudged += bool(record.error)
+            lane.cached += 0 if record.attempts else 1
+            lane.unjudged += 1 if record.error else 0

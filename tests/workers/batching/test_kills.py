@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from evalq.workers.store.batches import LaneBatches
+from evalq.workers.batching.lane import BatchedLane
 from tests.support.http import fetch
 from tests.support.waiting import eventually
 
@@ -47,15 +47,16 @@ async def test_the_ledger_equals_the_books_through_a_kill_at_each_step(
 
 
 async def test_a_kill_halfway_through_collecting_books_each_call_once(lab, batches, monkeypatch):
-    settle = LaneBatches.settle
+    settle = BatchedLane.settle
 
-    async def settle_twice_and_hang(*arguments):
-        await settle(*arguments)
-        await settle(*arguments)  # As when Redis's answer is lost.
-        await asyncio.Event().wait()
+    async def settle_twice_and_hang(lane, batch, results):
+        if results:
+            await settle(lane, batch, results)
+            await settle(lane, batch, results)  # As when Redis's answer is lost.
+            await asyncio.Event().wait()
 
     with monkeypatch.context() as patch:
-        patch.setattr(LaneBatches, "settle", settle_twice_and_hang)
+        patch.setattr(BatchedLane, "settle", settle_twice_and_hang)
         await lab.start(100)
         assert (await lab.until(lambda lane: lane.answered)).answered < 100
         await lab.kill()
@@ -79,15 +80,16 @@ async def test_several_workers_buy_each_call_once(lab, simulator):
 async def test_after_a_server_error_a_batch_is_looked_for_before_it_is_sent_again(
     lab, batches, vendor, step, monkeypatch
 ):
-    intend, intents = LaneBatches.intend, []
+    script, intents = BatchedLane.script, []
 
-    async def mend_the_provider_for_the_second_try(*arguments):
-        if intents:
-            batches.set()
-        intents.append(arguments)
-        return await intend(*arguments)
+    async def mend_the_provider_for_the_second_try(lane, name, **request):
+        if name == "batch_intend":
+            if intents:
+                batches.set()
+            intents.append(request)
+        return await script(lane, name, **request)
 
-    monkeypatch.setattr(LaneBatches, "intend", mend_the_provider_for_the_second_try)
+    monkeypatch.setattr(BatchedLane, "script", mend_the_provider_for_the_second_try)
     batches.set(refuse={step: 500})
     await lab.start()
 
