@@ -32,6 +32,12 @@ _HOPELESS = {
         "this call alone needs more tokens than the limit allows in a minute (tpm); "
         "shorten the prompt, lower max_output_tokens or raise the limit",
     ),
+    "always_cut": Failure(
+        "invalid",
+        "cut_connection",
+        "it was cut before its reply, and such calls are cut at the same second every time, "
+        "so it was not bought again",
+    ),
 }
 _LOST = Failure(
     "invalid", "bad_request", "Redis has lost this call's prompt or image; start a new run"
@@ -127,11 +133,11 @@ class Caller:
         outcome, gauges = await self._client.send(
             lane.model, lane.access, call.prompt, images, call.hint
         )
+        latency_s = time.monotonic() - started
         if isinstance(outcome, Failure):
-            result = results.failed(lane, ticket, outcome)
+            result = results.failed(lane, ticket, outcome, latency_s)
             log.debug("attempt failed", model=lane.model.name, error=outcome.message)
         else:
-            latency_s = time.monotonic() - started
             result = results.answered(lane, ticket, task, [*earlier, outcome], latency_s)
         result.gauges = gauges
         return result

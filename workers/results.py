@@ -3,6 +3,8 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 
+import structlog
+
 from evalq.providers.errors import Failure
 from evalq.providers.messages import Reply, Usage
 from evalq.providers.prices import cost_nanousd
@@ -14,6 +16,13 @@ from evalq.workers.store.queue import Move, Result, ResultKind, Ticket, as_json
 LATENCY_BUCKETS_S = (0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 25.0, 50.0, 100.0, 250.0, float("inf"))
 
 _ROUNDED_WAIT_MS = 1000  # A longer wait holds the whole pool, not the one job.
+_UNDER_WAY_S = 1
+# Some gateways report their own time limit as a 502 or 503. None has a shorter one than this.
+_GATEWAY_LIMIT_S = 20
+# No call has more. The ledger's sums are doubles, and must stay whole numbers.
+_MOST_TOKENS, _MOST_NANOUSD = 10**9, 10**14
+
+log = structlog.get_logger()
 
 
 def answered(
@@ -40,12 +49,15 @@ def cached(
     return result
 
 
-def failed(lane: ServedLane, ticket: Ticket, failure: Failure) -> Result:
+def failed(lane: ServedLane, ticket: Ticket, failure: Failure, ran_s: float = 0) -> Result:
     result = _result(ticket, failure.kind)
     result.cause, result.message = failure.cause, failure.message
     if failure.usage:
         _add_bill(result, lane, failure.usage, None)
-    result.maybe_billed = failure.maybe_billed and result.cost is None
+    late_error = failure.kind == "transient" and not failure.usage and ran_s >= _GATEWAY_LIMIT_S
+    result.maybe_billed = failure.maybe_billed or (late_error and failure.cause != "unreachable")
+    if result.maybe_billed and ran_s >= _UNDER_WAY_S:
+        result.cut_ms = _milliseconds(ran_s)
     result.retry_after_ms = _milliseconds(failure.retry_after_s)
     result.until_ms = _milliseconds(failure.until)
     if failure.kind in ("rate_limited", "blocked"):
@@ -66,12 +78,34 @@ def _result(ticket: Ticket, kind: ResultKind) -> Result:
 
 
 def _add_bill(result: Result, lane: ServedLane, usage: Usage | None, billed: int | None) -> None:
-    result.cost = cost_nanousd(lane.model, usage, billed)
-    if usage:
-        result.input_tokens, result.output_tokens = usage.input_tokens, usage.output_tokens
+    """A bill that cannot be worked out is unknown, and the store books the call as unconfirmed."""
+    counts = (usage.input_tokens, usage.output_tokens) if usage else (0, 0)
+    try:
+        if not all(0 <= count <= _MOST_TOKENS for count in counts):
+            return
+        result.input_tokens, result.output_tokens = counts
+        cost = cost_nanousd(lane.model, usage, billed)
+    except Exception:
+        log.exception("a call could not be priced", lane=result.lane, key=result.key)
+        return
+    if cost is not None and 0 <= cost <= _MOST_NANOUSD:
+        result.cost = cost
 
 
 def _next_move(lane: ServedLane, ticket: Ticket, task: Task, replies: Sequence[Reply]) -> Move:
+    """It never raises, since the reply that was paid for is settled along with it."""
+    try:
+        return _move_on(lane, ticket, task, replies)
+    except Exception as error:
+        log.exception("a reading's next call is unknown", lane=ticket.lane, key=ticket.job.key)
+        message = (
+            f"a fault in evalq ({type(error).__name__}) after its reply, which is kept; "
+            "the worker's log has the details"
+        )
+        return _give_up(lane, ticket, message)
+
+
+def _move_on(lane: ServedLane, ticket: Ticket, task: Task, replies: Sequence[Reply]) -> Move:
     job, router = ticket.job, lane.router
     trail, attempts = (*job.trail, job.key), job.attempts + ticket.attempts
     step = router.next_step(task, job.reading, job.repeat, replies)

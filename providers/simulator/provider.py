@@ -87,6 +87,8 @@ class SimulatedModel:
         self._answers += 1
         if fault == "truncate":
             player.truncate(said, question.cap or said.output_tokens)
+        elif fault in ("gateway_timeout", "hang", "drip"):
+            said.visible_tokens = (question.cap or said.output_tokens) - said.reasoning_tokens
         elif fault == "refuse":
             said.text, said.calls, said.refused = "I cannot help with that.", [], True
         self._bill(question, said, discount)

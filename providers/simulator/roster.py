@@ -27,6 +27,7 @@ Refusal = Literal[
 Fault = (
     Refusal
     | Literal["error_in_200", "hang", "drip", "redirect", "leak_key"]  # Not billed.
+    | Literal["gateway_timeout"]  # Billed at the cap: the model runs on behind the gateway.
     | Literal["cut", "garbled", "huge", "truncate", "refuse", "no_usage", "none"]  # Billed.
 )
 
@@ -36,6 +37,13 @@ class FixedUsage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     visible: int
     cached: int = 0
     reasoning: int = 0
+
+
+class Gateway(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """It ends every call that has been silent for `after_s`. The model runs on, and bills."""
+
+    after_s: float
+    status: int | None = None  # With none, it cuts the connection.
 
 
 class Behaviour(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -54,6 +62,8 @@ class Behaviour(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     latency_s: tuple[float, float] = (0, 0)  # The least and the most.
     slots: int | None = None  # Calls beyond these queue without a word.
+    gateway: Gateway | None = None
+    bills_hangs: bool = False  # A call that hangs is billed at its cap.
 
     rpm: float | None = None
     tpm: float | None = None

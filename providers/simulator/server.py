@@ -76,8 +76,15 @@ async def _serve(provider: Provider, dialect: Dialect, request: web.Request) -> 
     account.most_in_flight = max(account.most_in_flight, account.in_flight)
     try:
         async with model.slots:
-            if latency_s := model.latency_s():
+            latency_s, gateway = model.latency_s(), model.behaviour.gateway
+            if gateway and (ruling.fault == "hang" or latency_s > gateway.after_s):
+                model.answer(question, ruling.fault)
+                await asyncio.sleep(gateway.after_s)
+                return _given_up(request, gateway.status)
+            if latency_s:
                 await asyncio.sleep(latency_s)
+            if ruling.fault in ("hang", "drip") and model.behaviour.bills_hangs:
+                model.answer(question, ruling.fault)
             unbilled = await _unbilled_fault(dialect, request, ruling.fault)
             if unbilled is not None:
                 return unbilled
@@ -122,12 +129,22 @@ async def _unbilled_fault(
     return None
 
 
+def _given_up(request: web.Request, status: int | None) -> web.Response:
+    """A gateway's answer for a model that is still at work: an error page, or none."""
+    if status is None and request.transport:
+        request.transport.abort()
+    page = "<html><h1>Gateway Time-out</h1></html>"
+    return web.Response(status=status or 504, text=page, content_type="text/html")
+
+
 def _billed(
     body: Json, fault: Fault, request: web.Request, headers: dict[str, str]
 ) -> web.Response:
     match fault:
-        case "cut" if request.transport:
-            request.transport.abort()
+        case "cut":
+            return _given_up(request, None)
+        case "gateway_timeout":
+            return _given_up(request, 504)
         case "garbled":
             return web.Response(text="<html>Bad gateway</html>", content_type="text/html")
         case "huge":

@@ -24,6 +24,7 @@ _PAUSES = {
     "forbidden": ("the provider refuses these calls", "Mend that, then `{resume}`."),
     "rate_limit": ("rate limited for too long", "Check the account's limits, then `{resume}`."),
     "outage": ("the provider keeps failing", "When it is back, `{resume}`."),
+    "cut": ("every call is cut at the same second", "Mend that, then `{resume}`."),
     "bad_request": ("every call is rejected", "Mend the suite or the settings and run again."),
     "batch_unsure": (
         "it is not known whether a batch was bought, so its calls are not sent again",

@@ -20,6 +20,7 @@ FORMAT_VERSION = 1
 # A script is its own file after the Lua modules that it uses.
 _MODULES = {
     "limiter": ("pace", "tokens", "slots"),
+    "health": ("cuts",),
     "admit": ("jobs", "limiter", "leases", "line", "health", "budget", "awaiting"),
     "settle": ("jobs", "limiter", "leases", "health"),
     "heartbeat": ("jobs", "limiter", "leases"),

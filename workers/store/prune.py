@@ -24,7 +24,7 @@ _KEYS_OF_A_RUN = (
     *("run", "ledger", "items", "readings", "grades"),
     *("jobs", "attempts", "lost", "failures"),
 )
-_KEYS_OF_A_LANE = ("lane", "queue", "batches")
+_KEYS_OF_A_LANE = ("lane", "queue", "batches", "cuts")
 
 
 @asynccontextmanager

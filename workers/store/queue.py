@@ -51,7 +51,7 @@ class Ticket(NamedTuple):
     """A job in a worker's hands. Only one whose verdict is `call` holds a lease."""
 
     lane: str
-    verdict: Literal["call", "cached", "exhausted", "oversized"]
+    verdict: Literal["call", "cached", "exhausted", "oversized", "always_cut"]
     job: Job
     attempt_id: str
     attempts: int  # On this call, the one now starting included.
@@ -101,6 +101,7 @@ class Result(msgspec.Struct, omit_defaults=True):
     cause: str | None = None
     message: str | None = None
     maybe_billed: bool = False
+    cut_ms: int | None = None  # How long a call had run, if it was cut once under way.
     refunded: bool = False
     backoff_ms: int | None = None
     retry_after_ms: int | None = None

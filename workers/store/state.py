@@ -15,6 +15,7 @@ Hold = Literal[
     "retry_after",
     "slots",
     "budget",
+    "first_reply",
     "turn",
     "backoff",
     "outage",
@@ -30,6 +31,24 @@ class Pause(Struct, omit_defaults=True):
     message: str
     until_ms: float | None = None
     batch: str | None = None  # The batch that it is about, whose calls are then held up too.
+    reservation: int | None = None  # In nano-dollars: the one that the budget could not cover.
+
+
+class Cuts(Struct, omit_defaults=True):
+    """A lane's calls that were cut once under way, as cuts.lua counts them."""
+
+    calls: int  # Different ones.
+    in_a_row: int  # Cuts at the same second as the last.
+    again: int  # Retries that were cut at the same second.
+    recovered: int  # Retries that were answered.
+    after_ms: int  # How long the last had run.
+    message: str = ""
+    known: bool = False  # The pattern was seen before the last `resume`.
+
+    @property
+    def are_steady(self) -> bool:
+        """Whether they look like a limit on a call's time, and not like chance."""
+        return self.again > 3 * self.recovered or (self.in_a_row >= 3 and not self.recovered)
 
 
 class Batches(Struct):
@@ -67,6 +86,7 @@ class Lane(Struct, omit_defaults=True):
     calls: dict[str, int] = {}  # By "reply", or the cause of failure.
     latencies: dict[str, int] = {}  # Replies by their bucket's upper bound in seconds.
     latency_ms: int = 0
+    cuts: Cuts | None = None
     batches: Batches | None = None
     unbatched: str | None = None  # Why it makes live calls, although it was to send batches.
     awaits_batch_until: float = 0  # Until then it is known to wait for another lane's batch.

@@ -31,14 +31,14 @@ local function hand_over(lane, job, text, verdict, attempts)
   tickets[#tickets + 1] = { lane.id, verdict, text, '', attempts }
 end
 
-local function start_call(lane, terms, job, text, cost)
+local function start_call(lane, terms, job, text, cost, was_cut)
   local pool = terms.gates[1].limit
   local attempt = {
     id = request.attempt_prefix .. #tickets, lane = lane.id, reading = job.reading,
     number = redis.call('HINCRBY', key('attempts', lane.run), job.reading, 1),
     reserved = cost, sent_at = now, probe = lane.probes and true, scopes = {},
     tokens = expected_tokens(pool, terms, job), output = pool.output_tokens or 0,
-    input = job.input_tokens, cap = terms.cap_tokens, counts = terms.counts,
+    input = job.input_tokens, cap = terms.cap_tokens, counts = terms.counts, was_cut = was_cut,
   }
   for index, gate in ipairs(terms.gates) do
     take_permit(gate, attempt)
@@ -65,10 +65,17 @@ local function admit_job(lane, terms, reading)
     return hand_over(lane, job, text, 'exhausted', attempts)
   end
 
+  local was_cut = cut_before_ms(lane, job.key) and true
+  if was_cut then
+    local allowed = cut_retries_allowed(lane.cuts)
+    if allowed <= 0 then return hand_over(lane, job, text, 'always_cut', attempts) end
+    if (lane.cut_retries or 0) >= allowed then return queue(lane, reading, now + DEFER_MS) end
+  end
+
   local cost = worst_case(lane, terms, job)
   local tokens = tokens_counted(terms.gates[1].limit, terms.counts, terms.cap_tokens, job.input_tokens, 0)
   if never_fits(ledger, cost) then
-    pause(lane, 'budget', '')
+    pause_for_budget(lane, cost)
     return IDLE_MS, 'paused'
   end
   for _, gate in ipairs(terms.gates) do
@@ -82,7 +89,7 @@ local function admit_job(lane, terms, reading)
   local wait_ms, reason = health_wait(lane)
   if not wait_ms then wait_ms, reason = first_wait(lane, terms, ledger, cost) end
   if wait_ms then return wait_ms, reason end
-  start_call(lane, terms, job, text, cost)
+  start_call(lane, terms, job, text, cost, was_cut)
 end
 
 local function admit_lane(lane, terms, room)

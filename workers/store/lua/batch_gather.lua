@@ -43,7 +43,7 @@ local function gather(reading)
   elseif attempts >= terms.max_attempts then
     needs_no_call(reading, text, 'exhausted', attempts)
   elseif never_fits(ledger, cost) then
-    pause(lane, 'budget', '')
+    pause_for_budget(lane, cost)
     return false
   elseif cost > 0 and ledger.committed + ledger.reserved + cost > ledger.budget then
     return false

@@ -13,11 +13,15 @@ local function never_fits(ledger, cost)
   return cost > 0 and ledger.committed + cost > ledger.budget
 end
 
+local function pause_for_budget(lane, cost)
+  pause(lane, 'budget', '')
+  lane.pause.reservation = cost
+end
+
 local function budget_wait(ledger, lane, cost)
   local free = ledger.budget - ledger.committed - ledger.reserved
   -- Until a lane has seen one bill, its estimate may be far too low.
   local tight = free < math.max(TIGHT_NANOUSD, TIGHT_RESERVATIONS * cost)
-  if cost > free or (tight and not lane.largest_input and lane.in_flight > 0) then
-    return POLL_MS, 'budget'
-  end
+  if cost > free then return POLL_MS, 'budget' end
+  if tight and not lane.largest_input and lane.in_flight > 0 then return POLL_MS, 'first_reply' end
 end

@@ -11,8 +11,9 @@ end
 
 local function end_pause(lane)
   lane.quota_doubted = lane.pause and lane.pause.cause == 'daily_quota' and lane.pause.brief
-  lane.pause, lane.trial_ends_at = nil, nil
   clear_troubles(lane)
+  if lane.pause and lane.pause.cause == 'cut' then lane.probes = 0 end
+  lane.pause, lane.trial_ends_at = nil, nil
 end
 
 local function health_wait(lane)
@@ -46,11 +47,17 @@ end
 
 -- After a streak the lane sends one probe at a time, at doubling intervals.
 local function note_transient(lane, attempt, result)
-  if attempt.probe and lane.probes then
+  if result.cut_ms then note_cut(lane, result) end
+  local always_cut = result.cut_ms and cut_every_time(lane)
+  -- Long calls that left together are cut together, which is no outage if others were answered.
+  local overtaken = result.cut_ms and (lane.replied_at or 0) > attempt.sent_at
+  if always_cut and not lane.replied_at then
+    pause(lane, 'cut', result.message)
+  elseif attempt.probe and lane.probes then
     lane.probes = lane.probes + 1
     lane.probe_at = now + 1000 * 2 ^ lane.probes
-    if lane.probes >= PROBES then pause(lane, 'outage', result.message) end
-  elseif attempt.number == 1 then
+    if lane.probes >= PROBES then pause(lane, always_cut and 'cut' or 'outage', result.message) end
+  elseif attempt.number == 1 and not overtaken then
     add(lane, 'streak', 1)
     if lane.streak >= STREAK and not lane.probes then lane.probes, lane.probe_at = 0, now + 1000 end
   end
@@ -64,8 +71,10 @@ local function note_invalid(lane, result)
 end
 
 local function note_health(lane, attempt, result)
+  if attempt.probe and lane.probes then lane.probe_at = now end
   if result.kind == 'reply' then
-    lane.trial_ends_at, lane.quota_doubted = 0, nil
+    lane.trial_ends_at, lane.quota_doubted, lane.replied_at = 0, nil, now
+    note_uncut(lane, result.key)
     clear_troubles(lane)
   elseif result.kind == 'rate_limited' then note_refusal(lane, result)
   elseif result.kind == 'transient' then note_transient(lane, attempt, result)

@@ -35,7 +35,7 @@ if now >= (clock.reclaim_at or 0) then
     local cost = likely_cost(lane, attempt)
     release(call_key, attempt)
     book_unconfirmed(lane, cost, 1)
-    redis.call('HSET', key('lost', lane.run), attempt.id, cost)
+    redis.call('HSET', key('lost', lane.run), attempt.id, cost, attempt.id .. ':reserved', attempt.reserved)
     if attempt.probe then lane.probe_at = now end
     if current_job(lane.run, attempt.reading, call_key) then queue(lane, attempt.reading, attempt.reading) end
     retire_if_empty(lane)

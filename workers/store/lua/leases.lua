@@ -1,9 +1,12 @@
 -- A lease on a call key, and all that lasts as long as it does: slots and a reservation.
 
+local LONG_CALL_MS = 1000 -- At least this, and at least the lane's mean.
+
 local function hold(attempt, amount)
   local lane = load('lane', attempt.lane)
   local ledger = load('ledger', lane.run)
   add(lane, 'in_flight', amount)
+  if attempt.was_cut then add(lane, 'cut_retries', amount) end
   add(ledger, 'reserved', amount * attempt.reserved)
   for _, scope in ipairs(attempt.scopes) do occupy(load('limit', scope), amount) end
 end
@@ -31,9 +34,19 @@ local function book_unconfirmed(lane, amount, calls)
   add(load('ledger', lane.run), 'committed', amount)
 end
 
--- The whole reservation would let one crash eat the budget.
+-- For a call that was cut early or lost: the whole reservation would let one crash eat the budget.
 local function likely_cost(lane, attempt)
   return lane.largest_cost or attempt.reserved
+end
+
+-- For a call that ended with no bill. It is the long calls that reach their cap.
+local function unbilled_cost(lane, attempt, result)
+  local ran_ms = result.cut_ms or result.latency_ms
+  local replies = lane.calls and lane.calls.reply or 0
+  local ran_long = ran_ms and ran_ms >= LONG_CALL_MS and ran_ms * replies >= (lane.latency_ms or 0)
+  local cost = likely_cost(lane, attempt)
+  if ran_long or result.cause == 'timeout' then cost = math.max(cost, attempt.reserved) end
+  return math.max(0, cost - (result.cost or 0))
 end
 
 local function current_job(run, reading, call_key)

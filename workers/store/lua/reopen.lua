@@ -4,7 +4,9 @@
 local ledger = load('ledger', request.run)
 ledger.cancelled, ledger.budget = nil, request.budget or ledger.budget
 for _, id in ipairs(request.lanes) do
-  end_pause(load('lane', id))
+  local lane = load('lane', id)
+  try_one_cut_call(lane)
+  end_pause(lane)
 end
 redis.call('UNLINK', key('attempts', request.run))
 save()

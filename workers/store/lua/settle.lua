@@ -11,6 +11,11 @@ if request.worker then
   redis.call('SET', receipt, request.batch, 'EX', RECEIPT_KEPT_S)
 end
 
+-- Before all else: Redis does not undo a script that fails, so these stay whatever follows.
+for _, result in ipairs(request.results) do
+  result.first = result.stored and redis.call('SET', key('reply', result.key), result.stored, 'NX')
+end
+
 local function book(lane, attempt, result)
   count(lane, 'calls', result.cause or result.kind)
   if attempt and attempt.number > 1 then add(lane, 'retries', 1) end
@@ -19,11 +24,11 @@ local function book(lane, attempt, result)
   if result.cost then
     add(lane, 'spent', result.cost)
     add(load('ledger', lane.run), 'committed', result.cost)
-    lane.largest_cost = math.max(lane.largest_cost or 0, result.cost)
+    if result.cost > 0 then lane.largest_cost = math.max(lane.largest_cost or 0, result.cost) end
   elseif result.kind == 'reply' then
     add(lane, 'unpriced_calls', 1)
     -- A priced model whose provider gave no usage: the call cost something.
-    if attempt and attempt.reserved > 0 then book_unconfirmed(lane, likely_cost(lane, attempt), 1) end
+    if attempt and attempt.reserved > 0 then book_unconfirmed(lane, unbilled_cost(lane, attempt, result), 1) end
   end
   if result.kind == 'reply' then
     lane.largest_input = math.max(lane.largest_input or 0, result.input_tokens or 0)
@@ -34,20 +39,36 @@ local function book(lane, attempt, result)
   end
 end
 
+-- A call that was written off with its lease has ended after all.
+local function correct_write_off(lane, result)
+  local lost, reserved_field = key('lost', lane.run), result.attempt .. ':reserved'
+  local written_off, reserved = unpack(redis.call('HMGET', lost, result.attempt, reserved_field))
+  if not written_off then return end
+  redis.call('HDEL', lost, result.attempt, reserved_field)
+  book_unconfirmed(lane, -written_off, -1)
+  local attempt = { reserved = tonumber(reserved or written_off) }
+  if result.maybe_billed or (result.kind == 'reply' and not result.cost and attempt.reserved > 0) then
+    book_unconfirmed(lane, unbilled_cost(lane, attempt, result), 1)
+  end
+end
+
+-- What the limiter fails to learn from one call must not keep the others from being booked.
+local function try_to_learn(attempt, result)
+  local learned, fault = pcall(learn, attempt, result)
+  if not learned then redis.log(redis.LOG_WARNING, 'evalq: the limiter failed: ' .. tostring(fault)) end
+end
+
 -- Returns the attempt if it still held its lease.
 local function end_attempt(lane, result)
   local attempt = holder(result.key)
   if attempt and attempt.id == result.attempt then
     release(result.key, attempt)
-    if result.maybe_billed then book_unconfirmed(lane, likely_cost(lane, attempt), 1) end
-    if not attempt.batched then learn(attempt, result) end
+    if result.maybe_billed then book_unconfirmed(lane, unbilled_cost(lane, attempt, result), 1) end
+    if not attempt.batched then try_to_learn(attempt, result) end
     note_health(lane, attempt, result)
     return attempt
   end
-  local lost = key('lost', lane.run)
-  local written_off = not result.maybe_billed and redis.call('HGET', lost, result.attempt)
-  if written_off then book_unconfirmed(lane, -written_off, -1) end
-  redis.call('HDEL', lost, result.attempt)
+  correct_write_off(lane, result)
 end
 
 local function remember_failure(lane, result)
@@ -64,7 +85,7 @@ local function settle(lane, result)
     book(lane, attempt, result)
     -- The first reply to a call wins, lease or no lease; a failure counts only under a lease.
     decides = attempt
-    if result.stored then decides = redis.call('SET', key('reply', result.key), result.stored, 'NX') end
+    if result.stored then decides = result.first end
   end
   if result.cause and result.kind ~= 'rate_limited' then remember_failure(lane, result) end
   if not current_job(lane.run, result.reading, result.key) then return end
@@ -88,8 +109,6 @@ for _, result in ipairs(request.results) do
   if lane.run then
     settle(lane, result)
     touched[lane] = true
-  elseif result.stored then -- Its run is gone, but it was paid for.
-    redis.call('SET', key('reply', result.key), result.stored, 'NX')
   end
 end
 for lane in pairs(touched) do retire_if_empty(lane) end
