@@ -5,10 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from evalq.providers.errors import InputError
+from evalq.runner.analysis.scoring import score_run
 from evalq.runner.archive.checking import PARTS, Summary
 from evalq.runner.archive.contents import contents
 from evalq.runner.archive.format import Blob, Head, Page, Record, Replies, writing
-from evalq.runner.runs.scoring import score_run
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.workers.store import cache, runs
 from evalq.workers.store.connection import Store

@@ -17,10 +17,11 @@ from evalq.runner.archive.importing import import_run
 from evalq.runner.archive.pruning import Pruned, Pruning
 from evalq.runner.archive.stats import read_stats
 from evalq.runner.cli.options import Json, Name, RunName
-from evalq.runner.cli.output import counted, err, note, print_json, say, usd
+from evalq.runner.cli.output import err, note, print_json, say
 from evalq.runner.local.connect import open_store
 from evalq.runner.runs.snapshot import load_run
 from evalq.runner.settings import Settings
+from evalq.runner.words import counted, usd
 
 _OLD_AFTER_DAYS = 30
 

@@ -1,48 +1,48 @@
-"""How a command that worked on a run ends: the result, what went wrong, and the exit status."""
+"""How a command that made or resumed a run ends: the result, what went wrong, and the status."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Sequence
+from urllib.parse import quote
 
-import msgspec
-
-from evalq.runner.analysis.gates import Gate, breaches
 from evalq.runner.cli.leaderboard_view import show_leaderboard
-from evalq.runner.cli.output import counted, note, out, plain, print_json
-from evalq.runner.cli.progress import headline, reasons
+from evalq.runner.cli.output import err, note, out, plain, print_json, say, table
 from evalq.runner.exits import GATE_FAILED, INTERRUPTED, STOPPED_SHORT
-from evalq.runner.runs.readings import graded_pages
-from evalq.runner.runs.scoring import score_run
-from evalq.runner.runs.snapshot import StoredRun
-from evalq.runner.runs.status import read_status
-from evalq.workers.store.connection import Store
-
-_ITEMS_NAMED = 10
-_ERRORS_NAMED = 10
+from evalq.runner.runs.plan import Plan
+from evalq.runner.runs.progress import headline, reasons
+from evalq.runner.runs.transcript import prompt_text
+from evalq.runner.usecases.result import RunResult
+from evalq.runner.words import usd
 
 
-async def finish(
-    store: Store,
-    stored: StoredRun,
-    gates: Sequence[Gate],
-    as_json: bool,
-    interrupted: bool = False,
-    extra: Mapping[str, object] = {},
-) -> int:
-    standings = [] if interrupted else await score_run(store, stored)
-    status = await read_status(store, stored.run)
+def show_result(result: RunResult, as_json: bool) -> int:
     if as_json:
-        print_json(msgspec.to_builtins(status) | dict(extra))
+        print_json(result.as_json())
+    if result.preview and result.is_dry_run:
+        _show_dry_run(result.preview.plan)
+        return 0
+    if result.detached:
+        _show_detached(result, as_json)
+        return 0
+    if result.picker:
+        from evalq.runner.cli import pick_view  # It loads numpy.
+
+        if not as_json:
+            pick_view.show(result.picker, result.status)
+        advice = pick_view.advice(result.picker, result.status)
     else:
-        if standings:
-            show_leaderboard(stored, standings)
-        out.print(plain(headline(status), "bold"))
-    if any(row.outcomes.get("ungraded") for row in standings) or (standings and status.failed):
-        await list_failures(store, stored)
-    for reason in reasons(status):
-        note(reason, "yellow")
-    if interrupted:
+        if not as_json:
+            show_leaderboard(result.stored, result.standings)
+            out.print(plain(headline(result.status), "bold"))
+        advice = reasons(result.status)
+    for error in result.errors:
+        note(error, "red")
+    for line in advice:
+        note(line, "yellow")
+    if result.interrupted:
         return INTERRUPTED
-    return report_breaches(breaches(gates, standings)) or STOPPED_SHORT * (status.state != "done")
+    if result.gate_failures:
+        return report_breaches(result.gate_failures)
+    return 0 if result.status.state == "done" else STOPPED_SHORT
 
 
 def report_breaches(found: Sequence[str]) -> int:
@@ -51,18 +51,26 @@ def report_breaches(found: Sequence[str]) -> int:
     return GATE_FAILED if found else 0
 
 
-async def list_failures(store: Store, stored: StoredRun) -> None:
-    items: dict[tuple[str, str, str], list[str]] = defaultdict(list)
-    async for page in graded_pages(store, stored):
-        for reading in page:
-            grade, record = reading.grade, reading.record
-            if record.status == "failed" or (grade and grade.outcome == "ungraded"):
-                error = record.error or (grade and grade.error) or ""
-                fate = "ungraded" if grade else "failed"
-                items[reading.model, fate, error].append(reading.item.id)
-    commonest = sorted(items.items(), key=lambda entry: -len(entry[1]))
-    for (model, fate, error), ids in commonest[:_ERRORS_NAMED]:
-        named = ", ".join(ids[:_ITEMS_NAMED]) + (", …" if len(ids) > _ITEMS_NAMED else "")
-        note(f"{model}: {counted(len(ids), 'reading')} {fate} ({named}): {error}", "red")
-    if len(commonest) > _ERRORS_NAMED:
-        note(f"`evalq export {stored.name}` has the other errors.", "red")
+def _show_dry_run(plan: Plan) -> None:
+    grid = table("model", ">readings", ">cached", ">calls to buy", ">estimate")
+    for lane in plan.lanes:
+        counts = (f"{count:,}" for count in (lane.readings, lane.cached, lane.calls))
+        grid.add_row(plain(lane.model.name), *counts, usd(lane.estimated_usd))
+    err.print("", grid, "")
+    if plan.first_prompt:
+        note("The first request", "bold")
+        note(prompt_text(plan.first_prompt))
+
+
+def _show_detached(result: RunResult, as_json: bool) -> None:
+    name = result.stored.name
+    if not as_json:
+        say(name)
+    if result.status.state == "done":
+        note(f"Every reading is answered. `evalq report {name}` shows the results.")
+    else:
+        note(f"Queued. Follow it with `make watch` or `evalq status {name} --watch`.")
+    if result.page_url:
+        note(f"Live page: {result.page_url}")
+    if grafana := os.environ.get("EVALQ_GRAFANA_URL"):
+        note(f"Grafana:   {grafana.rstrip('/')}/d/evalq?var-run={quote(name)}")

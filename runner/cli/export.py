@@ -1,18 +1,18 @@
 """`export`."""
 
-import sys
 from collections.abc import AsyncIterator
-from typing import Annotated, Literal
+from contextlib import suppress
+from typing import Annotated, Literal, TextIO
 
 import msgspec
 from cyclopts import Parameter
 
 from evalq.runner.cli.options import Json, RunName, Where
 from evalq.runner.local.connect import open_store
-from evalq.runner.runs.readings import graded_pages
-from evalq.runner.runs.rows import CsvWriter, Row, to_row
+from evalq.runner.runs.rows import CsvWriter, Row
 from evalq.runner.runs.snapshot import load_run
 from evalq.runner.settings import Settings
+from evalq.runner.usecases.readings import row_pages
 
 
 async def export(
@@ -24,28 +24,26 @@ async def export(
     json: Json = False,
 ) -> None:
     async with open_store(Settings.load()) as store:
-        stored = await load_run(store, run)
-        pages = (
-            [to_row(stored, reading) for reading in page]
-            async for page in graded_pages(store, stored, where)
-        )
+        pages = row_pages(store, await load_run(store, run), where)
         write = _write_array if json else _write_csv if format == "csv" else _write_lines
-        await write(pages)
+        # Unlike `sys.stdout`, this stream raises when its reader leaves, which ends the work.
+        with suppress(BrokenPipeError), open(1, "w", encoding="utf-8", closefd=False) as output:  # noqa: ASYNC230
+            await write(pages, output)
 
 
-async def _write_lines(pages: AsyncIterator[list[Row]]) -> None:
+async def _write_lines(pages: AsyncIterator[list[Row]], output: TextIO) -> None:
     async for rows in pages:
-        sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(rows))
+        output.buffer.write(msgspec.json.Encoder().encode_lines(rows))
 
 
-async def _write_csv(pages: AsyncIterator[list[Row]]) -> None:
-    writer = CsvWriter(sys.stdout)
+async def _write_csv(pages: AsyncIterator[list[Row]], output: TextIO) -> None:
+    writer = CsvWriter(output)
     async for rows in pages:
         writer.write(rows)
 
 
-async def _write_array(pages: AsyncIterator[list[Row]]) -> None:
-    write, separator = sys.stdout.buffer.write, b"\n"
+async def _write_array(pages: AsyncIterator[list[Row]], output: TextIO) -> None:
+    write, separator = output.buffer.write, b"\n"
     write(b"[")
     async for rows in pages:
         for row in rows:

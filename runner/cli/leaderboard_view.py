@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from evalq.runner.analysis.leaderboard import FEW_ITEMS, ItemScore, Standing
 from evalq.runner.cli.columns import Column, fits, print_columns, print_split, squeezed
-from evalq.runner.cli.output import SIMULATED, out, plain, say, usd
+from evalq.runner.cli.output import out, plain, say
 from evalq.runner.report.measures import (
     Measure,
     interval_text,
@@ -17,6 +17,7 @@ from evalq.runner.report.measures import (
     seconds,
 )
 from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.words import SIMULATED, usd
 
 
 def show_leaderboard(

@@ -2,24 +2,27 @@
 
 import gc
 import inspect
-import os
+import io
 import sys
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from evalq.runner.exits import BAD_INPUT, FAULT, INTERRUPTED, STOPPED_SHORT
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
 
 # A command's module is imported only when it runs, which keeps `--help` and `status` quick.
 _COMMANDS = {
     "Run": {
         "start:run": "Run a suite on some models, and print the leaderboard.",
         "start:enqueue": "Start a run in the background.",
-        "pick:pick": "Find the cheapest model that is good enough, from few calls.",
+        "start:pick": "Find the cheapest model that is good enough, from few calls.",
         "status:status": "Show how far a run is, and what holds it back.",
         "control:resume": "Ask again for a run's failed and pending readings.",
         "control:cancel": "Stop a run. What was paid for is kept.",
-        "grade:grade": "Make a run from replies obtained elsewhere.",
+        "start:grade": "Make a run from replies obtained elsewhere.",
     },
     "Read the results": {
         "report:report": "Print a run's findings.",
@@ -52,7 +55,9 @@ def build_app() -> App:
         name="evalq",
         help="Evaluate language and vision models: nothing lost, nothing paid twice.",
         version=_version,
-        default_parameter=Parameter(negative=()),
+        default_parameter=Parameter(
+            negative=(), show_default=lambda value: str(value) if value else None
+        ),
         help_format="plaintext",
     )
     for title, commands in _COMMANDS.items():
@@ -68,9 +73,24 @@ def _version() -> str:
     return version("evalq")
 
 
+class _Output(io.FileIO):
+    """A reader that leaves early, as `head` does, changes neither the work nor the exit status."""
+
+    def write(self, data: "ReadableBuffer") -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return memoryview(data).nbytes
+
+
+def _text_stream(descriptor: int) -> io.TextIOWrapper:
+    buffer = io.BufferedWriter(_Output(descriptor, "w", closefd=False))
+    return io.TextIOWrapper(buffer, "utf-8", "backslashreplace", line_buffering=True)
+
+
 def main() -> NoReturn:
     gc.set_threshold(_COLLECT_AFTER_OBJECTS)
-    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    sys.stdout, sys.stderr = _text_stream(1), _text_stream(2)
     try:
         command, arguments, _ = build_app().parse_args(print_error=False, exit_on_error=False)
         result = command(*arguments.args, **arguments.kwargs)
@@ -78,12 +98,8 @@ def main() -> NoReturn:
             import uvloop
 
             result = uvloop.run(result)
-        sys.stdout.flush()
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(0)
     except Exception as error:
         _fail(error)
     gc.freeze()  # Spares a last collection on the way out.

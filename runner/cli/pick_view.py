@@ -2,26 +2,27 @@
 
 import math
 
-from evalq.runner.cli.output import SIMULATED, note, out, plain, say, table, usd, warn
-from evalq.runner.cli.progress import headline, reasons
+from evalq.runner.cli.output import out, plain, say, table, warn
 from evalq.runner.pick.evidence import Evidence
 from evalq.runner.pick.picker import Picker
+from evalq.runner.runs.progress import headline, reasons
 from evalq.runner.runs.status import RunStatus
+from evalq.runner.words import SIMULATED, usd
 
 _STYLES = {"picked": "bold green", "leading": "cyan", "open": "yellow"}
 
 
 def show(picker: Picker, status: RunStatus) -> None:
     grid = table("model", ">items", ">score", ">bounds", ">all items cost", "verdict")
-    for each in _in_order(picker):
-        style = _STYLES.get(_verdict(picker, each), "")
+    for each in picker.in_order():
+        style = _STYLES.get(picker.verdict(each), "")
         grid.add_row(
             plain(each.model, style),
             f"{each.count:,}/{each.population:,}",
             "–" if each.score is None else f"{each.score:.3f}",
             # Rounded outwards, so that what is printed is still a bound.
             f"{math.floor(each.lower * 1000) / 1000:.3f}–{math.ceil(each.upper * 1000) / 1000:.3f}",
-            usd(_full_cost_usd(each)),
+            usd(picker.full_cost_usd(each)),
             plain(_explain(picker, each, status), style),
         )
     out.print("", grid, "")
@@ -38,7 +39,7 @@ def show(picker: Picker, status: RunStatus) -> None:
     say(_answer(picker, status), "bold")
 
 
-def advise(picker: Picker, status: RunStatus) -> None:
+def advice(picker: Picker, status: RunStatus) -> list[str]:
     unpriced = [
         each.model for each in picker.evidence if each.score is not None and not each.priced
     ]
@@ -48,60 +49,21 @@ def advise(picker: Picker, status: RunStatus) -> None:
             "is known. Set `price` in evalq.toml; 0 will do for a model of your own."
         )
     if status.state == "done":
-        return
-    for reason in reasons(status):
-        note(reason, "yellow")
-    advice = f"`evalq resume {status.run}` goes on picking."
+        return []
+    step = f"`evalq resume {status.run}` goes on picking."
     if stuck := [
         each.model
         for each in picker.evidence
-        if _verdict(picker, each) == "open"
+        if picker.verdict(each) == "open"
         and not each.can_go_on
         and status.models[each.model].cause not in ("budget", "judge", "no_worker")
     ]:
-        advice += f" Or pick again with --except {','.join(stuck)}; the replies so far are cached."
-    note(advice, "yellow")
-
-
-def as_json(picker: Picker) -> dict[str, object]:
-    return {
-        "at_least": picker.goal.at_least,
-        "seed": picker.goal.seed,
-        "leader": picker.round.leader,
-        "full_run_usd": picker.full_run_usd,
-        "models": {
-            each.model: {
-                "verdict": _verdict(picker, each),
-                "items": each.count,
-                "score": each.score,
-                "bounds": (each.lower, each.upper),
-                "full_run_usd": _full_cost_usd(each),
-            }
-            for each in _in_order(picker)
-        },
-    }
-
-
-def _in_order(picker: Picker) -> list[Evidence]:
-    if picker.goal.at_least is None:
-        leader = picker.round.leader
-        return sorted(picker.evidence, key=lambda each: (each.model != leader, -(each.score or 0)))
-    return sorted(picker.evidence, key=lambda each: each.cost_usd)
-
-
-def _full_cost_usd(model: Evidence) -> float | None:
-    return model.cost_usd * model.population if model.priced else None
-
-
-def _verdict(picker: Picker, model: Evidence) -> str:
-    current = picker.round
-    if model.model == current.leader:
-        return "picked" if current.decided else "leading"
-    return current.dropped.get(model.model, "open")
+        step += f" Or pick again with --except {','.join(stuck)}; the replies so far are cached."
+    return [*reasons(status), step]
 
 
 def _explain(picker: Picker, model: Evidence, status: RunStatus) -> str:
-    verdict, lane = _verdict(picker, model), status.models[model.model]
+    verdict, lane = picker.verdict(model), status.models[model.model]
     best = picker.goal.at_least is None
     if verdict == "under":
         return f"dropped: under {picker.goal.at_least:g}"

@@ -3,26 +3,22 @@
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 from cyclopts import Parameter
 from rich.table import Table
 
 from evalq.providers.errors import InputError
-from evalq.runner.analysis.findings import Findings, analyse
-from evalq.runner.analysis.gates import breaches, parse_gates
+from evalq.runner.analysis.findings import Findings
 from evalq.runner.analysis.leaderboard import FEW_ITEMS
 from evalq.runner.cli.columns import Column, fits, print_columns, print_split
 from evalq.runner.cli.ending import report_breaches
 from evalq.runner.cli.leaderboard_view import show_leaderboard
 from evalq.runner.cli.options import FailUnder, Json, RunName, Where
 from evalq.runner.cli.output import note, out, plain, print_json, say
-from evalq.runner.local.connect import open_store
-from evalq.runner.report.gather import read_gradebook
 from evalq.runner.report.headlines import Headline, headlines
 from evalq.runner.report.junit import report_junit
 from evalq.runner.report.markdown import report_markdown
-from evalq.runner.runs.snapshot import load_run
 from evalq.runner.settings import Settings
+from evalq.runner.usecases.findings import report as read_report
 
 Markdown = Annotated[bool, Parameter(help="Print a summary in Markdown.")]
 
@@ -39,32 +35,25 @@ async def report(
     json: Json = False,
 ) -> int:
     refuse_two_formats(json, markdown)
-    async with open_store(Settings.load()) as store:
-        stored = await load_run(store, run)
-        gates = parse_gates(fail_under, stored.snapshot.spec)
-        book = await read_gradebook(store, stored, where)
-        findings = analyse(book)
-        if html:
-            from evalq.runner.report.build import build_page
-
-            _write("--html", html, await build_page(store, stored, book, findings, where))
+    result = await read_report(
+        Settings.load(), run, where=where, fail_under=fail_under, html=bool(html)
+    )
+    stored, findings = result.stored, result.findings
+    if html:
+        _write("--html", html, result.html)
     if junit:
-        _write("--junit", junit, report_junit(stored, book, gates))
-    failures = breaches(gates, book.standings)
-    points = headlines(stored, findings)
+        _write("--junit", junit, report_junit(stored, result.book, result.gates))
     if json:
-        about = {"run": stored.name, "suite": stored.run.suite, "simulated": stored.simulated}
-        summary = {"summary": {each.topic: each.text for each in points}, "gate_failures": failures}
-        print_json(about | summary | msgspec.structs.asdict(findings))
+        print_json(result.as_json())
     elif markdown:
-        print(report_markdown(stored, findings, failures))
+        print(report_markdown(stored, findings, result.gate_failures))
     else:
-        show_leaderboard(stored, book.standings, count_few_items=True)
+        show_leaderboard(stored, findings.leaderboard, count_few_items=True)
         _show_passes(findings)
-        _show_headlines(points)
+        _show_headlines(headlines(stored, findings))
     if html:
         note(f"The report is in {html.resolve()}")
-    return report_breaches(failures)
+    return report_breaches(result.gate_failures)
 
 
 def refuse_two_formats(json: bool, markdown: bool) -> None:

@@ -11,10 +11,10 @@ from cyclopts.validators import Number
 from evalq.runner.cli.options import Json
 from evalq.runner.cli.output import note, print_json, say
 from evalq.runner.local.connect import open_store
-from evalq.runner.local.private_redis import PrivateRedis
 from evalq.runner.local.serve import announced
 from evalq.runner.settings import Settings
 from evalq.runner.web.app import build_app
+from evalq.runner.web.off_loop import end_off_loop_work
 from evalq.runner.web.watcher import Watcher
 from evalq.workers.health import listening
 from evalq.workers.logs import configure_logs
@@ -36,7 +36,7 @@ async def serve(
     host: Annotated[str, Parameter(help="The address to listen on.")] = "127.0.0.1",
     allow_host: Annotated[
         tuple[str, ...],
-        Parameter(help="A name besides localhost that browsers may use.", show_default=False),
+        Parameter(help="A name besides localhost that browsers may use."),
     ] = (),
     json: Json = False,
 ) -> None:
@@ -48,14 +48,14 @@ async def serve(
         asyncio.get_running_loop().add_signal_handler(number, stopped.set)
     async with open_store(settings) as store:
         watcher = Watcher(store)
-        url = settings.shared_redis_url or PrivateRedis(settings.home).url
-        app = build_app(store, url, watcher, allow_host)
+        app = build_app(store, settings, watcher, allow_host)
         ports = (DEFAULT_PORT, 0) if port is None else (port,)
         async with listening(app, host, *ports) as address:
             with announced(settings.home, address) if private else nullcontext():
                 _say_where(address, store.address, json)
                 # With its private Redis gone for good, `evalq down` may never come for it.
                 await watcher.watch(stopped, _ORPHANED_AFTER_S if private else None)
+                end_off_loop_work()
 
 
 def _say_where(address: str, redis: str, as_json: bool) -> None:

@@ -1,25 +1,20 @@
 """`show`."""
 
-from difflib import get_close_matches
 from textwrap import indent
 from typing import Annotated
 
 import msgspec
 from cyclopts import Parameter
 
-from evalq.providers.errors import InputError
 from evalq.runner.cli.options import Json
-from evalq.runner.cli.output import SIMULATED, out, plain, print_json, say, table, usd
-from evalq.runner.cli.plan_view import prompt_text
-from evalq.runner.grading.grade import Grader
+from evalq.runner.cli.output import out, plain, print_json, say, table
 from evalq.runner.local.connect import open_store
-from evalq.runner.runs.readings import GradedReading, graded_page
-from evalq.runner.runs.rows import Row, to_row
-from evalq.runner.runs.snapshot import StoredRun, load_run
+from evalq.runner.runs.rows import Row
+from evalq.runner.runs.snapshot import load_run
 from evalq.runner.runs.transcript import TranscriptTurn
-from evalq.runner.runs.walk import load_tasks
 from evalq.runner.settings import Settings
-from evalq.workers.store.connection import Store
+from evalq.runner.usecases.readings import read_item
+from evalq.runner.words import SIMULATED, usd
 
 _MARKS = {1.0: ("✓", "green"), 0.0: ("✗", "red")}
 _CALL_STYLES = {"evidence": "cyan", "action": "green", "disruptive": "yellow", "error": "red"}
@@ -34,20 +29,12 @@ async def show(
 ) -> None:
     async with open_store(Settings.load()) as store:
         stored = await load_run(store, run)
-        readings = await _readings_of(store, stored, item)
-        digests = readings[0].place.entry.tasks
-        tasks = await load_tasks(store, digests)
-    prompts = {
-        variant or "": prompt_text(tasks[digest].prompt)
-        for variant, digest in zip(stored.snapshot.variants, digests, strict=False)
-    }
-    rows = [to_row(stored, reading) for reading in readings]
-    reference = readings[0].item.reference
+        found = await read_item(store, stored, item)
     if json:
-        about = {"run": stored.name, "item": item, "prompts": prompts, "reference": reference}
-        print_json(about | {"readings": rows})
+        print_json(found)
         return
-    for variant, prompt in prompts.items():
+    rows, reference = found.readings, found.reference
+    for variant, prompt in found.prompts.items():
         out.rule(plain(f"{item} {variant}".strip(), "bold"), align="left")
         say(prompt.rstrip())
     if rows[0].expected:
@@ -58,19 +45,6 @@ async def show(
         _show_row(row, stored.snapshot.repeats > 1)
     if stored.simulated:
         say(SIMULATED, "magenta")
-
-
-async def _readings_of(store: Store, stored: StoredRun, item: str) -> list[GradedReading]:
-    grader = Grader(stored.snapshot.spec)
-    nearest: list[str] = []
-    async for page, entries in stored.pages(store):
-        ids = [entry.item.id for entry in entries]
-        if item in ids:
-            readings = await graded_page(store, stored, page, entries, grader)
-            if found := [reading for reading in readings if reading.item.id == item]:
-                return found
-        nearest = nearest or get_close_matches(item, ids, n=3) or ids[:3]
-    raise InputError(f"{stored.name} has no item {item!r}. It has {', '.join(nearest)} and so on.")
 
 
 def _show_transcript(turns: list[TranscriptTurn]) -> None:

@@ -7,12 +7,14 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from evalq.runner.cli.options import Json, RunName
-from evalq.runner.cli.output import note, out, plain, print_json, say, table, usd
-from evalq.runner.cli.progress import Pace, following, reasons, render
+from evalq.runner.cli.output import note, out, plain, print_json, say, table
+from evalq.runner.cli.progress import following, render
 from evalq.runner.exits import STOPPED_SHORT
 from evalq.runner.local.connect import open_store
+from evalq.runner.runs.progress import Pace, reasons
 from evalq.runner.runs.status import RunStatus, read_status
 from evalq.runner.settings import Settings
+from evalq.runner.words import usd
 from evalq.workers.job import Run
 from evalq.workers.store.connection import Store
 from evalq.workers.store.runs import find_run, names
@@ -69,7 +71,7 @@ async def runs(*, json: Json = False) -> None:
         for each in statuses:
             grid.add_row(
                 each.run,
-                plain(each.suite + " (simulated)" * each.simulated),
+                plain(f"{each.suite} (simulated)" if each.simulated else each.suite),
                 f"{datetime.fromtimestamp(each.created):%Y-%m-%d %H:%M}",
                 each.state,
                 str(len(each.models)),

@@ -9,16 +9,17 @@ from cyclopts import Parameter
 from cyclopts.validators import Number
 
 from evalq.providers.errors import InputError
-from evalq.runner.cli.ending import finish
+from evalq.runner.cli.ending import show_result
 from evalq.runner.cli.options import Json
 from evalq.runner.cli.output import print_json
-from evalq.runner.cli.shift import shift
-from evalq.runner.cli.working import work_on
+from evalq.runner.cli.terminal import Terminal
 from evalq.runner.local.connect import open_store
-from evalq.runner.local.crew import Crew, dismissal
 from evalq.runner.local.processes import registered, worker_name
+from evalq.runner.local.worker_processes import WorkerProcesses, told_to_stop
 from evalq.runner.runs.snapshot import load_run
 from evalq.runner.settings import Settings
+from evalq.runner.usecases.local_worker import local_worker
+from evalq.runner.usecases.work import work_on
 from evalq.workers.health import Health, listening
 from evalq.workers.logs import configure_logs
 from evalq.workers.store.connection import Store
@@ -46,7 +47,7 @@ async def worker(
         ),
     ] = None,
     host: Annotated[str, Parameter(help="The address for --port.")] = "127.0.0.1",
-    in_crew: Annotated[bool, Parameter(show=False)] = False,
+    is_child: Annotated[bool, Parameter(show=False)] = False,
     json: Json = False,
 ) -> int:
     if run and (port or processes > 1):
@@ -59,21 +60,21 @@ async def worker(
         if run:
             return await _work_on_one_run(settings, store, run, json)
         configure_logs()
-        if not in_crew:
+        if not is_child:
             for warning in await store.warnings():
                 log.warning(warning)
             if not settings.shared_redis_url:
                 stack.enter_context(registered(settings.home, "worker"))
         exit_status = 0
         if processes > 1:
-            member = ["worker", "--in-crew", f"--capacity={capacity}", f"--host={host}"]
+            child = ["worker", "--is-child", f"--capacity={capacity}", f"--host={host}"]
             ports = [[f"--port={port + index}"] if port else [] for index in range(processes)]
-            exit_status = await Crew().work([member + own for own in ports])
+            exit_status = await WorkerProcesses().work([child + own for own in ports])
         else:
             health = Health()
             if port:
                 await stack.enter_async_context(listening(health.app, host, port))
-            await _stand_by(settings, store, capacity, health, in_crew)
+            await _stand_by(settings, store, capacity, health, is_child)
     if json:
         print_json({"state": "stopped", "processes": processes})
     return exit_status
@@ -82,23 +83,20 @@ async def worker(
 async def _work_on_one_run(settings: Settings, store: Store, name: str, as_json: bool) -> int:
     with registered(settings.home, worker_name(name)):
         stored = await load_run(store, name)
-        if stored.snapshot.pick:
-            from evalq.runner.cli.pick import go_on  # It loads numpy.
-
-            return await go_on(settings, store, stored, as_json, wait=True)
-        interrupted = await work_on(settings, store, stored.run, wait=True)
-        return await finish(store, stored, (), as_json, interrupted)
+        return show_result(await work_on(settings, store, stored, Terminal(), wait=True), as_json)
 
 
 async def _stand_by(
-    settings: Settings, store: Store, capacity: int, health: Health, in_crew: bool
+    settings: Settings, store: Store, capacity: int, health: Health, is_child: bool
 ) -> None:
-    async with shift(settings, store, None, capacity) as started:
-        health.worker = started.worker
-        log.info("worker started", worker=started.worker.id, redis=store.address)
-        endings: list[asyncio.Task[object]] = [asyncio.create_task(started.interrupted.wait())]
-        if in_crew:
-            endings.append(asyncio.create_task(dismissal()))
-        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-        health.worker = None
-    log.info("worker stopped", worker=started.worker.id)
+    terminal = Terminal()
+    with terminal.stopping_on_signals():
+        async with local_worker(settings, store, terminal, None, capacity) as started:
+            health.worker = started
+            log.info("worker started", worker=started.id, redis=store.address)
+            endings: list[asyncio.Task[object]] = [asyncio.create_task(terminal.stop.wait())]
+            if is_child:
+                endings.append(asyncio.create_task(told_to_stop()))
+            await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+            health.worker = None
+    log.info("worker stopped", worker=started.id)

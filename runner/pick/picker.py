@@ -47,6 +47,39 @@ class Picker:
         judge_usd = self._judge_nanousd / 1e9 / sum(each.count for each in self.evidence)
         return (sum(costs) + judge_usd * len(costs)) * self._stored.snapshot.item_count
 
+    def in_order(self) -> list[Evidence]:
+        if self.goal.at_least is not None:
+            return sorted(self.evidence, key=lambda each: each.cost_usd)
+        leader = self.round.leader
+        return sorted(self.evidence, key=lambda each: (each.model != leader, -(each.score or 0)))
+
+    def verdict(self, model: Evidence) -> str:
+        if model.model == self.round.leader:
+            return "picked" if self.round.decided else "leading"
+        return self.round.dropped.get(model.model, "open")
+
+    @staticmethod
+    def full_cost_usd(model: Evidence) -> float | None:
+        return model.cost_usd * model.population if model.priced else None
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "at_least": self.goal.at_least,
+            "seed": self.goal.seed,
+            "leader": self.round.leader,
+            "full_run_usd": self.full_run_usd,
+            "models": {
+                each.model: {
+                    "verdict": self.verdict(each),
+                    "items": each.count,
+                    "score": each.score,
+                    "bounds": (each.lower, each.upper),
+                    "full_run_usd": self.full_cost_usd(each),
+                }
+                for each in self.in_order()
+            },
+        }
+
     async def advance(self) -> bool:
         """Queues the next round, or records the answer. Returns whether there is more to do."""
         status = await self.review()

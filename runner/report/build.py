@@ -1,33 +1,25 @@
 """The report as one HTML file that needs nothing else."""
 
-import asyncio
 import gzip
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
 
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from evalq.providers.messages import Image
 from evalq.runner.analysis.audit import QUORUM
-from evalq.runner.analysis.findings import Findings, analyse
+from evalq.runner.analysis.findings import Findings
 from evalq.runner.analysis.gradebook import Gradebook
 from evalq.runner.analysis.leaderboard import FEW_ITEMS
-from evalq.runner.cli.output import SIMULATED, counted, usd
 from evalq.runner.report import charts, headlines, heat, measures
-from evalq.runner.report.drilldown import DISPUTES_SHOWN, DrillDown, read_drilldown
-from evalq.runner.report.gather import read_gradebook
+from evalq.runner.report.drilldown import DISPUTES_SHOWN, read_drilldown
 from evalq.runner.report.images import data_urls
 from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.words import SIMULATED, counted, usd
 from evalq.workers.store.cache import get_blobs
 from evalq.workers.store.connection import Store
-
-
-async def report_html(store: Store, stored: StoredRun, where: Sequence[str] = ()) -> str:
-    book = await read_gradebook(store, stored, where)
-    return await build_page(store, stored, book, await asyncio.to_thread(analyse, book), where)
 
 
 async def build_page(
@@ -36,17 +28,6 @@ async def build_page(
     drilldown = await read_drilldown(store, stored, book, findings, where)
     blobs = await get_blobs(store, {image.digest for image in drilldown.images})
     images = {image: blobs[image.digest] for image in drilldown.images if image.digest in blobs}
-    return await asyncio.to_thread(_render, stored, book, findings, drilldown, images, where)
-
-
-def _render(
-    stored: StoredRun,
-    book: Gradebook,
-    findings: Findings,
-    drilldown: DrillDown,
-    images: Mapping[Image, bytes],
-    where: Sequence[str],
-) -> str:
     readings = {
         "models": book.labels,
         "blind": [row.label for row in book.standings if row.blind],

@@ -1,10 +1,10 @@
 """A comparison of two runs in words, the same on the terminal and in Markdown."""
 
 from evalq.runner.analysis.comparison import Change, Comparison, MovedItem
-from evalq.runner.cli.output import counted
 from evalq.runner.report.headlines import interval_words, listed, signed
 from evalq.runner.report.measures import score_text
 from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.words import counted
 
 ITEMS_SHOWN = 15
 

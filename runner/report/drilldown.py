@@ -11,11 +11,10 @@ from evalq.runner.analysis.areas import area_scores
 from evalq.runner.analysis.choices import classify
 from evalq.runner.analysis.findings import Findings
 from evalq.runner.analysis.gradebook import Gradebook
-from evalq.runner.cli.plan_view import prompt_text
 from evalq.runner.report.images import MOST_IMAGES
 from evalq.runner.runs.readings import GradedReading, graded_pages
 from evalq.runner.runs.snapshot import Entry, StoredRun
-from evalq.runner.runs.transcript import TranscriptTurn, transcript
+from evalq.runner.runs.transcript import TranscriptTurn, prompt_text, transcript
 from evalq.runner.runs.walk import load_tasks
 from evalq.runner.suites.spec import Criterion
 from evalq.workers.job import Task

@@ -10,10 +10,10 @@ from evalq.runner.analysis.differences import Difference
 from evalq.runner.analysis.findings import Findings
 from evalq.runner.analysis.leaderboard import FEW_ITEMS
 from evalq.runner.analysis.slices import Effect, Slice
-from evalq.runner.cli.output import counted, usd
 from evalq.runner.report.measures import interval_text, measures, score_text
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.runner.suites.spec import SuiteSpec
+from evalq.runner.words import counted, usd
 
 _NAMED = 4
 _WORTH_SAYING = 0.05  # Of a gap between the hardest field and the easiest.

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from evalq.runner.analysis.comparison import Comparison
 from evalq.runner.analysis.findings import Findings
-from evalq.runner.cli.output import SIMULATED, counted, usd
 from evalq.runner.report import changes
 from evalq.runner.report.headlines import headlines
 from evalq.runner.report.measures import interval_text, legend, measures, passed_text, score_text
 from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.words import SIMULATED, counted, usd
 
 # An underscore inside a word is no markup, and field names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#@]|(?<![^\W_])_|_(?![^\W_])")

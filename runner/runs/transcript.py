@@ -1,7 +1,8 @@
-"""What a model did with its tools, turn by turn, for people to read."""
+"""What a model was asked, and what it did with its tools, for people to read."""
 
 import msgspec
 
+from evalq.providers.messages import Image, Prompt, Text
 from evalq.runner.runs.readings import GradedReading
 
 
@@ -36,3 +37,24 @@ def transcript(reading: GradedReading) -> list[TranscriptTurn]:
         if text or calls or turn.notice:
             turns.append(TranscriptTurn(text, calls, turn.notice))
     return turns
+
+
+def prompt_text(prompt: Prompt) -> str:
+    blocks = [f"[system]\n{prompt.system}"] if prompt.system else []
+    for message in prompt.messages:
+        lines = [f"[{message.role}]"]
+        for part in message.parts:
+            if isinstance(part, Text):
+                lines.append(part.text)
+            elif isinstance(part, Image):
+                lines.append(f"<{part.media_type}, {part.width} × {part.height}>")
+        blocks.append("\n".join(lines))
+    if prompt.schema:
+        blocks.append(f"[schema]\n{msgspec.json.encode(prompt.schema).decode()}")
+    if prompt.tools:
+        offered = (
+            f"{tool.name}({', '.join(tool.parameters['properties'])}): {tool.description}"
+            for tool in prompt.tools
+        )
+        blocks.append("\n".join(("[tools]", *offered)))
+    return "\n\n".join(blocks)

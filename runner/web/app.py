@@ -1,8 +1,6 @@
 """The routes. All of them only read; the commands are the way to change a run."""
 
-import asyncio
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from ipaddress import ip_address
 from pathlib import Path
 
@@ -12,9 +10,10 @@ from aiohttp.typedefs import Handler, Middleware
 from redis.exceptions import RedisError
 
 from evalq.providers.errors import InputError
-from evalq.runner.runs.snapshot import load_run
 from evalq.runner.runs.status import read_status
+from evalq.runner.settings import Settings
 from evalq.runner.web import pages
+from evalq.runner.web.off_loop import off_loop
 from evalq.runner.web.watcher import Watcher
 from evalq.workers.health import alive, exposition
 from evalq.workers.job import Run
@@ -30,9 +29,9 @@ _FOR_MACHINES = ("/metrics", "/healthz")
 
 
 def build_app(
-    store: Store, redis_url: str, watcher: Watcher, allowed_hosts: Sequence[str] = ()
+    store: Store, settings: Settings, watcher: Watcher, allowed_hosts: Sequence[str] = ()
 ) -> web.Application:
-    routes = _Routes(store, redis_url, watcher)
+    routes = _Routes(store, settings, watcher)
     app = web.Application(middlewares=[_only_for(allowed_hosts), _explain_problems])
     app.router.add_get("/", routes.runs)
     app.router.add_get("/runs/{run}", routes.run)
@@ -45,12 +44,10 @@ def build_app(
 
 
 class _Routes:
-    def __init__(self, store: Store, redis_url: str, watcher: Watcher) -> None:
+    def __init__(self, store: Store, settings: Settings, watcher: Watcher) -> None:
         self._store = store
-        self._redis_url = redis_url
+        self._settings = settings
         self._watcher = watcher
-        # A report takes seconds, in which scrapes must still be answered.
-        self._reporter = ThreadPoolExecutor(max_workers=1)
 
     async def runs(self, request: web.Request) -> web.Response:
         page = request.query.get("page", "1")
@@ -68,9 +65,7 @@ class _Routes:
 
     async def report(self, request: web.Request) -> web.Response:
         name = (await self._find(request)).name
-        html = await asyncio.get_running_loop().run_in_executor(
-            self._reporter, lambda: asyncio.run(_report(self._redis_url, name))
-        )
+        html = await off_loop(_report, self._settings, name)
         return _html(html, policy=_REPORT_POLICY)
 
     async def metrics(self, _: web.Request) -> web.Response:
@@ -83,11 +78,10 @@ class _Routes:
         raise web.HTTPNotFound(text=f"There is no run named {name}.")
 
 
-async def _report(redis_url: str, name: str) -> str:
-    from evalq.runner.report.build import report_html
+async def _report(settings: Settings, name: str) -> str:
+    from evalq.runner.usecases.findings import report
 
-    async with Store(redis_url) as store:  # Connections belong to one thread's event loop.
-        return await report_html(store, await load_run(store, name))
+    return (await report(settings, name, html=True)).html
 
 
 def _html(text: str, status: int = 200, policy: str = _PAGE_POLICY) -> web.Response:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from evalq.runner.cli.output import SIMULATED, counted, duration, usd
-from evalq.runner.cli.progress import reasons, state_words
+from evalq.runner.runs.progress import reasons, state_words
 from evalq.runner.runs.status import ModelStatus, RunStatus, read_status
 from evalq.runner.web.chart import Chart, draw
 from evalq.runner.web.watcher import Followed
+from evalq.runner.words import SIMULATED, counted, duration, usd
 from evalq.workers.job import Run
 from evalq.workers.store import runs
 from evalq.workers.store.connection import Store
@@ -37,7 +37,7 @@ _templates.filters |= {
 }
 
 
-class Row(NamedTuple):
+class LaneRow(NamedTuple):
     name: str
     lane: ModelStatus
     chart: Chart | None
@@ -77,10 +77,10 @@ def problem_page(title: str, message: str) -> str:
     return _templates.get_template("problem.html").render(title=title, message=message)
 
 
-def _row(followed: Followed, index: int, name: str, lane: ModelStatus) -> Row:
+def _row(followed: Followed, index: int, name: str, lane: ModelStatus) -> LaneRow:
     points = followed.history.points(index)
     rpm = points[-1].rpm if points and lane.state == "running" else None
-    return Row(name, lane, draw(points), rpm, followed.pace.left_s(name, lane))
+    return LaneRow(name, lane, draw(points), rpm, followed.pace.left_s(name, lane))
 
 
 def _resume_command(status: RunStatus) -> str | None:

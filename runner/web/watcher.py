@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from cachetools import LRUCache
 from redis.exceptions import RedisError
 
-from evalq.runner.cli.progress import Pace
+from evalq.runner.runs.progress import Pace
 from evalq.runner.runs.status import summarise
 from evalq.runner.web.history import History
 from evalq.workers.job import run_of

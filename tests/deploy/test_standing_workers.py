@@ -14,9 +14,9 @@ from tests.support.tools import need
 from tests.support.waiting import eventually, until
 
 
-def members_of(crew):
+def children_of(parent):
     """Not all its children: one may be the private Redis."""
-    search = [need("pgrep"), f"-P{crew.pid}", "-f", "in-crew"]
+    search = [need("pgrep"), f"-P{parent.pid}", "-f", "is-child"]
     listed = subprocess.run(search, capture_output=True, text=True)
     return {int(pid) for pid in listed.stdout.split()}
 
@@ -25,40 +25,42 @@ def probe(port, path):
     return fetch(f"http://127.0.0.1:{port}/{path}").status
 
 
-def test_down_stops_a_crew_once_its_calls_in_flight_are_stored(private_evalq, simulator):
+def test_down_stops_worker_processes_once_their_calls_in_flight_are_stored(
+    private_evalq, simulator
+):
     evalq = private_evalq
     simulator.put("slow", latency_s=[3, 3])
-    crew = evalq.start("worker", "--processes", 2, "--capacity", 1)
-    until(lambda: len(members_of(crew)) == 2)
+    parent = evalq.start("worker", "--processes", 2, "--capacity", 1)
+    until(lambda: len(children_of(parent)) == 2)
     url = PrivateRedis(evalq.home).url  # Named, so that `enqueue` starts no worker of its own.
     evalq("enqueue", evalq.questions(200), "--models", "lab/slow", EVALQ_REDIS_URL=url)
     until(lambda: simulator.account("slow")["in_flight"] == 2)
 
     assert evalq.json("down") == {"stopped": ["worker", "redis"]}
-    assert evalq.finish(crew).stderr.count("worker stopped") == 2
+    assert evalq.finish(parent).stderr.count("worker stopped") == 2
     status = evalq.json("status")
     assert 2 <= status["answered"] == simulator.account("slow")["requests"] < 200
     assert status["unconfirmed_calls"] == 0
 
 
-async def test_a_crew_replaces_a_member_that_dies_and_leaves_none_when_it_is_killed(evalq, store):
+async def test_a_parent_replaces_a_worker_that_dies_and_leaves_none_when_it_is_killed(evalq, store):
     async def live_ids():
         return {worker.id for worker in await live_workers(store)}
 
     async def first_two():
         return ids if len(ids := await live_ids()) == 2 else None
 
-    crew = evalq.start("worker", "--processes", 2)
+    parent = evalq.start("worker", "--processes", 2)
     first = await eventually(first_two)
-    os.kill(min(members_of(crew)), signal.SIGKILL)
+    os.kill(min(children_of(parent)), signal.SIGKILL)
 
     async def newcomer():
         return await live_ids() - first
 
     await eventually(newcomer)
-    crew.kill()
+    parent.kill()
     # The members hold its stderr open, so this returns only when they have ended too.
-    assert evalq.finish(crew, -signal.SIGKILL).stderr.count("worker stopped") == 2
+    assert evalq.finish(parent, -signal.SIGKILL).stderr.count("worker stopped") == 2
 
 
 def test_a_worker_is_alive_but_not_ready_without_redis_and_while_it_stops(tmp_path, simulator):

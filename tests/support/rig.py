@@ -6,15 +6,15 @@ from contextlib import suppress
 
 import msgspec
 
-from evalq.runner.cli.options import RunOptions, nanousd
-from evalq.runner.cli.start import start_run
+from evalq.runner.cli.terminal import Terminal
 from evalq.runner.local.simulator import Directory
-from evalq.runner.runs.models import ModelChooser
 from evalq.runner.runs.readings import graded_pages
 from evalq.runner.runs.status import read_status
 from evalq.runner.runs.walk import queue_missing
 from evalq.runner.settings import Settings
 from evalq.runner.suites.suite import open_suite
+from evalq.runner.usecases.options import RunOptions, nanousd
+from evalq.runner.usecases.start import start_run
 from evalq.workers.store import queue
 from evalq.workers.store.connection import Store
 from evalq.workers.worker import Worker
@@ -46,13 +46,12 @@ class Rig:
 
     async def start(self, suite, models="lab/m", **options):
         """`suite` is a file's name, or how many questions to ask."""
-        stored, self.plan = await start_run(
-            settings := Settings(self.env),
-            self.store,
-            open_suite(self._path(suite), items=None, home=settings.home),
-            ModelChooser(settings.catalog, False, require_keys=True),
-            RunOptions(models=(models,), **options),
+        settings = Settings(self.env)
+        opened = open_suite(self._path(suite), items=None, home=settings.home)
+        stored, preview = await start_run(
+            settings, self.store, opened, RunOptions(models=(models,), **options), Terminal()
         )
+        self.plan = preview.plan
         return stored
 
     def worker(self, store=None, **options):

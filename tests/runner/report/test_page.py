@@ -8,8 +8,8 @@ from PIL import Image
 from playwright.async_api import expect
 
 from evalq.runner.report import drilldown
-from evalq.runner.report.build import report_html
-from evalq.runner.runs.snapshot import load_run
+from evalq.runner.settings import Settings
+from evalq.runner.usecases.findings import report
 
 MARKUP = "</script><img src=x onerror='document.title=1'><b id=injected>"
 SWATCHES = """
@@ -39,6 +39,10 @@ criteria = [
     { area = "risk", name = "no reboot", contains = "reboot", forbid = true },
 ]
 """
+
+
+async def report_html(evalq, name):
+    return (await report(Settings(evalq.env), name, html=True)).html
 
 
 def write_swatches(evalq, first_key):
@@ -96,7 +100,7 @@ async def test_a_wrong_key_is_found_on_the_page_and_mended_for_nothing(
 
     # A run too large for the page keeps what is disputed, and says what it left out.
     monkeypatch.setattr(drilldown, "_MOST_READINGS", 10)
-    partial = await report_html(store, await load_run(store, "before"))
+    partial = await report_html(evalq, "before")
     assert "holds the readings of 11 of the 12 items" in partial
 
     write_swatches(evalq, first_key="red")
@@ -117,7 +121,7 @@ async def test_a_rubric_shows_its_counts_and_its_judges_reasons(evalq, simulator
     ending = evalq(*run, "--judge", "lab/judge", "--name", "one").stdout
     assert all(word in ending for word in ("passed", "cause", "risk", "full-disk", "1/2"))
 
-    await page.set_content(await report_html(store, await load_run(store, "one")))
+    await page.set_content(await report_html(evalq, "one"))
     assert await section_names(page) == ["leaderboard", "cost", "failures", "repeats"]
     await page.locator(".stack").get_by_title("passed 1 of 2 repeats").first.click()
     await expect(page.locator("#count")).to_have_text("2 readings, 1 missed")
@@ -133,7 +137,7 @@ async def test_a_rubric_shows_its_counts_and_its_judges_reasons(evalq, simulator
 async def test_a_reading_with_tools_shows_its_transcript(evalq, store, page):
     evalq("run", "investigate", "--models", "sim/cedar-large", "--limit", "1", "--simulate")
     (row,) = evalq.rows()
-    await page.set_content(await report_html(store, await load_run(store, None)))
+    await page.set_content(await report_html(evalq, None))
     await expect(page.locator("header")).to_contain_text("SIMULATED")
     await page.get_by_role("link", name="Readings").click()
     call = page.locator("#reading details details").first

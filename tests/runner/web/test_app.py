@@ -7,6 +7,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from prometheus_client.parser import text_string_to_metric_families
 
 from evalq.providers.model import Model
+from evalq.runner.settings import Settings
 from evalq.runner.web.app import build_app
 from evalq.runner.web.watcher import Watcher
 from evalq.workers.health import listening
@@ -19,7 +20,8 @@ MODEL = Model('lab/"odd"\\name', "lab", "openai-chat", "http://127.0.0.1:1", "od
 
 
 def client_of(store, url, *allowed_hosts):
-    return TestClient(TestServer(build_app(store, url, Watcher(store), allowed_hosts)))
+    settings = Settings({"EVALQ_REDIS_URL": url})
+    return TestClient(TestServer(build_app(store, settings, Watcher(store), allowed_hosts)))
 
 
 @pytest.fixture

@@ -5,13 +5,13 @@ from contextlib import suppress
 
 import pytest
 
-from evalq.runner.cli.options import RunOptions
-from evalq.runner.cli.start import start_run
-from evalq.runner.runs.models import ModelChooser
+from evalq.runner.cli.terminal import Terminal
 from evalq.runner.runs.status import read_status
 from evalq.runner.runs.walk import queue_missing
 from evalq.runner.settings import Settings
 from evalq.runner.suites.suite import open_suite
+from evalq.runner.usecases.options import RunOptions
+from evalq.runner.usecases.start import start_run
 from evalq.workers.store import queue
 from evalq.workers.store.state import read_run_state
 from evalq.workers.worker import Worker
@@ -49,8 +49,8 @@ class Lab:
             settings,
             self._store,
             open_suite(str(path), items=None, home=settings.home),
-            ModelChooser(settings.catalog, False, require_keys=True),
             RunOptions(**{"models": ("lab/m",), "batch": True} | options),
+            Terminal(),
         )
 
     async def start(self, suite=6, **options):

@@ -16,11 +16,11 @@ _REPLACE_AFTER_S = 1
 log = structlog.get_logger()
 
 
-class Crew:
-    """Its members stop when their stdin closes, so even a kill leaves none of them behind."""
+class WorkerProcesses:
+    """Its children stop when their stdin closes, so even a kill leaves none of them behind."""
 
     def __init__(self) -> None:
-        self._members: set[Process] = set()
+        self._children: set[Process] = set()
         self._stopping = False
         self._exit_status = 0
 
@@ -42,18 +42,18 @@ class Crew:
                 await asyncio.sleep(_REPLACE_AFTER_S)
 
     async def _run(self, arguments: Sequence[str]) -> int:
-        # In its own session, a member does not get the terminal's Ctrl-C a second time.
-        member = await asyncio.create_subprocess_exec(
+        # In its own session, a child does not get the terminal's Ctrl-C a second time.
+        child = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "evalq", *arguments),
             stdin=PIPE,
             stdout=DEVNULL,
             start_new_session=True,
         )
-        self._members.add(member)
+        self._children.add(child)
         if self._stopping:
             self._stop()
-        status = await member.wait()
-        self._members.remove(member)
+        status = await child.wait()
+        self._children.remove(child)
         return status
 
     def _interrupt(self) -> None:
@@ -63,19 +63,19 @@ class Crew:
             return
         log.warning("leaving at once; calls in flight will show as unconfirmed")
         self._exit_status = INTERRUPTED
-        for member in self._members:
+        for child in self._children:
             with contextlib.suppress(ProcessLookupError):
-                member.kill()
+                child.kill()
 
     def _stop(self) -> None:
         self._stopping = True
-        for member in self._members:
-            assert member.stdin
-            member.stdin.close()
+        for child in self._children:
+            assert child.stdin
+            child.stdin.close()
 
 
-async def dismissal() -> None:
-    """In a member: returns when its crew tells it to stop, or has died."""
+async def told_to_stop() -> None:
+    """In a child: returns when its parent tells it to stop, or has died."""
     reader = asyncio.StreamReader()
     await asyncio.get_running_loop().connect_read_pipe(
         lambda: asyncio.StreamReaderProtocol(reader), sys.stdin

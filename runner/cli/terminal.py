@@ -1,0 +1,84 @@
+"""What a use case says while it works, on stderr; and Ctrl-C."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from rich.prompt import Confirm
+
+from evalq.providers.errors import InputError
+from evalq.runner.cli.output import err, note, warn
+from evalq.runner.cli.progress import following
+from evalq.runner.exits import INTERRUPTED
+from evalq.runner.runs.status import RunStatus
+from evalq.runner.usecases.listener import Listener
+from evalq.runner.usecases.preview import Preview
+from evalq.runner.words import SIMULATED, usd
+
+_ASK_OVER_USD = 5
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Terminal(Listener):
+    def __init__(self, *, may_ask: bool = False) -> None:
+        super().__init__()
+        self._asks = may_ask and sys.stdin.isatty() and sys.stderr.isatty()
+
+    def note(self, text: str) -> None:
+        note(text)
+
+    def warn(self, text: str) -> None:
+        warn(text)
+
+    def planned(self, preview: Preview) -> None:
+        if preview.stored.simulated:
+            note(SIMULATED, "magenta")
+        for title, text in preview.lines().items():
+            note(f"{title:<9}{text}")
+        for line in preview.left_out_lines():
+            note(line, "dim")
+        for warning in preview.warnings:
+            warn(warning)
+        plan = preview.plan
+        real = not all(model.simulated for model in plan.run.lane_models)
+        if self._asks and real and (plan.estimated_usd or 0) > _ASK_OVER_USD:
+            about = "at most about" if plan.is_ceiling else "about"
+            question = f"Spend {about} {usd(plan.estimated_usd)}?"
+            if not Confirm.ask(question, console=err, default=False):
+                raise InputError("Nothing was queued. --limit N tries a few items first.")
+
+    def started(self, run: str) -> None:
+        note(f"Run {run}", "bold")
+
+    def busy(self, text: str) -> AbstractContextManager[object]:
+        return err.status(text)
+
+    @contextmanager
+    def working(self) -> Iterator[Callable[[RunStatus], None]]:
+        from evalq.workers.logs import configure_logs  # A cached repeat loads no logger.
+
+        configure_logs(logging.WARNING)
+        with self.stopping_on_signals(), following() as show:
+            yield show
+
+    @contextmanager
+    def stopping_on_signals(self) -> Iterator[None]:
+        loop = asyncio.get_running_loop()
+        for number in _STOP_SIGNALS:
+            loop.add_signal_handler(number, self._interrupt)
+        try:
+            yield
+        finally:
+            for number in _STOP_SIGNALS:
+                loop.remove_signal_handler(number)
+
+    def _interrupt(self) -> None:
+        if self.stop.is_set():
+            err.show_cursor()
+            note("Leaving at once. Calls in flight will show as unconfirmed.", "yellow")
+            os._exit(INTERRUPTED)
+        self.stop.set()

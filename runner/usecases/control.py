@@ -1,0 +1,92 @@
+"""Resumes and cancels runs."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import closing
+
+from evalq.providers.errors import InputError
+from evalq.runner.analysis.gates import parse_gates
+from evalq.runner.local.connect import open_store
+from evalq.runner.local.processes import stop_registered, worker_name
+from evalq.runner.local.simulator import Directory
+from evalq.runner.runs.snapshot import load_run
+from evalq.runner.runs.status import RunStatus, read_status
+from evalq.runner.runs.walk import queue_missing
+from evalq.runner.settings import Settings
+from evalq.runner.usecases.background import hand_over
+from evalq.runner.usecases.listener import Listener
+from evalq.runner.usecases.options import nanousd
+from evalq.runner.usecases.result import RunResult
+from evalq.runner.usecases.work import refuse_gates_of_a_pick, work_on
+from evalq.runner.words import counted
+from evalq.workers.batching.service import cancel_upstream
+from evalq.workers.job import Run
+from evalq.workers.store import queue
+from evalq.workers.store.batches import unsettled
+from evalq.workers.store.connection import Store
+from evalq.workers.store.runs import find_run
+
+
+async def resume(
+    settings: Settings,
+    name: str | None,
+    listener: Listener,
+    *,
+    budget: float | None = None,
+    detach: bool = False,
+    wait: bool = False,
+    fail_under: Sequence[str] = (),
+) -> RunResult:
+    settings.catalog  # noqa: B018 - Bad settings are refused before anything is queued.
+    new_budget = None if budget is None else nanousd(budget)
+    async with open_store(settings) as store:
+        stored = await load_run(store, name)
+        gates, is_pick = parse_gates(fail_under, stored.snapshot.spec), bool(stored.snapshot.pick)
+        if is_pick:
+            refuse_gates_of_a_pick(gates)
+        if is_pick and detach and settings.shared_redis_url:
+            raise InputError(
+                "Workers make a pick's calls but do not decide its rounds, so on a shared Redis it "
+                "cannot be detached. Resume it without --detach."
+            )
+        # A worker left from `enqueue` has the old keys, and would pause the lanes again.
+        await asyncio.to_thread(stop_registered, settings.home, worker_name(stored.name))
+        listener.started(stored.name)
+        if not is_pick or (await read_status(store, stored.run)).state != "done":
+            await queue.reopen(store, stored.run, new_budget)
+            await queue_missing(store, stored)
+        if detach:
+            return await hand_over(settings, store, stored, listener)
+        return await work_on(settings, store, stored, listener, gates, wait=wait)
+
+
+async def cancel(settings: Settings, name: str | None, listener: Listener) -> RunStatus:
+    async with open_store(settings) as store:
+        run = await find_run(store, name)
+        await queue.cancel(store, run)
+        if run.batch:
+            await _cancel_batches(settings, store, run, listener)
+        return await read_status(store, run)
+
+
+async def _cancel_batches(settings: Settings, store: Store, run: Run, listener: Listener) -> None:
+    with closing(Directory(settings)) as directory, listener.busy("Cancelling the run's batches"):
+        await cancel_upstream(store, run, directory.access)
+    again = f"`evalq cancel {run.name}`"
+    for model, lane in zip(run.lane_models, run.lane_ids, strict=True):
+        left = await unsettled(store, [lane])
+        if unconfirmed := sum(batch.state == "sent" for batch in left):
+            listener.warn(
+                f"{model.name}: {counted(unconfirmed, 'batch', 'batches')} may have been bought, "
+                f"and cannot be found yet. Cancel in the provider's console, or repeat {again}."
+            )
+        elif running := sum(not batch.cancelled for batch in left):
+            listener.warn(
+                f"{model.name}: {counted(running, 'batch', 'batches')} could not be cancelled, and "
+                f"may still be billed. Repeat {again} where the provider can be reached, with its "
+                "key."
+            )
+        elif left:
+            listener.note(
+                f"{model.name}: the provider is still stopping. {again} collects what it finished."
+            )

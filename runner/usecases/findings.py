@@ -1,0 +1,107 @@
+"""A run's findings, and what moved between two runs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import asdict
+
+from evalq.providers.errors import InputError
+from evalq.runner.analysis.comparison import Comparison, compare_runs, regressions
+from evalq.runner.analysis.findings import Findings, analyse
+from evalq.runner.analysis.gates import Gate, breaches, parse_gates
+from evalq.runner.analysis.gradebook import Gradebook, GradebookWriter
+from evalq.runner.analysis.scoring import score_run
+from evalq.runner.local.connect import open_store
+from evalq.runner.report import changes
+from evalq.runner.report.headlines import headlines
+from evalq.runner.runs.snapshot import StoredRun, load_run
+from evalq.runner.settings import Settings
+from evalq.workers.store.connection import Store
+
+
+@dataclass
+class ReportResult:
+    stored: StoredRun
+    book: Gradebook
+    findings: Findings
+    gates: list[Gate]
+    gate_failures: list[str]
+    html: str = ""  # Only if it was asked for.
+
+    def as_json(self) -> dict[str, object]:
+        stored = self.stored
+        return {
+            "run": stored.name,
+            "suite": stored.run.suite,
+            "simulated": stored.simulated,
+            "summary": {each.topic: each.text for each in headlines(stored, self.findings)},
+            "gate_failures": self.gate_failures,
+        } | asdict(self.findings)
+
+
+@dataclass
+class CompareResult:
+    before: StoredRun
+    after: StoredRun
+    comparison: Comparison
+    warnings: list[str]
+    gate_failures: list[str]
+
+    @property
+    def simulated(self) -> bool:
+        return self.before.simulated or self.after.simulated
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "before": self.before.name,
+            "after": self.after.name,
+            "simulated": self.simulated,
+            "warnings": self.warnings,
+            "gate_failures": self.gate_failures,
+        } | asdict(self.comparison)
+
+
+async def report(
+    settings: Settings,
+    name: str | None,
+    *,
+    where: Sequence[str] = (),
+    fail_under: Sequence[str] = (),
+    html: bool = False,
+) -> ReportResult:
+    async with open_store(settings) as store:
+        stored = await load_run(store, name)
+        gates = parse_gates(fail_under, stored.snapshot.spec)
+        book = await read_gradebook(store, stored, where)
+        result = ReportResult(stored, book, analyse(book), gates, breaches(gates, book.standings))
+        if html:
+            from evalq.runner.report.build import build_page
+
+            result.html = await build_page(store, stored, book, result.findings, where)
+    return result
+
+
+async def compare(
+    settings: Settings,
+    run_a: str,
+    run_b: str,
+    *,
+    pairs: Mapping[str, str] = {},
+    where: Sequence[str] = (),
+    fail_on_regression: bool = False,
+    max_drop: float | None = None,
+) -> CompareResult:
+    """`pairs` maps a model of the first run to its successor in the second."""
+    if max_drop is not None and not 0 <= max_drop <= 1:
+        raise InputError(f"--max-drop {max_drop}: write a share of the score, from 0 to 1.")
+    async with open_store(settings) as store:
+        before, after = [await load_run(store, name) for name in (run_a, run_b)]
+        old, new = [await read_gradebook(store, stored, where) for stored in (before, after)]
+    comparison = compare_runs(old, new, pairs)
+    failures = regressions(comparison, fail_on_regression, max_drop)
+    return CompareResult(before, after, comparison, changes.warnings(before, after), failures)
+
+
+async def read_gradebook(store: Store, stored: StoredRun, where: Sequence[str] = ()) -> Gradebook:
+    writer = GradebookWriter(stored)
+    return writer.finish(await score_run(store, stored, where, writer.add))

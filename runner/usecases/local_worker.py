@@ -1,0 +1,121 @@
+"""Runs a worker in this process, and stops it well."""
+
+import asyncio
+import resource
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, closing
+
+from evalq.runner.local.connect import keep_private_redis_up
+from evalq.runner.local.simulator import Directory
+from evalq.runner.runs.status import RunStatus, read_status
+from evalq.runner.settings import Settings
+from evalq.runner.usecases.listener import Listener
+from evalq.runner.words import counted
+from evalq.workers.job import Run
+from evalq.workers.retry import through_outages
+from evalq.workers.store.connection import Store
+from evalq.workers.worker import DEFAULT_CAPACITY, Worker
+
+_SPARE_FILES = 128
+_SHOW_EVERY_S = 0.5
+_LOOK_EVERY_S = 0.05
+
+
+@asynccontextmanager
+async def local_worker(
+    settings: Settings,
+    store: Store,
+    listener: Listener,
+    only_run: str | None,
+    capacity: int = DEFAULT_CAPACITY,
+) -> AsyncIterator[Worker]:
+    """The worker works for as long as the block lasts, then finishes its calls in flight."""
+
+    async def stop_when_told() -> None:
+        await listener.stop.wait()
+        worker.stop()
+        calls = counted(worker.in_flight, "call")
+        listener.note(f"Stopping: letting {calls} in flight finish. Ctrl-C again leaves at once.")
+
+    with closing(Directory(settings)) as directory:
+        worker = Worker(store, directory.access, only_run=only_run, capacity=_sockets(capacity))
+        async with asyncio.TaskGroup() as tasks:
+            stopper = tasks.create_task(stop_when_told())
+            keeper = tasks.create_task(keep_private_redis_up(settings))
+            working = tasks.create_task(worker.work())
+            yield worker
+            worker.stop()
+            await working
+            stopper.cancel()
+            keeper.cancel()
+
+
+async def make_calls(
+    settings: Settings,
+    store: Store,
+    run: Run,
+    listener: Listener,
+    wait: bool,
+    next_round: Callable[[], Awaitable[bool]] | None,
+) -> None:
+    """Until nothing more can be done for the run, and `next_round` queues no more."""
+    _warn_of_unreachable_models(settings, run, listener)
+    with listener.working() as show:
+        async with local_worker(settings, store, listener, run.name) as worker:
+            await _follow(store, run, worker, listener.stop, show, wait)
+            while next_round and not listener.stop.is_set() and await through_outages(next_round):
+                worker.look_again()
+                await _follow(store, run, worker, listener.stop, show, wait)
+
+
+async def _follow(
+    store: Store,
+    run: Run,
+    worker: Worker,
+    stop: asyncio.Event,
+    show: Callable[[RunStatus], None],
+    wait: bool,
+) -> None:
+    show_at, sleep_s = 0.0, _LOOK_EVERY_S
+    while not stop.is_set():
+        await asyncio.sleep(sleep_s)
+        due = time.monotonic() >= show_at
+        # The end can only come when nothing is in flight, so look more often then.
+        if not worker.is_present or (worker.in_flight and not due):
+            continue
+        status = await through_outages(lambda: read_status(store, run))
+        if due:
+            show(status)
+            show_at = time.monotonic() + _SHOW_EVERY_S
+        # After an outage the run looks abandoned until the worker has been heard again.
+        idle = status.state != "running" or status.between_rounds
+        stopped = idle and not worker.in_flight and worker.is_present
+        if stopped and not (wait and status.goes_on_later):
+            return
+        sleep_s = _SHOW_EVERY_S if stopped or run.batch else _LOOK_EVERY_S
+
+
+def _warn_of_unreachable_models(settings: Settings, run: Run, listener: Listener) -> None:
+    for model in run.lane_models:
+        if model.simulated or not model.base_url:
+            continue
+        if variable := settings.catalog.missing_key(model):
+            listener.warn(f"{model.name} cannot be called from here: {variable} is not set.")
+        elif settings.catalog.access(model) is None:
+            listener.warn(
+                f"{model.name} cannot be called from here: today's settings have no provider "
+                f"{model.provider} at {model.base_url}. Restore it, or start a new run."
+            )
+
+
+def _sockets(wanted: int) -> int:
+    """How many calls this process may have open, after raising its limit as far as needed."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # Idle connections to other providers stay open beside those in use.
+    needed = 2 * wanted + _SPARE_FILES
+    if 0 <= soft < needed:
+        soft = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+        return max(1, (soft - _SPARE_FILES) // 2)
+    return wanted

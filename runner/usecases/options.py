@@ -1,0 +1,58 @@
+"""The options of a run: the same on the command line, on the web and in Python."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from evalq.providers.errors import InputError
+
+DEFAULT_BUDGET_USD = 100.0
+
+_MOST_USD = 1_000_000  # Scripts count nano-dollars in doubles, exact to $9M.
+_MOST_REPEATS = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    models: tuple[str, ...] = ()
+    """Comma-separated: a name, name@effort, a glob, run:NAME, or all."""
+    without: tuple[str, ...] = ()
+    """Models to leave out."""
+    name: str | None = None
+    """A name for the run."""
+    items: Path | None = None
+    """Use these items instead of the suite's."""
+    limit: int | None = None
+    """Only this many items, spread out."""
+    where: tuple[str, ...] = ()
+    """Only items with COLUMN=VALUE."""
+    repeats: int = 1
+    """How often to ask each item."""
+    budget: float = DEFAULT_BUDGET_USD
+    """The most to spend, in USD."""
+    judge: str | None = None
+    """The model that judges rubrics."""
+    simulate: bool = False
+    """Call only simulated models. Needs no key."""
+    batch: bool = False
+    """Use batch APIs where there are any: half price, within a day."""
+    fresh: bool = False
+    """Ask again although replies are cached."""
+    wait: bool = False
+    """Sleep through a pause whose end is known."""
+    dry_run: bool = False
+    """Print the plan and stop."""
+    fail_under: tuple[str, ...] = ()
+    """Exit 4 if a model scores under [FIELD=]SCORE."""
+
+    def __post_init__(self) -> None:
+        nanousd(self.budget)
+        if self.limit is not None and self.limit < 1:
+            raise InputError(f"--limit {self.limit}: write a number of items, 1 or more.")
+        if not 1 <= self.repeats <= _MOST_REPEATS:
+            raise InputError(f"--repeats {self.repeats}: write 1 to {_MOST_REPEATS}.")
+
+
+def nanousd(budget_usd: float) -> int:
+    if not 0 <= budget_usd <= _MOST_USD:
+        raise InputError(f"--budget {budget_usd:g}: write US dollars, from 0 to {_MOST_USD:,}.")
+    return round(budget_usd * 1e9)

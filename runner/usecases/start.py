@@ -1,0 +1,170 @@
+"""The ways to make a run: plan it, store it, queue it, and have it worked on."""
+
+import secrets
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from msgspec.structs import replace
+
+from evalq.providers.errors import InputError
+from evalq.providers.tokens import image_problem
+from evalq.runner.analysis.gates import parse_gates
+from evalq.runner.local.connect import open_store
+from evalq.runner.pick.order import shuffled
+from evalq.runner.runs.draft import Draft, run_name
+from evalq.runner.runs.given import GivenAnswers
+from evalq.runner.runs.models import ModelChooser
+from evalq.runner.runs.plan import make_plan
+from evalq.runner.runs.snapshot import Goal, Snapshot, StoredRun
+from evalq.runner.runs.walk import queue_missing
+from evalq.runner.settings import Settings
+from evalq.runner.suites.suite import Suite, open_suite
+from evalq.runner.usecases.background import hand_over
+from evalq.runner.usecases.listener import Listener
+from evalq.runner.usecases.options import RunOptions, nanousd
+from evalq.runner.usecases.preview import Preview
+from evalq.runner.usecases.result import RunResult
+from evalq.runner.usecases.work import refuse_gates_of_a_pick, work_on
+from evalq.runner.words import usd
+from evalq.workers.job import Run
+from evalq.workers.store import runs
+from evalq.workers.store.connection import Store
+from evalq.workers.store.prune import relying
+
+
+async def run(
+    settings: Settings,
+    suite: str,
+    options: RunOptions,
+    listener: Listener,
+    *,
+    detach: bool = False,
+    goal: Goal | None = None,
+) -> RunResult:
+    """With `detach` it returns once workers have the run. With a goal it is a pick."""
+    if goal:
+        refuse_gates_of_a_pick(options.fail_under)
+    if detach and options.fail_under:
+        raise InputError(
+            "enqueue returns before there are scores. Give --fail-under to `evalq run`, "
+            "or later to `evalq report`."
+        )
+    opened = open_suite(suite, items=options.items, home=settings.home)
+    gates = parse_gates(options.fail_under, opened.spec)
+    async with open_store(settings) as store:
+        for_a_fleet = detach and bool(settings.shared_redis_url)
+        stored, preview = await start_run(
+            settings, store, opened, options, listener, goal, require_keys=not for_a_fleet
+        )
+        if stored is None:
+            result = RunResult(preview.stored, preview.status)
+        elif detach:
+            result = await hand_over(settings, store, stored, listener)
+        else:
+            result = await work_on(settings, store, stored, listener, gates, wait=options.wait)
+    result.preview = preview
+    return result
+
+
+def goal_of_a_pick(at_least: float | None, best: bool, seed: int) -> Goal:
+    if best == (at_least is not None):
+        raise InputError("Say what to pick: give one of --at-least SCORE and --best.")
+    if at_least is not None and not 0 <= at_least <= 1:
+        raise InputError(f"--at-least {at_least:g}: write a score from 0 to 1, such as 0.9.")
+    if not 0 <= seed < 2**63:
+        raise InputError(f"--seed {seed}: write a whole number from 0 to 2^63 - 1.")
+    return Goal(seed, at_least)
+
+
+async def start_run(
+    settings: Settings,
+    store: Store,
+    suite: Suite,
+    options: RunOptions,
+    listener: Listener,
+    goal: Goal | None = None,
+    *,
+    require_keys: bool = True,
+) -> tuple[StoredRun | None, Preview]:
+    """Returns no run for a dry run. A pick has nothing queued yet."""
+    name = run_name(options.name, suite.spec.name)
+    await runs.refuse_taken_name(store, name)
+    chooser = ModelChooser(settings.catalog, options.simulate, require_keys)
+    selection = await chooser.models(
+        store, options.models, options.without, needs_vision=suite.has_images, defaults=suite.params
+    )
+    salt = secrets.token_hex(8) if options.fresh else ""
+    new_run = Run(name, suite.spec.name, 0, tuple(selection.models), salt=salt, batch=options.batch)
+    variants = tuple(suite.spec.variants) or (None,)
+    snapshot = Snapshot(suite.spec, variants, options.repeats, sparse=bool(goal), pick=goal)
+    hinted = any(model.simulated for model in selection.models)
+    with TemporaryFile() as spool:
+        draft = Draft(new_run, snapshot, spool)
+        with listener.busy(f"Reading the items of {suite.spec.name}"):
+            items = suite.items(where=options.where, limit=options.limit)
+            draft.fill(
+                shuffled(suite.spec, items, goal.seed) if goal else items,
+                lambda item: [suite.task(item, variant, hinted=hinted) for variant in variants],
+            )
+        if draft.judged:
+            judge = await chooser.earlier_judge(store, options.models, suite.spec.judge)
+            if options.judge or not judge:
+                judge = chooser.judge(
+                    options.judge, suite.spec.judge, needs_vision=suite.has_images
+                )
+            draft.amend(judge=judge)
+        _refuse_unfit_images(draft)
+        plan = await make_plan(store, draft)
+        warnings = [*await store.warnings(), *selection.notes]
+        warnings += plan.warnings(options.budget, settings.catalog)
+        redis = store.address if settings.shared_redis_url else f"private, in {settings.home}"
+        preview = Preview(draft.stored, plan, options.budget, redis, selection.left_out, warnings)
+        listener.planned(preview)
+        if options.dry_run:
+            return None, preview
+        stored = await draft.save(store, suite.image_bytes, nanousd(options.budget))
+    listener.started(stored.name)
+    await queue_missing(store, stored)
+    return stored, preview
+
+
+def _refuse_unfit_images(draft: Draft) -> None:
+    lane_models = draft.stored.run.lane_models
+    for model in {(each.protocol, each.quirks.image_rule): each for each in lane_models}.values():
+        for image, item in draft.images.items():
+            if problem := image_problem(model, image):
+                raise InputError(
+                    f"Item {item}: {model.name} cannot take its image: {problem.rstrip('.')}. "
+                    "Convert the image, or leave the model out with --except."
+                )
+
+
+async def grade(
+    settings: Settings, suite: str, answers: Path, options: RunOptions, listener: Listener
+) -> RunResult:
+    """Makes a run from replies obtained elsewhere. Only a judge is called."""
+    opened = open_suite(suite, items=options.items, home=settings.home)
+    spec, given = opened.spec, GivenAnswers(answers)
+    gates = parse_gates(options.fail_under, spec)
+    new_run = Run(run_name(options.name, spec.name), spec.name, 0, given.models)
+    with TemporaryFile() as spool:
+        draft = Draft(new_run, Snapshot(spec, (None,), given.repeats, sparse=True), spool)
+        if options.judge:
+            # A judge must see the question, so the whole items are needed.
+            wording = next(iter(spec.variants), None)
+            draft.fill(
+                given.answered_items(opened.items()),
+                # A given reply is final: there is no model to take another turn.
+                lambda item: [replace(opened.task(item, wording, hinted=False), scenario=None)],
+            )
+            chooser = ModelChooser(settings.catalog, options.simulate, require_keys=True)
+            draft.amend(judge=chooser.judge(options.judge, None, needs_vision=opened.has_images))
+            listener.note(f"Judge {options.judge}, with a budget of {usd(options.budget)}")
+        else:
+            draft.fill(given.answered_items(opened.key_items()), lambda _: [])
+        async with open_store(settings) as store:
+            stored = await draft.save(store, opened.image_bytes, nanousd(options.budget))
+            async with relying(store, stored.name):
+                await given.put(store, stored)
+            listener.started(stored.name)
+            return await work_on(settings, store, stored, listener, gates)

@@ -1,0 +1,24 @@
+"""Grades and reports are made in other processes: a thread could hold the GIL, and the server."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from loky import get_reusable_executor
+
+T = TypeVar("T")
+
+_PROCESSES = 2
+_END_WHEN_IDLE_S = 60
+
+
+async def off_loop(function: Callable[..., Coroutine[Any, Any, T]], *arguments: object) -> T:
+    """The arguments and the result are pickled, so `function` opens a store of its own."""
+    pool = get_reusable_executor(_PROCESSES, timeout=_END_WHEN_IDLE_S)
+    result: Future[T] = pool.submit(lambda: asyncio.run(function(*arguments)))
+    return await asyncio.wrap_future(result)
+
+
+def end_off_loop_work() -> None:
+    get_reusable_executor(_PROCESSES, timeout=_END_WHEN_IDLE_S).shutdown(kill_workers=True)
