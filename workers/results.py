@@ -3,13 +3,12 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 
-import structlog
-
 from evalq.providers.errors import Failure
 from evalq.providers.messages import Reply, Usage
 from evalq.providers.prices import cost_nanousd
 from evalq.workers.job import Reading, StoredReply, Task
 from evalq.workers.lane import ServedLane
+from evalq.workers.logs import log
 from evalq.workers.retry import backoff_s
 from evalq.workers.store.queue import Move, Result, ResultKind, Ticket, as_json
 
@@ -21,8 +20,6 @@ _UNDER_WAY_S = 1
 _GATEWAY_LIMIT_S = 20
 # No call has more. The ledger's sums are doubles, and must stay whole numbers.
 _MOST_TOKENS, _MOST_NANOUSD = 10**9, 10**14
-
-log = structlog.get_logger()
 
 
 def answered(

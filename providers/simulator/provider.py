@@ -26,6 +26,8 @@ class Account(msgspec.Struct):
     input_tokens: int = 0
     output_tokens: int = 0
     billed_again: int = 0  # Calls whose prompt had been billed before.
+    # Calls that were billed at their cap with no reply sent: when, and how each prompt ends.
+    ran_on: list[tuple[float, str]] = []
     most_in_flight: int = 0
     in_flight: int = 0
     faults: Counter[str] = msgspec.field(default_factory=Counter)  # Refusals too.
@@ -89,6 +91,8 @@ class SimulatedModel:
             player.truncate(said, question.cap or said.output_tokens)
         elif fault in ("gateway_timeout", "hang", "drip"):
             said.visible_tokens = (question.cap or said.output_tokens) - said.reasoning_tokens
+            if len(self.account.ran_on) < _PROMPTS_TRACKED:
+                self.account.ran_on.append((time.time(), "".join(question.texts)[-80:]))
         elif fault == "refuse":
             said.text, said.calls, said.refused = "I cannot help with that.", [], True
         self._bill(question, said, discount)

@@ -3,6 +3,8 @@
 import sys
 from importlib import import_module
 
+from tests.support.harness import show
+
 PARTS = ("limits", "latency", "cpu", "scale", "peers")
 
 
@@ -14,10 +16,7 @@ def main(only=None):
     missed = False
     for part in parts:
         print(f"\n{part}", flush=True)
-        for measure, found, target, holds in import_module(f"tests.bench.{part}").figures():
-            verdict = "" if holds else "MISSED"
-            print(f"  {measure:<46}{found:<48}{target:<17}{verdict}".rstrip(), flush=True)
-            missed |= not holds
+        missed |= not show(import_module(f"tests.bench.{part}").figures())
     return missed
 
 

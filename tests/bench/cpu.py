@@ -8,7 +8,7 @@ from statistics import median
 
 from evalq.providers.model import DEFAULT_OUTPUT_CAP
 from evalq.runner.suites.suite import open_suite
-from tests.bench.harness import MODELS, Figure, bench, cost_of
+from tests.support.harness import MODELS, Figure, cost_of, harness
 
 READINGS = 336 * len(MODELS)
 ROUNDS = 3
@@ -46,7 +46,7 @@ def program_cost(at, script, work, python=sys.executable):
 
 
 def figures():
-    with bench() as at:
+    with harness() as at:
         work = prepare(at)
         rounds = [_round(at, work) for _ in range(ROUNDS)]
         help_s = median(at.timed("--help").wall_s for _ in range(9))

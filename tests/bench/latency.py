@@ -1,11 +1,11 @@
 """Whether concurrency follows latency."""
 
-from tests.bench.harness import Figure, bench
+from tests.support.harness import Figure, harness
 
 
 def figures():
     for headers in (True, False):
-        with bench() as at:
+        with harness() as at:
             at.serve({"m": {"rpm": 10_000, "headers": headers, "latency_s": [5, 15]}})
             cost = at.run(at.evalq.questions(336))
             most = at.simulator.account("m")["most_in_flight"]
@@ -17,9 +17,8 @@ def figures():
 
 def one_slot():
     calls, latency_s, timeout_s = 60, 0.5, 5
-    with bench() as at:
-        at.simulator.put("m", slots=1, latency_s=[latency_s] * 2)
-        at.evalq.configure(at.simulator, f"timeout_s = {timeout_s}", more='[models."lab/m"]')
+    with harness() as at:
+        at.serve({"m": {"slots": 1, "latency_s": [latency_s] * 2}}, f"timeout_s = {timeout_s}")
         cost = at.run(at.evalq.questions(calls))
         extra = at.simulator.account("m")["requests"] - calls
     found = f"{cost.wall_s / calls / latency_s:.3f}× the bound, {extra} timed out"

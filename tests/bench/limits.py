@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
-from tests.bench.harness import MODELS, Figure, bench
+from tests.support.harness import MODELS, Figure, harness
 from tests.support.waiting import until
 
 RUN_S = 40
@@ -34,7 +34,7 @@ def one_model(limit, headers, limiter, workers):
     [(unit, per_minute)] = limit.items()
     calls = round(RUN_S * per_minute / 60 / (TOKENS_A_CALL if unit == "tpm" else 1))
     behaviour = {"headers": headers, "retry_after": headers, "limiter": limiter}
-    with bench() as at:
+    with harness() as at:
         at.serve({"m": limit | behaviour | {"latency_s": LATENCY_S}})
         length = 4 * TOKENS_A_CALL - 3 if unit == "tpm" else 100
         prompts = (f"{number} ".ljust(length, "x") for number in range(calls))
@@ -67,7 +67,7 @@ def many_models():
         }
         for number, name in enumerate(MODELS)
     }
-    with bench() as at:
+    with harness() as at:
         at.serve(behaviours)
         cost, books = at.run(at.evalq.questions(calls)), at.simulator.books()
     bound_s = max(60 * calls / each["rpm"] + each["latency_s"][0] for each in behaviours.values())

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from tests.bench.cpu import READINGS, prepare, program_cost
-from tests.bench.harness import Figure, bench
+from tests.support.harness import Figure, harness
 
 _PROJECT = Path(__file__).parents[2]
 _ENVIRONMENT = _PROJECT / ".tools" / "peers"
@@ -15,7 +15,7 @@ PEERS = {"lm-deluge": ("with_lm_deluge.py", 1, 1.8), "Inspect AI": ("with_inspec
 
 def figures():
     python = _install()
-    with bench() as at:
+    with harness() as at:
         work = prepare(at)
         ours = READINGS / at.run("dashboard").cpu_s
         for name, (script, one_in, least) in PEERS.items():

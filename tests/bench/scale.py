@@ -1,6 +1,6 @@
 """Text readings by the ten thousand, the hundred thousand and the million."""
 
-from tests.bench.harness import MODELS, Figure, bench
+from tests.support.harness import MODELS, Figure, harness
 
 ITEMS = (336, 3360, 33_334)
 _REPLIES_SAMPLED = 200
@@ -10,7 +10,7 @@ def figures():
     smallest_s = None
     for items in ITEMS:
         readings = items * len(MODELS)
-        with bench() as at:
+        with harness() as at:
             at.serve({name: {} for name in MODELS})
             redis = at.redis.client
             empty = redis.info("memory")["used_memory"]

@@ -8,19 +8,14 @@ import random
 import signal
 import sys
 import time
-from contextlib import ExitStack
 from dataclasses import dataclass, field
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 
 from evalq.workers.store.queue import LEASE_MS
 from evalq.workers.store.state import Lane
-from tests.support.command import Evalq
-from tests.support.redis_server import RedisServer
+from tests.support.harness import harness
 from tests.support.rig import leftovers
-from tests.support.simulator import Simulator
 from tests.support.waiting import until
 
 WORKERS = 4
@@ -54,23 +49,18 @@ class Audit:
 
 
 class Storm:
-    def __init__(self, seed, size, folder, cleanup):
+    def __init__(self, seed, size, at, log):
         self.random, self.size = random.Random(seed), size
         self.audit = Audit(size.items * size.models)
-        self.redis, self.simulator = RedisServer(folder, durable=True), Simulator()
-        self.evalq = Evalq(folder, EVALQ_REDIS_URL=self.redis.url)
-        for close in (self.simulator.close, self.redis.kill, self.evalq.close):
-            cleanup.callback(close)
-        self.log = cleanup.enter_context((folder / "workers.log").open("w+"))
+        self.at, self.log = at, log
+        self.evalq, self.redis, self.simulator = at
         self.workers = [self._start_worker() for _ in range(WORKERS)]
         self.thaw_at, self.struck_calls = {}, set()
 
     def run(self):
         names = [f"m{number}" for number in range(self.size.models)]
-        for name in names:
-            self.simulator.put(name, faults=FAULTS, latency_s=[0.05, 0.5])
-        limits = "".join(f'[models."lab/{name}"]\nrpm = {self.size.rpm}\n' for name in names)
-        self.evalq.configure(self.simulator, more=limits)
+        behaviour = {"faults": FAULTS, "latency_s": [0.05, 0.5]}
+        self.at.serve(dict.fromkeys(names, behaviour), each=f"rpm = {self.size.rpm}")
         suite = self.evalq.questions(self.size.items)
         self.evalq("enqueue", suite, "--models=lab/*", "--name=storm")
         self._strike()
@@ -171,8 +161,8 @@ class Storm:
 
 
 def storm(seed, size):
-    with TemporaryDirectory() as folder, ExitStack() as cleanup:
-        return Storm(seed, size, Path(folder), cleanup).run()
+    with harness() as at, (at.evalq.folder / "workers.log").open("w+") as log:
+        return Storm(seed, size, at, log).run()
 
 
 def main():

@@ -1,18 +1,13 @@
 import csv
-from pathlib import Path
-
-import pytest
 
 from evalq.runner.analysis.cost import Offer, frontier, ladders
 from evalq.runner.analysis.findings import analyse
 from tests.support.gradebooks import quiz
+from tests.support.tools import shared
 
-PUBLISHED = Path(__file__).parents[4] / "shared" / "reference" / "leaderboard.csv"
 
-
-@pytest.mark.skipif(not PUBLISHED.exists(), reason="the published leaderboard is not here")
 def test_the_frontier_of_the_published_leaderboard_holds_its_bargains():
-    rows = csv.DictReader(PUBLISHED.read_text().splitlines())
+    rows = csv.DictReader(shared("reference/leaderboard.csv").read_text().splitlines())
     offers = [Offer(row["model"], float(row["comp"]), float(row["cost"])) for row in rows]
     assert [offer.model for offer in frontier(offers)][-2:] == ["gpt-5.6-luna", "gemini-3.7-flash"]
 

@@ -2,11 +2,10 @@
 
 import csv
 import json
-from pathlib import Path
 
 import pytest
 
-REFERENCE = Path(__file__).parents[4] / "shared" / "reference"
+from tests.support.tools import shared
 
 # For each field: its name in the published answers, its key column, and how its cell is typed.
 COMMON = {
@@ -41,9 +40,7 @@ def write_csv(path, rows):
     ids=["dashboard", "incidents"],
 )
 def test_every_answered_row_gets_the_authors_grade(evalq, tmp_path, suite, file, fields):
-    if not (REFERENCE / file).exists():
-        pytest.skip(f"the published answers are not in {REFERENCE}")
-    with (REFERENCE / file).open(encoding="utf-8", newline="") as lines:
+    with shared(f"reference/{file}").open(encoding="utf-8", newline="") as lines:
         rows = [row for row in csv.DictReader(lines) if row["accepted"] == "True"]
     keys, answers, published = {}, [], {}
     for row in rows:

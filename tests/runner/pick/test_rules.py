@@ -1,13 +1,10 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from evalq.runner.pick.evidence import Evidence, Observation
 from evalq.runner.pick.rules import FIRST_ITEMS, next_round
 from tests.bench.pick import leaderboard_worlds, measure, play
-
-LEADERBOARD = Path(__file__).parents[4] / "shared/reference/leaderboard.csv"
+from tests.support.tools import shared
 
 
 def model(right, cost, items=200, seed=0, cost_sigma=0.0):
@@ -18,12 +15,11 @@ def model(right, cost, items=200, seed=0, cost_sigma=0.0):
     return [Observation(s, s, c) for s, c in zip(scores.tolist(), costs, strict=True)]
 
 
-@pytest.mark.skipif(not LEADERBOARD.exists(), reason="the reference leaderboard is not here")
 @pytest.mark.parametrize(
     ("at_least", "share"), [(0.8, 0.05), (0.85, 0.05), (0.93, 0.05), (None, 0.45)]
 )
 def test_a_pick_on_the_published_figures_is_right_for_a_small_share(at_least, share):
-    found = measure(leaderboard_worlds(LEADERBOARD, seeds=5), at_least)
+    found = measure(leaderboard_worlds(shared("reference/leaderboard.csv"), seeds=5), at_least)
 
     assert found.right == 1
     assert found.median_share <= share

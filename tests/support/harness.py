@@ -1,4 +1,4 @@
-"""What the benchmarks share: a Redis, a simulator and the command, and a line for each figure."""
+"""For the benchmarks and the chaos test: a Redis, a simulator, the command, and their figures."""
 
 import os
 import sys
@@ -25,13 +25,23 @@ class Figure(NamedTuple):
     holds: bool = True
 
 
+def show(figures):
+    """Prints each beside its target as it comes, and returns whether all were met."""
+    all_met = True
+    for measure, found, target, holds in figures:
+        verdict = "" if holds else "MISSED"
+        print(f"  {measure:<46}{found:<48}{target:<17}{verdict}".rstrip(), flush=True)
+        all_met &= holds
+    return all_met
+
+
 class Cost(NamedTuple):
     wall_s: float
     cpu_s: float
     peak_mb: float
 
 
-class Bench(NamedTuple):
+class Harness(NamedTuple):
     evalq: Evalq
     redis: RedisServer
     simulator: Simulator
@@ -42,12 +52,12 @@ class Bench(NamedTuple):
     def run(self, suite):
         return self.timed("run", suite, "--models=lab/*", NO_BUDGET)
 
-    def serve(self, behaviours):
-        """evalq is told the models' names, and none of their limits."""
+    def serve(self, behaviours, provider="", each=""):
+        """evalq is told the models' names, and only the settings in `provider` and `each`."""
         for name, behaviour in behaviours.items():
             self.simulator.put(name, **behaviour)
-        names = "".join(f'[models."lab/{name}"]\n' for name in behaviours)
-        self.evalq.configure(self.simulator, more=names)
+        names = "".join(f'[models."lab/{name}"]\n{each}\n' for name in behaviours)
+        self.evalq.configure(self.simulator, provider, more=names)
 
     def redis_cpu_s(self):
         info = self.redis.client.info("cpu")
@@ -55,14 +65,14 @@ class Bench(NamedTuple):
 
 
 @contextmanager
-def bench():
+def harness():
     """Redis syncs each write, as the private one does. Drawn panels are kept between runs."""
     with TemporaryDirectory() as folder, ExitStack() as cleanup:
         redis, simulator = RedisServer(folder, durable=True), Simulator()
         evalq = Evalq(folder, EVALQ_REDIS_URL=redis.url, EVALQ_HOME=str(_KEPT))
         for close in (simulator.close, redis.kill, evalq.close):
             cleanup.callback(close)
-        yield Bench(evalq, redis, simulator)
+        yield Harness(evalq, redis, simulator)
 
 
 def cost_of(start):
