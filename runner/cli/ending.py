@@ -10,15 +10,15 @@ from evalq.runner.exits import GATE_FAILED, INTERRUPTED, STOPPED_SHORT
 from evalq.runner.runs.plan import Plan
 from evalq.runner.runs.progress import headline, reasons
 from evalq.runner.runs.transcript import prompt_text
-from evalq.runner.usecases.result import RunResult
+from evalq.runner.usecases.work import RunResult
 from evalq.runner.words import usd
 
 
 def show_result(result: RunResult, as_json: bool) -> int:
     if as_json:
         print_json(result.as_json())
-    if result.preview and result.is_dry_run:
-        _show_dry_run(result.preview.plan)
+    if result.plan and result.is_dry_run:
+        _show_dry_run(result.plan)
         return 0
     if result.detached:
         _show_detached(result, as_json)

@@ -1,8 +1,8 @@
-"""`init`, `suites` and `models`."""
+"""`init`, `suites`, `models` and `completion`."""
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -11,6 +11,7 @@ from evalq.providers.errors import InputError
 from evalq.providers.model import Params
 from evalq.providers.prices import rates
 from evalq.providers.toml_files import suggest
+from evalq.runner.cli.main import build_app
 from evalq.runner.cli.options import Json
 from evalq.runner.cli.output import note, out, plain, print_json, say, table
 from evalq.runner.settings import Settings
@@ -114,3 +115,16 @@ def _describe(catalog: Catalog, name: str) -> dict[str, object]:
         "usable": status.startswith("ready"),
         "status": status,
     }
+
+
+def completion(
+    shell: Annotated[Literal["bash", "zsh", "fish"], Parameter(help="Your shell.")],
+    /,
+    *,
+    json: Json = False,
+) -> None:
+    script = build_app().generate_completion(shell=shell)
+    if json:
+        print_json({"shell": shell, "script": script})
+    else:
+        print(script)

@@ -1,5 +1,6 @@
-"""`report`."""
+"""`report` and `compare`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -13,14 +14,18 @@ from evalq.runner.cli.columns import Column, fits, print_columns, print_split
 from evalq.runner.cli.ending import report_breaches
 from evalq.runner.cli.leaderboard_view import show_leaderboard
 from evalq.runner.cli.options import FailUnder, Json, RunName, Where
-from evalq.runner.cli.output import note, out, plain, print_json, say
+from evalq.runner.cli.output import note, out, plain, print_json, say, table, warn
+from evalq.runner.report import changes
 from evalq.runner.report.headlines import Headline, headlines
 from evalq.runner.report.junit import report_junit
-from evalq.runner.report.markdown import report_markdown
+from evalq.runner.report.markdown import comparison_markdown, report_markdown
 from evalq.runner.settings import Settings
+from evalq.runner.usecases.findings import compare as read_comparison
 from evalq.runner.usecases.findings import report as read_report
+from evalq.runner.words import SIMULATED
 
 Markdown = Annotated[bool, Parameter(help="Print a summary in Markdown.")]
+_STYLES = {"better": "green", "worse": "red"}
 
 
 async def report(
@@ -34,7 +39,7 @@ async def report(
     fail_under: FailUnder = (),
     json: Json = False,
 ) -> int:
-    refuse_two_formats(json, markdown)
+    _refuse_two_formats(json, markdown)
     result = await read_report(
         Settings.load(), run, where=where, fail_under=fail_under, html=bool(html)
     )
@@ -56,7 +61,7 @@ async def report(
     return report_breaches(result.gate_failures)
 
 
-def refuse_two_formats(json: bool, markdown: bool) -> None:
+def _refuse_two_formats(json: bool, markdown: bool) -> None:
     if json and markdown:
         raise InputError("--json and --markdown both print to stdout. Choose one.")
 
@@ -97,3 +102,66 @@ def _show_headlines(points: list[Headline]) -> None:
     for point in points:
         grid.add_row(plain(point.topic, "bold"), plain(point.text))
     out.print("", grid, "")
+
+
+async def compare(
+    run_a: Annotated[str, Parameter(help="The run before the change.")],
+    run_b: Annotated[str, Parameter(help="The run after it.")],
+    /,
+    *,
+    pair: Annotated[
+        tuple[str, ...],
+        Parameter(help="Set a model against its successor: OLD=NEW."),
+    ] = (),
+    where: Where = (),
+    fail_on_regression: Annotated[
+        bool, Parameter(help="Exit 4 if a model is measurably worse.")
+    ] = False,
+    max_drop: Annotated[
+        float | None, Parameter(help="Exit 4 if a model's score falls by more than this.")
+    ] = None,
+    markdown: Markdown = False,
+    json: Json = False,
+) -> int:
+    _refuse_two_formats(json, markdown)
+    result = await read_comparison(
+        Settings.load(),
+        run_a,
+        run_b,
+        pairs=_parse_pairs(pair),
+        where=where,
+        fail_on_regression=fail_on_regression,
+        max_drop=max_drop,
+    )
+    comparison = result.comparison
+    if json:
+        print_json(result.as_json())
+    elif markdown:
+        print(comparison_markdown(result.before, result.after, comparison, result.gate_failures))
+    else:
+        _show_grid(*changes.models_grid(comparison))
+        _show_grid(*changes.items_grid(comparison))
+        say("\n" + "\n".join(changes.summary(comparison)))
+        if result.simulated:
+            say(SIMULATED, "magenta")
+    for warning in result.warnings:
+        warn(warning)
+    return report_breaches(result.gate_failures)
+
+
+def _parse_pairs(texts: Sequence[str]) -> dict[str, str]:
+    renamed = {}
+    for text in texts:
+        old, _, new = text.partition("=")
+        if not old or not new:
+            raise InputError(f"--pair {text}: write OLD=NEW, with a model of each run.")
+        renamed[old] = new
+    return renamed
+
+
+def _show_grid(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    grid = table(*headers)
+    for row in rows:
+        grid.add_row(*(plain(cell, _STYLES.get(cell, "")) for cell in row))
+    if rows:
+        out.print("", grid)

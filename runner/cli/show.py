@@ -1,19 +1,21 @@
-"""`show`."""
+"""`show` and `export`."""
 
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from textwrap import indent
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from cyclopts import Parameter
 
-from evalq.runner.cli.options import Json
+from evalq.runner.cli.options import Json, RunName, Where
 from evalq.runner.cli.output import out, plain, print_json, say, table
 from evalq.runner.local.connect import open_store
-from evalq.runner.runs.rows import Row
+from evalq.runner.runs.rows import CsvWriter, Row
 from evalq.runner.runs.snapshot import load_run
 from evalq.runner.runs.transcript import TranscriptTurn
 from evalq.runner.settings import Settings
-from evalq.runner.usecases.readings import read_item
+from evalq.runner.usecases.readings import read_item, row_pages
 from evalq.runner.words import SIMULATED, usd
 
 _MARKS = {1.0: ("✓", "green"), 0.0: ("✗", "red")}
@@ -79,3 +81,36 @@ def _show_row(row: Row, repeated: bool) -> None:
         grid.add_row(mark, plain(name), plain(row.reasons.get(name, ""), "dim"))
     if row.grades:
         out.print(grid)
+
+
+async def export(
+    run: RunName = None,
+    /,
+    *,
+    format: Annotated[Literal["jsonl", "csv"], Parameter(help="The file's format.")] = "jsonl",
+    where: Where = (),
+    json: Json = False,
+) -> None:
+    async with open_store(Settings.load()) as store:
+        pages = row_pages(store, await load_run(store, run), where)
+        # Unlike `sys.stdout`, this stream raises when its reader leaves, which ends the work.
+        with suppress(BrokenPipeError), open(1, "w", encoding="utf-8", closefd=False) as output:  # noqa: ASYNC230
+            if json:
+                await _write_array(pages, output.buffer.write)
+            elif format == "csv":
+                writer = CsvWriter(output)
+                async for rows in pages:
+                    writer.write(rows)
+            else:
+                async for rows in pages:
+                    output.buffer.write(msgspec.json.Encoder().encode_lines(rows))
+
+
+async def _write_array(pages: AsyncIterator[list[Row]], write: Callable[[bytes], object]) -> None:
+    separator = b"\n"
+    write(b"[")
+    async for rows in pages:
+        for row in rows:
+            write(separator + msgspec.json.encode(row))
+            separator = b",\n"
+    write(b"\n]\n")

@@ -1,27 +1,32 @@
-"""`run`, `enqueue`, `pick` and `grade`."""
+"""`run`, `enqueue`, `pick`, `grade`, `resume` and `cancel`."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from evalq.runner.cli.ending import show_result
-from evalq.runner.cli.options import (
-    Budget,
-    FailUnder,
-    ItemsFile,
-    Json,
-    Judge,
-    Name,
-    RunFlags,
-    Simulate,
-    SuiteName,
-)
+from evalq.runner.cli.options import FailUnder, Json, RunName
+from evalq.runner.cli.output import note, print_json, say
 from evalq.runner.cli.terminal import Terminal
+from evalq.runner.runs.progress import headline
 from evalq.runner.runs.snapshot import Goal
 from evalq.runner.settings import Settings
-from evalq.runner.usecases import start
-from evalq.runner.usecases.options import DEFAULT_BUDGET_USD, RunOptions
+from evalq.runner.usecases import control, start
+from evalq.runner.usecases.options import GradeOptions, RunOptions
+
+SuiteName = Annotated[
+    str, Parameter(help="A built-in suite, a folder, a suite.toml, or a CSV or JSON Lines file.")
+]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class RunFlags(RunOptions):
+    without: Annotated[tuple[str, ...], Parameter(name="--except")] = ()
+    yes: Annotated[bool, Parameter(alias="-y", help="Do not ask before spending.")] = False
+    json: Json = False
 
 
 async def run(suite: SuiteName, /, *, flags: RunFlags) -> int:
@@ -61,16 +66,40 @@ async def grade(
     ],
     /,
     *,
-    items: ItemsFile = None,
-    name: Name = None,
-    judge: Judge = None,
-    simulate: Simulate = False,
-    budget: Budget = DEFAULT_BUDGET_USD,
+    options: Annotated[GradeOptions, Parameter(name="*")] = GradeOptions(),  # noqa: B008
+    json: Json = False,
+) -> int:
+    result = await start.grade(Settings.load(), suite, answers, options, Terminal())
+    return show_result(result, json)
+
+
+async def resume(
+    run: RunName = None,
+    /,
+    *,
+    budget: Annotated[float | None, Parameter(help="The run's new budget in all, in USD.")] = None,
+    detach: Annotated[bool, Parameter(help="Go on in the background.")] = False,
+    wait: Annotated[bool, Parameter(help="Sleep through a pause whose end is known.")] = False,
     fail_under: FailUnder = (),
     json: Json = False,
 ) -> int:
-    options = RunOptions(
-        items=items, name=name, judge=judge, simulate=simulate, budget=budget, fail_under=fail_under
+    result = await control.resume(
+        Settings.load(),
+        run,
+        Terminal(),
+        budget=budget,
+        detach=detach,
+        wait=wait,
+        fail_under=fail_under,
     )
-    result = await start.grade(Settings.load(), suite, answers, options, Terminal())
     return show_result(result, json)
+
+
+async def cancel(run: RunName = None, /, *, json: Json = False) -> None:
+    status = await control.cancel(Settings.load(), run, Terminal())
+    if json:
+        print_json(status)
+    else:
+        say(headline(status))
+    if status.state == "cancelled":
+        note(f"Calls in flight are still stored. `evalq resume {status.run}` goes on.")

@@ -1,7 +1,6 @@
 """What a use case says while it works, on stderr; and Ctrl-C."""
 
 import asyncio
-import logging
 import os
 import signal
 import sys
@@ -14,9 +13,10 @@ from evalq.providers.errors import InputError
 from evalq.runner.cli.output import err, note, warn
 from evalq.runner.cli.progress import following
 from evalq.runner.exits import INTERRUPTED
+from evalq.runner.runs.plan import Plan
+from evalq.runner.runs.plan_words import left_out_lines, plan_lines
 from evalq.runner.runs.status import RunStatus
 from evalq.runner.usecases.listener import Listener
-from evalq.runner.usecases.preview import Preview
 from evalq.runner.words import SIMULATED, usd
 
 _ASK_OVER_USD = 5
@@ -34,16 +34,15 @@ class Terminal(Listener):
     def warn(self, text: str) -> None:
         warn(text)
 
-    def planned(self, preview: Preview) -> None:
-        if preview.stored.simulated:
+    def planned(self, plan: Plan) -> None:
+        if plan.stored.simulated:
             note(SIMULATED, "magenta")
-        for title, text in preview.lines().items():
+        for title, text in plan_lines(plan).items():
             note(f"{title:<9}{text}")
-        for line in preview.left_out_lines():
+        for line in left_out_lines(plan):
             note(line, "dim")
-        for warning in preview.warnings:
+        for warning in plan.warnings:
             warn(warning)
-        plan = preview.plan
         real = not all(model.simulated for model in plan.run.lane_models)
         if self._asks and real and (plan.estimated_usd or 0) > _ASK_OVER_USD:
             about = "at most about" if plan.is_ceiling else "about"
@@ -59,9 +58,6 @@ class Terminal(Listener):
 
     @contextmanager
     def working(self) -> Iterator[Callable[[RunStatus], None]]:
-        from evalq.workers.logs import configure_logs  # A cached repeat loads no logger.
-
-        configure_logs(logging.WARNING)
         with self.stopping_on_signals(), following() as show:
             yield show
 

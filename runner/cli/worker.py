@@ -4,7 +4,6 @@ import asyncio
 from contextlib import AsyncExitStack
 from typing import Annotated
 
-import structlog
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
@@ -21,13 +20,11 @@ from evalq.runner.settings import Settings
 from evalq.runner.usecases.local_worker import local_worker
 from evalq.runner.usecases.work import work_on
 from evalq.workers.health import Health, listening
-from evalq.workers.logs import configure_logs
+from evalq.workers.logs import configure_logs, log
 from evalq.workers.store.connection import Store
 from evalq.workers.worker import DEFAULT_CAPACITY
 
 _LAST_PORT = 65535
-
-log = structlog.get_logger()
 
 
 async def worker(

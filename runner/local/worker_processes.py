@@ -7,13 +7,10 @@ import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import Sequence
 
-import structlog
-
 from evalq.runner.exits import BAD_INPUT, INTERRUPTED
+from evalq.workers.logs import log
 
 _REPLACE_AFTER_S = 1
-
-log = structlog.get_logger()
 
 
 class WorkerProcesses:

@@ -12,7 +12,7 @@ from evalq.workers.job import Task
 from evalq.workers.store.connection import Store
 
 
-class Misses:
+class CacheMisses:
     def __init__(self, now: StoredRun, before: StoredRun) -> None:
         self.against = before.name
         self.reasons: Counter[str] = Counter()

@@ -1,17 +1,15 @@
 """What a run would buy, and roughly for how much, before anything is spent."""
 
-import math
 from collections.abc import Iterable, Sequence
 
-from evalq.providers.catalog import Catalog
 from evalq.providers.keys import model_digest
 from evalq.providers.messages import Prompt
 from evalq.runner.runs.draft import Draft
 from evalq.runner.runs.estimate import LanePlan
-from evalq.runner.runs.misses import Misses
+from evalq.runner.runs.misses import CacheMisses
 from evalq.runner.runs.snapshot import StoredRun, load_run
+from evalq.runner.runs.status import ModelStatus, RunStatus
 from evalq.runner.runs.walk import UNSTARTED, Cursor, decode_tasks, walk
-from evalq.runner.runs.waves import batch_warnings
 from evalq.workers.job import Run
 from evalq.workers.judging import judge_prompt
 from evalq.workers.steps import Router, answer_count
@@ -24,12 +22,15 @@ _REPLIES_ENOUGH = 30  # To judge a model's lengths by, without looking at older 
 
 
 class Plan:
-    def __init__(self, stored: StoredRun) -> None:
-        self.run = stored.run
+    def __init__(self, stored: StoredRun, budget_usd: float) -> None:
+        self.stored, self.run, self.budget_usd = stored, stored.run, budget_usd
+        self.redis = ""  # Where the run will be.
+        self.left_out: dict[str, str] = {}  # Why, for each model.
+        self.warnings: list[str] = []
         self.is_ceiling = stored.snapshot.pick is not None  # A pick stops long before the end.
         self.lanes = [LanePlan(model, self.run.batches(model)) for model in self.run.lane_models]
         self.first_prompt: Prompt | None = None
-        self.misses: Misses | None = None
+        self.misses: CacheMisses | None = None
         self._to_be_judged = [0] * len(self.run.models)  # Answers not yet written, by model.
 
     @property
@@ -52,6 +53,28 @@ class Plan:
         """Only while some model's replies are of unknown length."""
         least, most = map(sum, zip(*(lane.range_usd for lane in self.lanes), strict=True))
         return (least, most) if least < most else None
+
+    @property
+    def status(self) -> RunStatus:
+        """What a dry run has in place of a run's status."""
+        tested = len(self.run.models)
+        return RunStatus(
+            run=None,
+            state="done" if self.cached == self.readings else "paused",
+            readings=self.readings,
+            answered=self.cached,
+            failed=0,
+            pending=self.readings - self.cached,
+            cached=self.cached,
+            spent_usd=0.0,
+            unconfirmed_usd=0.0,
+            budget_usd=self.budget_usd,
+            models={lane.model.name: _lane_status(lane) for lane in self.lanes[:tested]},
+            judges={lane.model.name: _lane_status(lane) for lane in self.lanes[tested:]},
+            suite=self.run.suite,
+            simulated=self.run.simulated,
+            created=0,
+        )
 
     def count(self, cursors: Iterable[Cursor]) -> None:
         for cursor in cursors:
@@ -82,21 +105,10 @@ class Plan:
         own.seen.add(cursor.task.prompt, cursor.replies[:answers])
         self.lanes[-1].seen.add(None, cursor.replies[answers:])
 
-    def warnings(self, budget_usd: float, catalog: Catalog) -> list[str]:
-        buying = [lane for lane in self.lanes if lane.calls]
-        needed_usd = 0 if self.is_ceiling else self.estimated_usd or 0
-        found = _money_warnings(buying, needed_usd, budget_usd)
-        found += [note for lane in buying if (note := _days_note(lane, buying, catalog))]
-        found += batch_warnings(buying, budget_usd, in_rounds=self.is_ceiling)
-        judge = self.run.judge
-        if judge and any(model.id == judge.id for model in self.run.models):
-            found.append(f"{judge.name} judges its own answers. --judge names another judge.")
-        return found
 
-
-async def make_plan(store: Store, draft: Draft) -> Plan:
+async def make_plan(store: Store, draft: Draft, budget_usd: float) -> Plan:
     stored = draft.stored
-    plan, router = Plan(stored), Router(stored.run)
+    plan, router = Plan(stored, budget_usd), Router(stored.run)
     earlier: list[Run] | None = None  # Looked up at the first miss, so never in a cached repeat.
     for number, page in draft.pages():
         starts = ((place, UNSTARTED) for place in stored.places(number, page.entries))
@@ -119,12 +131,12 @@ async def _earlier_runs(store: Store, run: Run) -> list[Run]:
     return [each for each in recent if each.suite == run.suite and each.models[0].base_url]
 
 
-async def _misses(store: Store, stored: StoredRun, earlier: Sequence[Run]) -> Misses | None:
+async def _misses(store: Store, stored: StoredRun, earlier: Sequence[Run]) -> CacheMisses | None:
     if not earlier:
         return None
     names = {model.name for model in stored.run.models}
     alike = (run for run in earlier if any(model.name in names for model in run.models))
-    misses = Misses(stored, await load_run(store, next(alike, earlier[0]).name))
+    misses = CacheMisses(stored, await load_run(store, next(alike, earlier[0]).name))
     await misses.load(store)
     return misses
 
@@ -147,49 +159,14 @@ async def _recall_lengths(store: Store, plan: Plan, earlier: Sequence[Run]) -> N
                     del wanted[role]
 
 
-def _money_warnings(buying: Sequence[LanePlan], estimate: float, budget_usd: float) -> list[str]:
-    found = []
-    if unpriced := [lane.model.name for lane in buying if lane.estimated_usd is None]:
-        found.append(
-            f"The price of {', '.join(unpriced)} is unknown, so the budget cannot cover it. "
-            "Set `price` in evalq.toml."
-        )
-    reserved = sum(lane.reserved_at_once_usd for lane in buying if not lane.batched)
-    if estimate > budget_usd:
-        found.append(
-            "The estimate is over the budget. The run will pause when the budget is used; "
-            "`evalq resume --budget USD` raises it."
-        )
-    elif reserved > budget_usd:
-        found.append(
-            "Each call in flight reserves its worst case, so this budget may slow the run. "
-            f"--budget {math.ceil(reserved + estimate)} or a lower max_output_tokens avoids that."
-        )
-    return found
-
-
-def _days_note(lane: LanePlan, buying: Sequence[LanePlan], catalog: Catalog) -> str | None:
-    access = catalog.access(lane.model)
-    if access is None or lane.batched:
-        return None
-    kin = [other for other in buying if other.model.provider == lane.model.provider]
-    pool = [
-        other
-        for other in kin
-        if (theirs := catalog.access(other.model)) and theirs.pool == access.pool
-    ]
-    days, rpd = max(
-        (
-            math.ceil(sum(other.calls + other.later_turns for other in sharing) / rpd)
-            if rpd
-            else 0,
-            rpd or 0,
-        )
-        for sharing, rpd in ((pool, access.limits.rpd), (kin, access.provider_limits.rpd))
-    )
-    if days <= 1:
-        return None
-    return (
-        f"{lane.model.name} takes {days} days at {rpd:,} calls a day (rpd). "
-        "A detached run, or --wait, goes on by itself."
+def _lane_status(lane: LanePlan) -> ModelStatus:
+    return ModelStatus(
+        state="paused" if lane.calls else "done",
+        reason=None,
+        answered=lane.cached,
+        failed=0,
+        pending=lane.readings - lane.cached,
+        spent_usd=0.0,
+        readings=lane.readings,
+        cached=lane.cached,
     )

@@ -13,13 +13,10 @@ from evalq.runner.runs.snapshot import load_run
 from evalq.runner.runs.status import RunStatus, read_status
 from evalq.runner.runs.walk import queue_missing
 from evalq.runner.settings import Settings
-from evalq.runner.usecases.background import hand_over
 from evalq.runner.usecases.listener import Listener
 from evalq.runner.usecases.options import nanousd
-from evalq.runner.usecases.result import RunResult
-from evalq.runner.usecases.work import refuse_gates_of_a_pick, work_on
+from evalq.runner.usecases.work import RunResult, refuse_gates_of_a_pick, work_on
 from evalq.runner.words import counted
-from evalq.workers.batching.service import cancel_upstream
 from evalq.workers.job import Run
 from evalq.workers.store import queue
 from evalq.workers.store.batches import unsettled
@@ -55,9 +52,7 @@ async def resume(
         if not is_pick or (await read_status(store, stored.run)).state != "done":
             await queue.reopen(store, stored.run, new_budget)
             await queue_missing(store, stored)
-        if detach:
-            return await hand_over(settings, store, stored, listener)
-        return await work_on(settings, store, stored, listener, gates, wait=wait)
+        return await work_on(settings, store, stored, listener, gates, wait, detach)
 
 
 async def cancel(settings: Settings, name: str | None, listener: Listener) -> RunStatus:
@@ -70,6 +65,8 @@ async def cancel(settings: Settings, name: str | None, listener: Listener) -> Ru
 
 
 async def _cancel_batches(settings: Settings, store: Store, run: Run, listener: Listener) -> None:
+    from evalq.workers.batching.service import cancel_upstream  # It loads the HTTP client.
+
     with closing(Directory(settings)) as directory, listener.busy("Cancelling the run's batches"):
         await cancel_upstream(store, run, directory.access)
     again = f"`evalq cancel {run.name}`"

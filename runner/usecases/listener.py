@@ -3,12 +3,9 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING
 
+from evalq.runner.runs.plan import Plan
 from evalq.runner.runs.status import RunStatus
-
-if TYPE_CHECKING:
-    from evalq.runner.usecases.preview import Preview
 
 
 class Listener:
@@ -22,7 +19,7 @@ class Listener:
 
     def warn(self, text: str) -> None: ...
 
-    def planned(self, preview: "Preview") -> None:
+    def planned(self, plan: Plan) -> None:
         """Nothing is stored or spent yet. Raise InputError to decline."""
 
     def started(self, run: str) -> None:

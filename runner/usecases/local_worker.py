@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, closing
 
 from evalq.runner.local.connect import keep_private_redis_up
 from evalq.runner.local.simulator import Directory
-from evalq.runner.runs.status import RunStatus, read_status
+from evalq.runner.runs.status import read_status
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.listener import Listener
 from evalq.runner.words import counted
@@ -60,40 +60,33 @@ async def make_calls(
     next_round: Callable[[], Awaitable[bool]] | None,
 ) -> None:
     """Until nothing more can be done for the run, and `next_round` queues no more."""
+
+    async def follow() -> None:
+        show_at, sleep_s = 0.0, _LOOK_EVERY_S
+        while not listener.stop.is_set():
+            await asyncio.sleep(sleep_s)
+            due = time.monotonic() >= show_at
+            # The end can only come when nothing is in flight, so look more often then.
+            if not worker.is_present or (worker.in_flight and not due):
+                continue
+            status = await through_outages(lambda: read_status(store, run))
+            if due:
+                show(status)
+                show_at = time.monotonic() + _SHOW_EVERY_S
+            # After an outage the run looks abandoned until the worker has been heard again.
+            idle = status.state != "running" or status.between_rounds
+            stopped = idle and not worker.in_flight and worker.is_present
+            if stopped and not (wait and status.goes_on_later):
+                return
+            sleep_s = _SHOW_EVERY_S if stopped or run.batch else _LOOK_EVERY_S
+
     _warn_of_unreachable_models(settings, run, listener)
     with listener.working() as show:
         async with local_worker(settings, store, listener, run.name) as worker:
-            await _follow(store, run, worker, listener.stop, show, wait)
+            await follow()
             while next_round and not listener.stop.is_set() and await through_outages(next_round):
                 worker.look_again()
-                await _follow(store, run, worker, listener.stop, show, wait)
-
-
-async def _follow(
-    store: Store,
-    run: Run,
-    worker: Worker,
-    stop: asyncio.Event,
-    show: Callable[[RunStatus], None],
-    wait: bool,
-) -> None:
-    show_at, sleep_s = 0.0, _LOOK_EVERY_S
-    while not stop.is_set():
-        await asyncio.sleep(sleep_s)
-        due = time.monotonic() >= show_at
-        # The end can only come when nothing is in flight, so look more often then.
-        if not worker.is_present or (worker.in_flight and not due):
-            continue
-        status = await through_outages(lambda: read_status(store, run))
-        if due:
-            show(status)
-            show_at = time.monotonic() + _SHOW_EVERY_S
-        # After an outage the run looks abandoned until the worker has been heard again.
-        idle = status.state != "running" or status.between_rounds
-        stopped = idle and not worker.in_flight and worker.is_present
-        if stopped and not (wait and status.goes_on_later):
-            return
-        sleep_s = _SHOW_EVERY_S if stopped or run.batch else _LOOK_EVERY_S
+                await follow()
 
 
 def _warn_of_unreachable_models(settings: Settings, run: Run, listener: Listener) -> None:

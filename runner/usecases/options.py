@@ -12,27 +12,36 @@ _MOST_REPEATS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions:
-    models: tuple[str, ...] = ()
-    """Comma-separated: a name, name@effort, a glob, run:NAME, or all."""
-    without: tuple[str, ...] = ()
-    """Models to leave out."""
+class GradeOptions:
     name: str | None = None
     """A name for the run."""
     items: Path | None = None
     """Use these items instead of the suite's."""
-    limit: int | None = None
-    """Only this many items, spread out."""
-    where: tuple[str, ...] = ()
-    """Only items with COLUMN=VALUE."""
-    repeats: int = 1
-    """How often to ask each item."""
     budget: float = DEFAULT_BUDGET_USD
     """The most to spend, in USD."""
     judge: str | None = None
     """The model that judges rubrics."""
     simulate: bool = False
     """Call only simulated models. Needs no key."""
+    fail_under: tuple[str, ...] = ()
+    """Exit 4 if a model scores under [FIELD=]SCORE."""
+
+    def __post_init__(self) -> None:
+        nanousd(self.budget)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(GradeOptions):
+    models: tuple[str, ...]
+    """Comma-separated: a name, name@effort, a glob, run:NAME, or all."""
+    without: tuple[str, ...] = ()
+    """Models to leave out."""
+    limit: int | None = None
+    """Only this many items, spread out."""
+    where: tuple[str, ...] = ()
+    """Only items with COLUMN=VALUE."""
+    repeats: int = 1
+    """How often to ask each item."""
     batch: bool = False
     """Use batch APIs where there are any: half price, within a day."""
     fresh: bool = False
@@ -41,11 +50,9 @@ class RunOptions:
     """Sleep through a pause whose end is known."""
     dry_run: bool = False
     """Print the plan and stop."""
-    fail_under: tuple[str, ...] = ()
-    """Exit 4 if a model scores under [FIELD=]SCORE."""
 
     def __post_init__(self) -> None:
-        nanousd(self.budget)
+        super().__post_init__()
         if self.limit is not None and self.limit < 1:
             raise InputError(f"--limit {self.limit}: write a number of items, 1 or more.")
         if not 1 <= self.repeats <= _MOST_REPEATS:

@@ -14,17 +14,15 @@ from evalq.runner.pick.order import shuffled
 from evalq.runner.runs.draft import Draft, run_name
 from evalq.runner.runs.given import GivenAnswers
 from evalq.runner.runs.models import ModelChooser
-from evalq.runner.runs.plan import make_plan
+from evalq.runner.runs.plan import Plan, make_plan
+from evalq.runner.runs.plan_words import plan_warnings
 from evalq.runner.runs.snapshot import Goal, Snapshot, StoredRun
 from evalq.runner.runs.walk import queue_missing
 from evalq.runner.settings import Settings
 from evalq.runner.suites.suite import Suite, open_suite
-from evalq.runner.usecases.background import hand_over
 from evalq.runner.usecases.listener import Listener
-from evalq.runner.usecases.options import RunOptions, nanousd
-from evalq.runner.usecases.preview import Preview
-from evalq.runner.usecases.result import RunResult
-from evalq.runner.usecases.work import refuse_gates_of_a_pick, work_on
+from evalq.runner.usecases.options import GradeOptions, RunOptions, nanousd
+from evalq.runner.usecases.work import RunResult, refuse_gates_of_a_pick, work_on
 from evalq.runner.words import usd
 from evalq.workers.job import Run
 from evalq.workers.store import runs
@@ -53,16 +51,13 @@ async def run(
     gates = parse_gates(options.fail_under, opened.spec)
     async with open_store(settings) as store:
         for_a_fleet = detach and bool(settings.shared_redis_url)
-        stored, preview = await start_run(
+        stored, plan = await start_run(
             settings, store, opened, options, listener, goal, require_keys=not for_a_fleet
         )
         if stored is None:
-            result = RunResult(preview.stored, preview.status)
-        elif detach:
-            result = await hand_over(settings, store, stored, listener)
-        else:
-            result = await work_on(settings, store, stored, listener, gates, wait=options.wait)
-    result.preview = preview
+            return RunResult(plan.stored, plan.status, plan=plan)
+        result = await work_on(settings, store, stored, listener, gates, options.wait, detach)
+    result.plan = plan
     return result
 
 
@@ -85,7 +80,7 @@ async def start_run(
     goal: Goal | None = None,
     *,
     require_keys: bool = True,
-) -> tuple[StoredRun | None, Preview]:
+) -> tuple[StoredRun | None, Plan]:
     """Returns no run for a dry run. A pick has nothing queued yet."""
     name = run_name(options.name, suite.spec.name)
     await runs.refuse_taken_name(store, name)
@@ -114,18 +109,18 @@ async def start_run(
                 )
             draft.amend(judge=judge)
         _refuse_unfit_images(draft)
-        plan = await make_plan(store, draft)
-        warnings = [*await store.warnings(), *selection.notes]
-        warnings += plan.warnings(options.budget, settings.catalog)
-        redis = store.address if settings.shared_redis_url else f"private, in {settings.home}"
-        preview = Preview(draft.stored, plan, options.budget, redis, selection.left_out, warnings)
-        listener.planned(preview)
+        plan = await make_plan(store, draft, options.budget)
+        plan.redis = store.address if settings.shared_redis_url else f"private, in {settings.home}"
+        plan.left_out = selection.left_out
+        plan.warnings = [*await store.warnings(), *selection.notes]
+        plan.warnings += plan_warnings(plan, settings.catalog)
+        listener.planned(plan)
         if options.dry_run:
-            return None, preview
+            return None, plan
         stored = await draft.save(store, suite.image_bytes, nanousd(options.budget))
     listener.started(stored.name)
     await queue_missing(store, stored)
-    return stored, preview
+    return stored, plan
 
 
 def _refuse_unfit_images(draft: Draft) -> None:
@@ -140,7 +135,7 @@ def _refuse_unfit_images(draft: Draft) -> None:
 
 
 async def grade(
-    settings: Settings, suite: str, answers: Path, options: RunOptions, listener: Listener
+    settings: Settings, suite: str, answers: Path, options: GradeOptions, listener: Listener
 ) -> RunResult:
     """Makes a run from replies obtained elsewhere. Only a judge is called."""
     opened = open_suite(suite, items=options.items, home=settings.home)

@@ -1,22 +1,67 @@
-"""Works on a stored run in this process, then grades it."""
+"""Has a stored run worked on, in this process or by detached workers, and says how it stands."""
 
+import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Sequence, Sized
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+import msgspec
 
 from evalq.providers.errors import InputError
 from evalq.runner.analysis.gates import Gate, breaches
+from evalq.runner.analysis.leaderboard import Standing
 from evalq.runner.analysis.scoring import score_run
+from evalq.runner.local import serve
+from evalq.runner.local.processes import detach, log_path
+from evalq.runner.runs.plan import Plan
+from evalq.runner.runs.plan_words import dry_run_details
 from evalq.runner.runs.readings import graded_pages
 from evalq.runner.runs.snapshot import StoredRun
-from evalq.runner.runs.status import read_status
+from evalq.runner.runs.status import RunStatus, read_status
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.listener import Listener
-from evalq.runner.usecases.result import RunResult
 from evalq.runner.words import counted
 from evalq.workers.store.connection import Store
 
+if TYPE_CHECKING:
+    from evalq.runner.pick.picker import Picker
 _ITEMS_NAMED = 10
 _ERRORS_NAMED = 10
+_OWN_WORKER_S, _FLEET_S = 30, 3
+_POLL_S = 0.05
+
+
+@dataclass
+class RunResult:
+    stored: StoredRun
+    status: RunStatus
+    standings: Sequence[Standing] = ()
+    errors: Sequence[str] = ()  # The commonest reasons why readings failed or have no grade.
+    gate_failures: Sequence[str] = ()
+    interrupted: bool = False
+    detached: bool = False
+    page_url: str | None = None
+    picker: "Picker | None" = None
+    plan: Plan | None = None  # Only if the run is new.
+
+    @property
+    def is_dry_run(self) -> bool:
+        return self.status.run is None
+
+    def as_json(self) -> dict[str, object]:
+        document: dict[str, object] = msgspec.to_builtins(self.status)
+        if self.picker:
+            document["pick"] = self.picker.as_json()
+        if self.plan:
+            document["estimated_usd"] = self.plan.estimated_usd
+            if self.is_dry_run:
+                document |= dry_run_details(self.plan)
+        if self.detached:
+            document["page_url"] = self.page_url
+        return document
 
 
 async def work_on(
@@ -25,10 +70,15 @@ async def work_on(
     stored: StoredRun,
     listener: Listener,
     gates: Sequence[Gate] = (),
-    *,
     wait: bool = False,
+    detach: bool = False,
 ) -> RunResult:
-    """Until nothing more can be done for the run, or the listener says to stop."""
+    """Until nothing more can be done for the run, or the listener says to stop.
+
+    With `detach`, only until workers that outlive this process have it.
+    """
+    if detach:
+        return await _hand_over(settings, store, stored, listener)
     picker = None
     if stored.snapshot.pick:
         from evalq.runner.pick.picker import Picker  # It loads numpy.
@@ -79,3 +129,51 @@ async def _commonest_errors(store: Store, stored: StoredRun) -> list[str]:
     if len(commonest) > _ERRORS_NAMED:
         lines.append(f"`evalq export {stored.name}` has the other errors.")
     return lines
+
+
+async def _hand_over(
+    settings: Settings, store: Store, stored: StoredRun, listener: Listener
+) -> RunResult:
+    finding_page = asyncio.create_task(asyncio.to_thread(_page_url, settings, stored.name))
+    if (await read_status(store, stored.run)).state == "done":
+        result = await graded(store, stored)
+    else:
+        result = RunResult(stored, await _find_workers(settings, store, stored, listener))
+    result.detached, result.page_url = True, await finding_page
+    if not result.page_url and not settings.shared_redis_url:
+        log = log_path(settings.home, serve.NAME)
+        listener.warn(f"The live page did not start. {log} says why.")
+    return result
+
+
+def _page_url(settings: Settings, run: str) -> str | None:
+    if settings.shared_redis_url:
+        address = settings.env.get("EVALQ_PAGE_URL")
+    else:
+        address = serve.page_address(settings.home)
+    return f"{address.rstrip('/')}/runs/{quote(run)}" if address else None
+
+
+async def _find_workers(
+    settings: Settings, store: Store, stored: StoredRun, listener: Listener
+) -> RunStatus:
+    own = None
+    if not settings.shared_redis_url:
+        own = detach(settings.home, stored.name, "worker", "--run", stored.name)
+    give_up_at = time.monotonic() + (_OWN_WORKER_S if own else _FLEET_S)
+    while True:
+        gone = own is not None and own.poll() is not None
+        status = await read_status(store, stored.run)
+        unserved = [name for name, lane in status.lanes if lane.cause == "no_worker"]
+        if not unserved:
+            return status
+        if gone or (own and status.state == "running") or time.monotonic() > give_up_at:
+            break
+        await asyncio.sleep(_POLL_S)
+    advice = (
+        f"{log_path(settings.home, stored.name)} says why."
+        if own
+        else "Start `evalq worker` where that provider's settings and key are."
+    )
+    listener.warn(f"No worker can serve {', '.join(unserved)}. {advice}")
+    return status

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evalq.runner.runs.progress import reasons, state_words
 from evalq.runner.runs.status import ModelStatus, RunStatus, read_status
-from evalq.runner.web.chart import Chart, draw
+from evalq.runner.web.history import RateChart, draw
 from evalq.runner.web.watcher import Followed
 from evalq.runner.words import SIMULATED, counted, duration, usd
 from evalq.workers.job import Run
@@ -40,7 +40,7 @@ _templates.filters |= {
 class LaneRow(NamedTuple):
     name: str
     lane: ModelStatus
-    chart: Chart | None
+    chart: RateChart | None
     rpm: float | None
     left_s: float | None
 

@@ -48,10 +48,9 @@ class Rig:
         """`suite` is a file's name, or how many questions to ask."""
         settings = Settings(self.env)
         opened = open_suite(self._path(suite), items=None, home=settings.home)
-        stored, preview = await start_run(
+        stored, self.plan = await start_run(
             settings, self.store, opened, RunOptions(models=(models,), **options), Terminal()
         )
-        self.plan = preview.plan
         return stored
 
     def worker(self, store=None, **options):

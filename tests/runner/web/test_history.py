@@ -1,7 +1,6 @@
 import pytest
 
-from evalq.runner.web.chart import draw
-from evalq.runner.web.history import History, Point
+from evalq.runner.web.history import History, Point, draw
 from evalq.workers.store.state import Lane, Ledger, Limit, RunState
 
 

@@ -1,0 +1,167 @@
+"""A plan in words, the same at every door."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from evalq.providers.catalog import Catalog
+from evalq.runner.runs.estimate import LanePlan
+from evalq.runner.runs.plan import Plan
+from evalq.runner.runs.transcript import prompt_text
+from evalq.runner.words import counted, usd
+
+
+def plan_lines(plan: Plan) -> dict[str, str]:
+    """By title."""
+    run, snapshot = plan.run, plan.stored.snapshot
+    factors = [counted(snapshot.item_count, "item"), counted(len(run.models), "model")]
+    more = {"variant": len(snapshot.variants), "repeat": snapshot.repeats}
+    factors += [counted(count, noun) for noun, count in more.items() if count > 1]
+    lines = {
+        "Suite": run.suite,
+        "Redis": plan.redis,
+        "Readings": f"{plan.readings:,} ({' × '.join(factors)}), {plan.cached:,} cached",
+    }
+    if plan.misses:
+        counts = plan.misses.reasons.most_common()
+        why = ", ".join(f"{count:,} because {reason}" for reason, count in counts)
+        lines["Missing"] = f"{why} (compared with {plan.misses.against})"
+    if run.judge:
+        lines["Judge"] = f"{run.judge.name}, {usd(plan.lanes[-1].estimated_usd)} of the estimate"
+    lines |= {"Estimate": _estimate(plan), "Budget": usd(plan.budget_usd)}
+    if run.batch and plan.cached < plan.readings:
+        lines["Batches"] = _batches(plan)
+    return lines
+
+
+def left_out_lines(plan: Plan) -> list[str]:
+    by_reason = defaultdict(list)
+    for name, reason in plan.left_out.items():
+        by_reason[reason].append(name)
+    return [f"Left out {', '.join(names)}: {reason}" for reason, names in by_reason.items()]
+
+
+def dry_run_details(plan: Plan) -> dict[str, object]:
+    """What a dry run adds to its JSON."""
+    return {
+        "estimated_range_usd": plan.range_usd,
+        "one_wave_budget_usd": one_wave_usd(plan.lanes),
+        "cache_misses": dict(plan.misses.reasons) if plan.misses else {},
+        "left_out": plan.left_out,
+        "warnings": plan.warnings,
+        "first_request": prompt_text(plan.first_prompt) if plan.first_prompt else None,
+    }
+
+
+def plan_warnings(plan: Plan, catalog: Catalog) -> list[str]:
+    buying = [lane for lane in plan.lanes if lane.calls]
+    needed_usd = 0 if plan.is_ceiling else plan.estimated_usd or 0
+    found = _money_warnings(buying, needed_usd, plan.budget_usd)
+    found += [note for lane in buying if (note := _days_note(lane, buying, catalog))]
+    found += _batch_warnings(buying, plan.budget_usd, in_rounds=plan.is_ceiling)
+    judge = plan.run.judge
+    if judge and any(model.id == judge.id for model in plan.run.models):
+        found.append(f"{judge.name} judges its own answers. --judge names another judge.")
+    return found
+
+
+def one_wave_usd(lanes: Sequence[LanePlan]) -> float | None:
+    """The budget at which no call waits for another's batch to end. None with no batch."""
+    buying = [lane for lane in lanes if lane.calls]
+    if not any(lane.batched for lane in buying):
+        return None
+    live_usd = sum(lane.estimated_usd or 0 for lane in buying if not lane.batched)
+    return math.ceil(100 * (live_usd + sum(lane.reserved_at_once_usd for lane in buying))) / 100
+
+
+def _batch_warnings(lanes: Sequence[LanePlan], budget_usd: float, *, in_rounds: bool) -> list[str]:
+    batched = [lane for lane in lanes if lane.calls and lane.batched]
+    if not batched:
+        return []
+    found = []
+    if (needed := one_wave_usd(lanes) or 0) > budget_usd and not in_rounds:
+        found.append(
+            "Each call in a batch reserves its worst case until the batch ends, so this budget "
+            f"takes several waves of up to a day each. --budget {needed:.2f} sends everything in "
+            "one; so may a lower max_output_tokens."
+        )
+    if untried := {lane.model.provider for lane in batched if lane.model.quirks.batch is None}:
+        found.append(
+            f"The estimate assumes a batch API at {', '.join(sorted(untried))}. Where there is "
+            "none, calls are live, at the standard price. `quirks = { batch = true }` or `false` "
+            "in evalq.toml says which."
+        )
+    if in_rounds or any(lane.later_turns for lane in batched):
+        step = "round of a pick" if in_rounds else "tool turn"
+        found.append(f"Each {step} is a batch of its own, and a batch can take a day.")
+    return found
+
+
+def _batches(plan: Plan) -> str:
+    buying = [lane for lane in plan.lanes if lane.calls]
+    if (one_wave := one_wave_usd(buying)) is None:
+        return "none: no model with calls to buy has a batch API, so all are called live"
+    calls = counted(sum(lane.calls for lane in buying if lane.batched), "call")
+    text = f"{calls} at the discount; a budget of ${one_wave:,.2f} sends all in one wave"
+    if live := [lane.model.name for lane in buying if not lane.batched]:
+        named = ", ".join(live) if len(live) <= 3 else counted(len(live), "model")
+        text += f"; live, with no batch API: {named}"
+    return text
+
+
+def _estimate(plan: Plan) -> str:
+    text = usd(plan.estimated_usd)
+    if plan.is_ceiling:
+        text += " for every reading, of which a pick needs few"
+    if plan.range_usd:
+        least, most = map(usd, plan.range_usd)
+        text += f"; from {least} to {most}, as the length of the replies is not known yet"
+    return text
+
+
+def _money_warnings(buying: Sequence[LanePlan], estimate: float, budget_usd: float) -> list[str]:
+    found = []
+    if unpriced := [lane.model.name for lane in buying if lane.estimated_usd is None]:
+        found.append(
+            f"The price of {', '.join(unpriced)} is unknown, so the budget cannot cover it. "
+            "Set `price` in evalq.toml."
+        )
+    reserved = sum(lane.reserved_at_once_usd for lane in buying if not lane.batched)
+    if estimate > budget_usd:
+        found.append(
+            "The estimate is over the budget. The run will pause when the budget is used; "
+            "`evalq resume --budget USD` raises it."
+        )
+    elif reserved > budget_usd:
+        found.append(
+            "Each call in flight reserves its worst case, so this budget may slow the run. "
+            f"--budget {math.ceil(reserved + estimate)} or a lower max_output_tokens avoids that."
+        )
+    return found
+
+
+def _days_note(lane: LanePlan, buying: Sequence[LanePlan], catalog: Catalog) -> str | None:
+    access = catalog.access(lane.model)
+    if access is None or lane.batched:
+        return None
+    kin = [other for other in buying if other.model.provider == lane.model.provider]
+    pool = [
+        other
+        for other in kin
+        if (theirs := catalog.access(other.model)) and theirs.pool == access.pool
+    ]
+    days, rpd = max(
+        (
+            math.ceil(sum(other.calls + other.later_turns for other in sharing) / rpd)
+            if rpd
+            else 0,
+            rpd or 0,
+        )
+        for sharing, rpd in ((pool, access.limits.rpd), (kin, access.provider_limits.rpd))
+    )
+    if days <= 1:
+        return None
+    return (
+        f"{lane.model.name} takes {days} days at {rpd:,} calls a day (rpd). "
+        "A detached run, or --wait, goes on by itself."
+    )
