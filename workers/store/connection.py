@@ -131,7 +131,8 @@ class Store:
 def _source(name: str) -> str:
     folder = files("evalq.workers.store") / "lua"
     header = "#!lua flags=allow-oom" if name in _ALLOWED_WHEN_FULL else "#!lua"
-    parts = [(folder / f"{part}.lua").read_text() for part in ("common", *_with_modules(name))]
+    once_each = dict.fromkeys(("common", *_with_modules(name)))  # Lua allows 200 locals in all.
+    parts = [(folder / f"{part}.lua").read_text() for part in once_each]
     return "\n".join([header, *parts])
 
 
