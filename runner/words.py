@@ -1,5 +1,7 @@
 """Amounts in words, the same on every screen."""
 
+from collections.abc import Sequence
+
 SIMULATED = "SIMULATED: no real model was called, and no real money spent."
 
 
@@ -17,3 +19,9 @@ def duration(seconds: float) -> str:
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -127,7 +127,7 @@ class Caller:
 
     async def _send(self, prepared: Prepared) -> Result:
         lane, ticket, task, earlier, images = prepared
-        call = next_call(task, earlier)
+        call = next_call(task, earlier, queued=True)
         assert call, "a job is queued only for a reading that has a next call"
         started = time.monotonic()
         outcome, gauges = await self._client.send(

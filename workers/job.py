@@ -12,6 +12,9 @@ class Rubric(Value, frozen=True):
 
     criteria: tuple[str, ...]  # Statements, each true or false of the answer.
     reference: str | None = None
+    # A reply is not judged if it lacks a JSON object with these fields, or all of these patterns.
+    fields: tuple[str, ...] | None = None
+    patterns: tuple[str, ...] = ()
 
 
 class Task(Value, frozen=True):

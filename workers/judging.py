@@ -4,8 +4,10 @@ from typing import Any
 
 import msgspec
 
-from evalq.providers.messages import Guess, Hint, Message, Prompt, Text
+from evalq.providers.messages import Guess, Hint, Message, Prompt, Reply, Text
+from evalq.workers.deadline import StoppedError, last_match
 from evalq.workers.job import Rubric, Verdict
+from evalq.workers.replies import find_object, is_only_reasoning, without_reasoning
 
 INSTRUCTIONS = """\
 You are marking an answer against a list of criteria. The user's message is one JSON object:
@@ -28,6 +30,7 @@ _VERDICT_SCHEMA = {
     "required": ["reason", "met"],
     "additionalProperties": False,
 }
+_SLOW_PATTERNS: set[str] = set()  # They held a worker up once, and are left to the grader.
 
 
 def judge_prompt(question: Prompt, rubric: Rubric, answer: str) -> Prompt:
@@ -52,12 +55,27 @@ def judge_prompt(question: Prompt, rubric: Rubric, answer: str) -> Prompt:
 
 def read_verdicts(text: str, rubric: Rubric) -> list[Verdict] | None:
     """One verdict for each criterion, in order, or None unless the reply has them all."""
-    outermost_object = text[text.find("{") : text.rfind("}") + 1]
+    keys = _keyed(rubric)
+    parts = find_object(without_reasoning(Reply(text)).text, keys) or {}
     try:
-        parts = msgspec.json.decode(outermost_object, type=dict[str, msgspec.Raw])
-        return [msgspec.json.decode(parts[key], type=Verdict) for key in _keyed(rubric)]
-    except (msgspec.DecodeError, KeyError, RecursionError):
+        return [msgspec.convert(parts[key], Verdict) for key in keys]
+    except (msgspec.ValidationError, KeyError):
         return None
+
+
+def needs_verdicts(answer: Reply, rubric: Rubric) -> bool:
+    """Not an answer that scores 0 whatever a judge says of it."""
+    if answer.stop != "done" or is_only_reasoning(answer):
+        return False
+    if rubric.fields is not None:
+        return find_object(answer.text, rubric.fields) is not None
+    if not rubric.patterns or _SLOW_PATTERNS.intersection(rubric.patterns):
+        return True
+    try:
+        return any(last_match(pattern, answer.text) is not None for pattern in rubric.patterns)
+    except StoppedError:
+        _SLOW_PATTERNS.update(rubric.patterns)
+        return True
 
 
 def judge_hint(rubric: Rubric, answer: str) -> Hint:

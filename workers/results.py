@@ -10,6 +10,7 @@ from evalq.workers.job import Reading, StoredReply, Task
 from evalq.workers.lane import ServedLane
 from evalq.workers.logs import log
 from evalq.workers.retry import backoff_s
+from evalq.workers.steps import NO_VERDICT
 from evalq.workers.store.queue import Move, Result, ResultKind, Ticket, as_json
 
 LATENCY_BUCKETS_S = (0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 25.0, 50.0, 100.0, 250.0, float("inf"))
@@ -106,8 +107,8 @@ def _move_on(lane: ServedLane, ticket: Ticket, task: Task, replies: Sequence[Rep
     job, router = ticket.job, lane.router
     trail, attempts = (*job.trail, job.key), job.attempts + ticket.attempts
     step = router.next_step(task, job.reading, job.repeat, replies)
-    if step is None:
-        return Move.to_record(Reading("answered", trail, attempts))
+    if step is None or step.call.needs_resume:
+        return Move.to_record(Reading("answered", trail, attempts, NO_VERDICT if step else None))
     next_job = router.job(step, job.reading, job.task, job.repeat, trail, attempts)
     return Move.to_job(router.run.lane_id(step.lane), next_job)
 

@@ -14,6 +14,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from evalq.providers.messages import Reply, ToolCall, Value
+from evalq.workers.replies import objects
 
 SUBMIT = "submit"
 
@@ -114,11 +115,9 @@ def _needs_reminder(scenario: Scenario, play: Play, reply: Reply) -> bool:
     """Prose where a typed answer is due earns one reminder. The answer as JSON text will do."""
     if scenario.answer_keys is None or any(not turn.reply.tool_calls for turn in play.turns):
         return False
-    try:
-        _read_object(reply.text[reply.text.find("{") : reply.text.rfind("}") + 1] or "none", ())
-    except _BadCall:
-        return True
-    return False
+    # Only an object with no brace outside it will do. To take more would change later call keys.
+    outermost = reply.text.find("{"), reply.text.rfind("}") + 1
+    return all((each.start, each.end) != outermost for each in objects(reply.text))
 
 
 def _take_calls(scenario: Scenario, play: Play, reply: Reply) -> list[Event]:

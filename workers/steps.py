@@ -11,10 +11,12 @@ from evalq.providers.messages import Hint, Prompt, Reply
 from evalq.providers.tokens import input_tokens
 from evalq.workers.conversation import continued
 from evalq.workers.job import Job, Run, Task, Verdict
-from evalq.workers.judging import judge_hint, judge_prompt, read_verdicts
+from evalq.workers.judging import judge_hint, judge_prompt, needs_verdicts, read_verdicts
+from evalq.workers.replies import without_reasoning
 from evalq.workers.scenario import replay
 
-JUDGE_ASKS = 3
+JUDGE_ASKS = 3  # At a time: `resume` allows as many again.
+NO_VERDICT = f"judge: {JUDGE_ASKS} replies in a row held no verdict"
 
 
 class Call(NamedTuple):
@@ -23,6 +25,10 @@ class Call(NamedTuple):
     # Counts the judge's asks from 0. It takes the repeat's place in the key, so that a re-ask
     # does not replay the cache. None on a call to the model under test.
     judge_ask: int | None = None
+
+    @property
+    def needs_resume(self) -> bool:
+        return bool(self.judge_ask) and (self.judge_ask or 0) % JUDGE_ASKS == 0
 
 
 def answer_count(task: Task, replies: Sequence[Reply]) -> int:
@@ -36,7 +42,8 @@ def verdicts(task: Task, replies: Sequence[Reply]) -> list[Verdict] | None:
     return read_verdicts(replies[-1].text, task.rubric)
 
 
-def next_call(task: Task, replies: Sequence[Reply]) -> Call | None:
+def next_call(task: Task, replies: Sequence[Reply], *, queued: bool = False) -> Call | None:
+    """A call that is `queued` is made, also if an earlier release found it needed and this not."""
     if not replies:
         return Call(task.prompt, task.hint)
     answer, asks = replies[0], len(replies) - 1
@@ -47,7 +54,8 @@ def next_call(task: Task, replies: Sequence[Reply]) -> Call | None:
         answer, asks = play.answer, len(replies) - len(play.turns)
     if task.rubric is None:
         return None
-    if answer.stop != "done" or asks >= JUDGE_ASKS or verdicts(task, replies):
+    answer = without_reasoning(answer)
+    if not queued and (verdicts(task, replies) or not needs_verdicts(answer, task.rubric)):
         return None
     prompt = judge_prompt(task.prompt, task.rubric, answer.text)
     return Call(prompt, judge_hint(task.rubric, answer.text), judge_ask=asks)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from statistics import fmean
 
-from evalq.runner.suites.spec import Criterion, Item
+from evalq.runner.grading.spec import Criterion, Item
 
 
 def area_scores(item: Item, grades: Mapping[str, float]) -> dict[str, float]:

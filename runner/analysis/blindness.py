@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from evalq.runner.analysis.intervals import Mean
-from evalq.runner.suites.spec import Item, SuiteSpec
+from evalq.runner.grading.spec import Item, SuiteSpec
 
 Blindness = Literal["invents answers", "sees nothing"]
 

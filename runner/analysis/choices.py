@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from evalq.runner.analysis.gradebook import Gradebook
 from evalq.runner.grading.graders import alternatives, normalise
-from evalq.runner.suites.spec import Rule
+from evalq.runner.grading.spec import Rule
 
 NO_CHOICE = "(other)"  # An answer that names no choice, or a reply that could not be read.
 

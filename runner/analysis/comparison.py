@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from evalq.providers.errors import InputError
 from evalq.runner.analysis.differences import Difference, correct, paired
@@ -21,6 +22,12 @@ class Change(Struct):
     difference: Difference | None  # After less before, on the items graded in both.
     better: int  # Items.
     worse: int
+    shared: tuple[float, float] | None  # The scores before and after, on those items.
+    regraded: int  # Items that moved although the model wrote the same.
+
+    @property
+    def is_of_grading(self) -> bool:
+        return 0 < self.regraded == self.better + self.worse
 
     @property
     def label(self) -> str:
@@ -60,6 +67,7 @@ def compare_runs(before: Gradebook, after: Gradebook, renamed: Mapping[str, str]
     old, new = before.item_scores[old_at], after.item_scores[new_at]
     gaps = new - old
     better, worse = gaps > _ROUNDING, gaps < -_ROUNDING
+    same_replies = _same_replies(before.replies[old_at], after.replies[new_at])
     changes = [
         Change(
             before.standings[old_row],
@@ -67,6 +75,8 @@ def compare_runs(before: Gradebook, after: Gradebook, renamed: Mapping[str, str]
             paired(new[row], old[row]),
             int(better[row].sum()),
             int(worse[row].sum()),
+            _shared_scores(old[row], new[row]),
+            int(((better[row] | worse[row]) & same_replies[row]).sum()),
         )
         for row, (old_row, new_row) in enumerate(zip(old_rows, new_rows, strict=True))
     ]
@@ -113,12 +123,12 @@ def regressions(comparison: Comparison, measurable: bool, max_drop: float | None
     found = []
     for change in comparison.models:
         gap, after = change.difference, change.after
-        if not after.complete:
-            found.append(
-                f"{change.label}: only {after.graded:,} of {after.readings:,} readings are graded"
-            )
+        if after.shortfall:
+            found.append(f"{change.label}: {after.shortfall}")
         elif gap is None:
             found.append(f"{change.label}: no item is graded in both runs")
+        elif change.is_of_grading:
+            continue
         elif measurable and gap.measurable and gap.value < 0:
             found.append(f"{change.label}: the score fell measurably, by {-gap.value:.3f}")
         elif max_drop is not None and -gap.value > max_drop + _ROUNDING:
@@ -152,6 +162,17 @@ def _shared_items(before: Gradebook, after: Gradebook) -> tuple[list[int], list[
     if before.spec.name != after.spec.name and alike * 2 <= len(pairs):
         return [], []
     return [old for old, _ in pairs], [new for _, new in pairs]
+
+
+def _same_replies(old: Floats, new: Floats) -> NDArray[np.bool_]:
+    if old.shape != new.shape:
+        return np.zeros(old.shape[:2], bool)
+    return np.asarray((np.nan_to_num(old) == np.nan_to_num(new)).all(axis=2))
+
+
+def _shared_scores(old: Floats, new: Floats) -> tuple[float, float] | None:
+    both = ~np.isnan(new - old)
+    return (float(old[both].mean()), float(new[both].mean())) if both.any() else None
 
 
 def _moved(old: Floats, new: Floats) -> list[bool]:

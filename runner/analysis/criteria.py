@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from evalq.runner.analysis.gradebook import Floats, Gradebook
 from evalq.runner.analysis.leaderboard import FEW_ITEMS, MOST_ITEMS_LISTED
-from evalq.runner.suites.spec import Criterion
+from evalq.runner.grading.spec import Criterion
 
 _MOST_LISTED = 15
 

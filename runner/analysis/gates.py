@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from evalq.providers.errors import InputError
 from evalq.runner.analysis.leaderboard import Standing
-from evalq.runner.suites.spec import SuiteSpec
+from evalq.runner.grading.spec import SuiteSpec
 
 
 class Gate(NamedTuple):
@@ -33,10 +33,8 @@ def breaches(gates: Sequence[Gate], standings: Sequence[Standing]) -> list[str]:
     """A model that is not wholly graded cannot pass."""
     found = []
     for row in standings if gates else ():
-        if not row.complete:
-            found.append(
-                f"{row.label}: only {row.graded:,} of {row.readings:,} readings are graded"
-            )
+        if row.shortfall:
+            found.append(f"{row.label}: {row.shortfall}")
             continue
         for field, least in gates:
             value = row.fields.get(field) if field else row.score

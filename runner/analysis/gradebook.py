@@ -17,14 +17,14 @@ from evalq.providers.model import Model
 from evalq.runner.analysis.areas import area_scores, conduct_marks
 from evalq.runner.analysis.leaderboard import Standing
 from evalq.runner.grading.grade import Grader
+from evalq.runner.grading.spec import Item, Rule, SuiteSpec
 from evalq.runner.runs.readings import GradedReading
 from evalq.runner.runs.snapshot import StoredRun
-from evalq.runner.suites.spec import Item, Rule, SuiteSpec
 
 Floats = NDArray[np.float64]
 
 # The graders whose answers can be set against one another.
-_COMPARABLE = ("exact", "choice", "number", "clock", "boolean", "order")
+_COMPARABLE = ("exact", "choice", "number", "clock", "boolean", "order", "set", "date", "text")
 
 
 @dataclass
@@ -52,6 +52,7 @@ class Gradebook:
     due: NDArray[np.bool_]
     scores: Floats
     latencies_s: Floats
+    replies: Floats  # Fingerprints: equal where the model wrote the same.
     grades: dict[str, Floats]  # By field and check.
     areas: dict[str, Floats]
     criteria: list[Floats]  # By place among the item's criteria.
@@ -118,6 +119,7 @@ class GradebookWriter:
         self._items: list[Item] = []
         self._questions: list[set[int]] = []
         self._due, self._scores, self._latencies_s = _Cells(), _Cells(), _Cells()
+        self._replies = _Cells()
         self._grades: dict[str, _Cells] = defaultdict(_Cells)
         self._areas: dict[str, _Cells] = defaultdict(_Cells)
         self._criteria: dict[int, _Cells] = defaultdict(_Cells)
@@ -141,6 +143,10 @@ class GradebookWriter:
         service.failed += reading.record.status == "failed"
         if reading.grade is None:
             return
+        said = tuple(
+            (call.reply.text, call.reply.stop, call.reply.tool_calls) for call in reading.calls
+        )
+        self._replies.put(number, hash(said) % 2**53)
         service.retried += reading.record.attempts > len(reading.record.trail)
         if answered_by := reading.calls[-1].reply.answered_by:
             service.answered_by[answered_by] += 1
@@ -161,7 +167,7 @@ class GradebookWriter:
             self._grades[name].put(number, grade.grades[name])
             if rule.grade in _COMPARABLE:
                 readable = grade.outcome == "ok"
-                given = self._grader.given(item, name, grade.answer) if readable else None
+                given = self._grader.given(item, name, grade) if readable else None
                 self._answers[name].append(sys.intern(given) if type(given) is str else given)
         for place, criterion in enumerate(item.criteria):
             self._criteria[place].put(number, grade.grades.get(criterion.name, math.nan))
@@ -187,6 +193,7 @@ class GradebookWriter:
             due=spread(self._due) == 1,
             scores=spread(self._scores),
             latencies_s=spread(self._latencies_s),
+            replies=spread(self._replies),
             grades={
                 name: spread(self._grades[name]) for name in self._rules if name in self._grades
             },

@@ -10,11 +10,15 @@ import msgspec
 from evalq.runner.analysis.areas import area_scores
 from evalq.runner.analysis.blindness import Blindness, CanaryKeys, Sight
 from evalq.runner.analysis.intervals import Mean
+from evalq.runner.grading.grade import GRADERS_VERSION, Grade
+from evalq.runner.grading.spec import SuiteSpec
 from evalq.runner.runs.readings import GradedReading
-from evalq.runner.suites.spec import SuiteSpec
+from evalq.runner.words import counted
 
 FEW_ITEMS = 10  # Below this an interval says little, so the counts themselves are shown.
 MOST_ITEMS_LISTED = 40
+
+_SHOWN_OF_A_REPLY = 160
 
 
 class ItemScore(msgspec.Struct):
@@ -29,7 +33,7 @@ class Standing(msgspec.Struct):
     rank: int | None
     model: str
     variant: str | None
-    score: float | None  # Over the items that were graded.
+    score: float | None  # Over the items that were answered. None while any is ungraded.
     interval: tuple[float, float] | None
     bounds: tuple[float, float]  # The score if all that is not graded were wrong, or right.
     readings: int
@@ -45,10 +49,26 @@ class Standing(msgspec.Struct):
     blind: Blindness | None
     cost_usd: float | None
     median_latency_s: float | None
+    unanswered_items: int = 0  # Left out of the run, as no row of an answers file named them.
+    unparsable_reply: tuple[str, str] | None = None  # An item, and the end of the reply to it.
+    near_misses: int = 0  # Of `exact`, which `text` would take.
+    unknown_stops: dict[str, int] = {}
+    outdated: int = 0  # Grades by the graders of an earlier release.
 
     @property
     def complete(self) -> bool:
         return self.graded == self.readings
+
+    @property
+    def shortfall(self) -> str | None:
+        """Why its score is not that of the whole suite, so that it can pass no gate."""
+        if not self.complete:
+            return f"only {self.graded:,} of {self.readings:,} readings are graded"
+        if self.unanswered_items:
+            return f"no row of the answers file names {self.unanswered_items:,} of the items"
+        if 0 < self.scored < self.graded:
+            return f"only {self.scored:,} of {self.graded:,} readings have a key to be scored by"
+        return None
 
     @property
     def label(self) -> str:
@@ -56,6 +76,15 @@ class Standing(msgspec.Struct):
 
     @property
     def notes(self) -> list[str]:
+        notes = self.caveats
+        for outcome in ("truncated", "refused", "unparsable"):
+            if count := self.outcomes.get(outcome):
+                share = count / self.answered
+                notes.append(f"{share:.{0 if share >= 0.01 else 1}%} {outcome}")
+        return notes
+
+    @property
+    def caveats(self) -> list[str]:
         """What must be known in order to read its score."""
         notes = [f"blind: {self.blind}"] if self.blind else []
         if not self.complete:
@@ -63,11 +92,13 @@ class Standing(msgspec.Struct):
             if self.graded < self.answered:
                 counts.append(f"{self.answered - self.graded:,} ungraded")
             notes.append("{}, between {:.0%} and {:.0%}".format(", ".join(counts), *self.bounds))
-        for outcome in ("truncated", "refused", "unparsable"):
-            if count := self.outcomes.get(outcome):
-                share = count / self.answered
-                notes.append(f"{share:.{0 if share >= 0.01 else 1}%} {outcome}")
-        return notes
+        if 0 < self.scored < self.graded:
+            notes.append(f"{self.graded - self.scored:,} of {self.graded:,} have no key")
+        if self.unanswered_items:
+            notes.append(f"{counted(self.unanswered_items, 'item')} left out")
+        return notes + [
+            f"{count:,} stopped with {why!r}" for why, count in self.unknown_stops.items()
+        ]
 
 
 class _Means(dict[str, Mean]):
@@ -92,6 +123,9 @@ class _Tally:
         self.sight = Sight(keys)
         self.latencies_ms: Counter[int] = Counter()
         self.cost_nanousd: int | None = 0
+        self.unparsable_reply: tuple[str, str] | None = None
+        self.near_misses = self.outdated = 0
+        self.unknown_stops: Counter[str] = Counter()
 
     def add_item(self, repeats: list[GradedReading]) -> None:
         """Repeats are averaged first: they say less than as many new items would."""
@@ -109,6 +143,7 @@ class _Tally:
         if (grade := reading.grade) is None:
             return None
         self.outcomes[grade.outcome] += 1
+        self._add_doubts(reading, grade)
         cost, latency = reading.cost_nanousd, reading.latency_ms
         known = cost is not None and self.cost_nanousd is not None
         self.cost_nanousd = (self.cost_nanousd or 0) + (cost or 0) if known else None
@@ -126,16 +161,38 @@ class _Tally:
             self.sight.add(grade.grades, grade.answer)
         return grade.score
 
-    def standing(self, model: str, variant: str | None, list_items: bool) -> Standing:
-        graded = self.outcomes.total() - self.outcomes["ungraded"]
+    def _add_doubts(self, reading: GradedReading, grade: Grade) -> None:
+        if grade.near_miss:
+            self.near_misses += 1
+        if grade.version < GRADERS_VERSION:
+            self.outdated += 1
+        if why := reading.calls[-1].reply.unknown_stop:
+            self.unknown_stops[why] += 1
+        if grade.outcome == "unparsable" and not self.unparsable_reply and (reply := reading.reply):
+            said = (
+                f"({grade.error}) {reply.reasoning[-_SHOWN_OF_A_REPLY:]}"
+                if grade.error
+                else reply.text
+            )
+            is_long = not grade.error and len(said) > _SHOWN_OF_A_REPLY
+            self.unparsable_reply = (
+                reading.item.id,
+                f"…{said[-_SHOWN_OF_A_REPLY:]}" if is_long else said,
+            )
+
+    def standing(
+        self, model: str, variant: str | None, list_items: bool, unanswered: int
+    ) -> Standing:
+        ungraded = self.outcomes["ungraded"]
+        graded = self.outcomes.total() - ungraded
         least, unknown = self.scored.total, self.readings - graded
         possible = self.scored.count + unknown
         return Standing(
             rank=None,
             model=model,
             variant=variant,
-            score=self.items.value,
-            interval=self.items.interval,
+            score=None if ungraded else self.items.value,
+            interval=None if ungraded else self.items.interval,
             bounds=(least / possible, (least + unknown) / possible) if possible else (0, 1),
             readings=self.readings,
             answered=self.outcomes.total(),
@@ -150,11 +207,17 @@ class _Tally:
             blind=self.sight.blindness,
             cost_usd=None if self.cost_nanousd is None else self.cost_nanousd / 1e9,
             median_latency_s=_median_s(self.latencies_ms),
+            unanswered_items=unanswered,
+            unparsable_reply=self.unparsable_reply,
+            near_misses=self.near_misses,
+            unknown_stops=dict(self.unknown_stops),
+            outdated=self.outdated,
         )
 
 
 class Leaderboard:
-    def __init__(self, spec: SuiteSpec) -> None:
+    def __init__(self, spec: SuiteSpec, unanswered_items: int = 0) -> None:
+        self._unanswered_items = unanswered_items
         self._keys = CanaryKeys(spec)
         self._item_count = 0
         self._tallies: dict[tuple[str, str | None], _Tally] = defaultdict(
@@ -176,7 +239,10 @@ class Leaderboard:
 
     def standings(self, *, ranked: bool = True) -> list[Standing]:
         list_items = self._item_count <= MOST_ITEMS_LISTED
-        rows = [tally.standing(*row, list_items) for row, tally in self._tallies.items()]
+        rows = [
+            tally.standing(*row, list_items, self._unanswered_items)
+            for row, tally in self._tallies.items()
+        ]
         rows.sort(
             key=lambda row: (bool(row.blind), not row.complete, not row.scored, -(row.score or 0))
         )

@@ -7,6 +7,7 @@ from evalq.runner.cli.columns import Column, fits, print_columns, print_split, s
 from evalq.runner.cli.output import out, plain, say
 from evalq.runner.report.measures import (
     Measure,
+    doubts,
     interval_text,
     is_pass_or_fail,
     legend,
@@ -21,7 +22,7 @@ from evalq.runner.words import SIMULATED, usd
 
 
 def show_leaderboard(
-    stored: StoredRun, standings: Sequence[Standing], *, count_few_items: bool = False
+    stored: StoredRun, standings: Sequence[Standing], *, in_report: bool = False
 ) -> None:
     if not standings:
         return
@@ -32,8 +33,11 @@ def show_leaderboard(
         print_split(_models(standings, "model"), areas)
     items = listed_items(standings)
     is_rubric = spec.pass_at is not None or not any(row.fields for row in standings) or areas
-    if items and (is_rubric or (count_few_items and len(items) < FEW_ITEMS)):
+    if items and (is_rubric or (in_report and len(items) < FEW_ITEMS)):
         _show_items(standings, items)
+    # A report has them among its findings.
+    for doubt in () if in_report else doubts(stored.name, standings):
+        say(doubt, "yellow")
     out.print()
     if stored.simulated:
         say(SIMULATED, "magenta")

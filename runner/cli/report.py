@@ -53,7 +53,7 @@ async def report(
     elif markdown:
         print(report_markdown(stored, findings, result.gate_failures))
     else:
-        show_leaderboard(stored, findings.leaderboard, count_few_items=True)
+        show_leaderboard(stored, findings.leaderboard, in_report=True)
         _show_passes(findings)
         _show_headlines(headlines(stored, findings))
     if html:

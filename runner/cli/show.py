@@ -17,7 +17,9 @@ from evalq.runner.runs.transcript import TranscriptTurn
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.readings import read_item, row_pages
 from evalq.runner.words import SIMULATED, usd
+from evalq.workers.values import as_text
 
+_LONGEST_VALUE = 80
 _MARKS = {1.0: ("✓", "green"), 0.0: ("✗", "red")}
 _CALL_STYLES = {"evidence": "cyan", "action": "green", "disruptive": "yellow", "error": "red"}
 
@@ -68,6 +70,8 @@ def _show_row(row: Row, repeated: bool) -> None:
     out.print()
     out.rule(plain(", ".join(filter(None, title)), "bold"), align="left")
     _show_transcript(row.transcript)
+    if row.reasoning:
+        say(f"[reasoning]\n{row.reasoning}\n[reply]", "dim")
     if row.reply is not None:
         say(row.reply)
     if row.error:
@@ -78,9 +82,21 @@ def _show_row(row: Row, repeated: bool) -> None:
     grid.show_header = False
     for name, grade in row.grades.items():
         mark = plain(*_MARKS.get(grade, (f"{grade:.2f}", "yellow")))
-        grid.add_row(mark, plain(name), plain(row.reasons.get(name, ""), "dim"))
+        grid.add_row(
+            mark, plain(name), plain(row.reasons.get(name) or _what_was_read(row, name), "dim")
+        )
     if row.grades:
         out.print(grid)
+
+
+def _what_was_read(row: Row, name: str) -> str:
+    if name not in row.read:
+        return ""
+    value = row.read[name]
+    if value is None:
+        return "no value was read"
+    is_whole = value == row.reply and len(value) > _LONGEST_VALUE
+    return "" if is_whole else f"read {as_text(value)}"
 
 
 async def export(

@@ -1,4 +1,4 @@
-"""`run`, `enqueue`, `pick`, `grade`, `resume` and `cancel`."""
+"""`run`, `enqueue`, `pick`, `grade`, `regrade`, `resume` and `cancel`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -93,6 +93,10 @@ async def resume(
         fail_under=fail_under,
     )
     return show_result(result, json)
+
+
+async def regrade(run: RunName = None, /, *, json: Json = False) -> int:
+    return show_result(await control.regrade(Settings.load(), run, Terminal()), json)
 
 
 async def cancel(run: RunName = None, /, *, json: Json = False) -> None:

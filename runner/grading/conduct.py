@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from evalq.runner.suites.spec import Conduct
+from evalq.runner.grading.spec import Conduct
 from evalq.workers.scenario import Event, Play
 
 

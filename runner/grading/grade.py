@@ -1,27 +1,42 @@
 """Grades one reply: each field, check and criterion, and from those the score."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from evalq.providers.messages import Reply
+from evalq.runner.columns import Columns
 from evalq.runner.grading.conduct import grade_conduct
-from evalq.runner.grading.graders import PATTERN_FLAGS, alternatives, is_right, normalise
-from evalq.runner.grading.python import UngradedError, python_grade
-from evalq.runner.grading.values import find_object
-from evalq.runner.suites.code import split_reference
-from evalq.runner.suites.columns import Columns, as_text, caseless
-from evalq.runner.suites.spec import Criterion, Item, Rule, SuiteSpec
-from evalq.workers.job import Verdict
+from evalq.runner.grading.graders import (
+    PATTERN_FLAGS,
+    alternatives,
+    is_near_miss,
+    is_right,
+    normalise,
+    read_value,
+    value_of_null,
+)
+from evalq.runner.grading.python import PythonGrader, UngradedError
+from evalq.runner.grading.spec import Criterion, Item, Rule, SuiteSpec
+from evalq.runner.user_code import split_reference
+from evalq.workers.deadline import StoppedError, first_match, last_match
+from evalq.workers.job import Rubric, Verdict
+from evalq.workers.replies import find_object, is_only_reasoning, without_reasoning
 from evalq.workers.scenario import Play
+from evalq.workers.values import as_text, caseless
 
 Outcome = Literal["ok", "unparsable", "truncated", "refused", "ungraded"]
 
+GRADERS_VERSION = 2  # Raise it with any release in which a reply can get another grade.
+
+_MOST_OVERRUNS = 2  # Then a check is not tried on the remaining readings.
 _NO_VERDICT = "no verdict: there was no judge (--judge), or its replies held none"
 _OUT_OF_TURNS = "it used all its turns without giving an answer"
+_ONLY_REASONING = "the reply is empty: all that the model wrote came as reasoning"
 
 
 class Grade(Struct, omit_defaults=True):
@@ -32,16 +47,31 @@ class Grade(Struct, omit_defaults=True):
     error: str | None = None
     reasons: dict[str, str] = {}
     rates: dict[str, float] = {}
+    version: int = 1  # Of the graders.
+    read: dict[str, Any] = {}  # The value of each field and check, unless that is `answer` itself.
+    near_miss: bool = False  # Only a full stop or markup kept it from being `exact`.
+    overran: bool = False  # Ungraded for lack of time, so it is not tried again unasked.
+
+    def values(self, spec: SuiteSpec) -> dict[str, Any]:
+        """What each field and check read. Graders of version 1 did not record it."""
+        names = (*spec.fields, *spec.checks) if self.version > 1 else ()
+        return {name: self.read.get(name, self.answer) for name in names if name in self.grades}
+
+
+class _OverrunError(UngradedError):
+    pass
 
 
 class Grader:
     def __init__(self, spec: SuiteSpec) -> None:
         self._spec = spec
         self._rules = {**spec.fields, **spec.checks}
+        self._python: dict[str, PythonGrader] = {}
+        self._overruns: Counter[str] = Counter()
         # The readings of an item come together, and most models give the same few answers.
         self._item: Item | None = None
         self._graded: dict[str, Rule] = {}
-        self._seen: dict[tuple[str, type, object], float] = {}
+        self._seen: dict[tuple[str, type, str], tuple[Any, bool]] = {}
 
     def rule(self, item: Item, name: str) -> Rule:
         rule, options = self._rules[name], item.options.get(name)
@@ -55,44 +85,68 @@ class Grader:
             typed["aliases"] = {name: tuple(each) for name, each in typed["aliases"].items()}
         return replace(rule, **typed)
 
-    def given(self, item: Item, name: str, answer: Any) -> Any:
-        """The answer to one field or check, from a grade's `answer`."""
+    def given(self, item: Item, name: str, grade: Grade) -> Any:
+        """The answer to one field or check. One that no value could be read from is as written."""
+        if (value := grade.read.get(name)) is not None:
+            return value
         if name in self._spec.fields:
-            answer = Columns(answer).get(name) if isinstance(answer, dict) else None
-        elif self._answer_is_extracted:
-            return answer
-        return _extracted(self.rule(item, name), answer)
+            return Columns(grade.answer).get(name) if isinstance(grade.answer, dict) else None
+        if name in grade.read or not isinstance(grade.answer, str):
+            return None
+        return read_value(self.rule(item, name), grade.answer, located=False)
 
     def statements(self, item: Item) -> dict[str, str]:
         """What a judge is asked of this item, in order."""
         asked = {
-            name: f"Of the answer's field {name}: " * (name in self._spec.fields) + expected
+            name: f"Of the answer's field {name}: {expected}"
+            if name in self._spec.fields
+            else expected
             for name, expected in item.expected.items()
             if self._rules[name].grade == "judge"
         }
         return asked | {each.name: each.judge for each in item.criteria if each.judge}
 
+    def rubric(self, item: Item) -> Rubric | None:
+        """It tells a worker which replies no verdict could help, so that none is paid for."""
+        if not (asked := self.statements(item)):
+            return None
+        extracts = [
+            self.rule(item, name).extract if name in self._spec.checks else None for name in asked
+        ]
+        return Rubric(
+            tuple(asked.values()),
+            item.reference,
+            fields=tuple(self._spec.fields) if self._spec.wants_json else None,
+            patterns=tuple(filter(None, extracts)) if all(extracts) else (),
+        )
+
     def grade(
         self, item: Item, reply: Reply, verdicts: Sequence[Verdict] | None, play: Play | None = None
     ) -> Grade:
         self._turn_to(item)
+        reply = without_reasoning(reply)
         if play and play.out_of_turns:
-            return replace(self._failed(item, "truncated"), error=_OUT_OF_TURNS)
+            return self._failed(item, "truncated", _OUT_OF_TURNS)
         if reply.stop != "done":
             return self._failed(item, reply.stop)
+        if is_only_reasoning(reply):
+            return self._failed(item, "unparsable", _ONLY_REASONING)
         parsed = find_object(reply.text, self._spec.fields) if self._spec.wants_json else None
         if self._spec.wants_json and parsed is None:
             return self._failed(item, "unparsable")
-        raws = dict(self._raw_answers(parsed, reply.text))
-        answer: Any = reply.text if parsed is None else parsed
-        if self._answer_is_extracted and raws:
-            (answer,) = raws.values()
-        if parsed is None and raws and not item.criteria and set(raws.values()) == {None}:
-            return self._failed(item, "unparsable")
-        grade = Grade("ok", answer, {}, reasons={})
+        answer = reply.text if parsed is None else parsed
+        grade = Grade("ok", answer, {}, reasons={}, version=GRADERS_VERSION, read={})
         judged = dict(zip(self.statements(item), verdicts, strict=True)) if verdicts else {}
         grade.reasons = {name: verdict.reason for name, verdict in judged.items()}
-        self._mark(grade, item, raws, judged, reply.text)
+        self._mark(grade, item, reply.text, parsed, judged)
+        rests_on_checks = parsed is None and not (item.criteria or item.conduct)
+        if (
+            rests_on_checks
+            and grade.read
+            and not grade.error
+            and all(v is None for v in grade.read.values())
+        ):
+            return self._failed(item, "unparsable")
         if item.conduct:
             for name, mark in grade_conduct(item.conduct, play).items():
                 grade.grades[name], grade.reasons[name] = mark
@@ -100,12 +154,9 @@ class Grader:
             grade.outcome = "ungraded"
         else:
             grade.score = self._score(item, grade.grades)
-            grade.rates = self._rates(item, raws, grade.grades)
+            grade.rates = self._rates(item, grade)
+        grade.read = {name: each for name, each in grade.read.items() if each is not grade.answer}
         return grade
-
-    @property
-    def _answer_is_extracted(self) -> bool:
-        return len(self._rules) == 1 and not self._spec.wants_json
 
     def _turn_to(self, item: Item) -> None:
         if item is not self._item:
@@ -116,44 +167,84 @@ class Grader:
                 if rule.grade == "python" or (name in item.expected and rule.grade != "none")
             }
 
-    def _raw_answers(self, parsed: dict[str, Any] | None, text: str) -> Iterator[tuple[str, Any]]:
-        fields = Columns(parsed or ())
-        for name, rule in self._graded.items():
-            raw = fields.get(name) if name in self._spec.fields else text
-            # A field that was left out is not the null with which a model says "none".
-            absent = raw is None and not fields.has(name)
-            yield name, ... if absent else _extracted(rule, raw)
-
     def _mark(
-        self, grade: Grade, item: Item, raws: dict[str, Any], judged: dict[str, Verdict], text: str
+        self,
+        grade: Grade,
+        item: Item,
+        text: str,
+        parsed: dict[str, Any] | None,
+        judged: dict[str, Verdict],
     ) -> None:
-        for name, raw in raws.items():
+        fields = Columns(parsed or ())
+        marks: dict[str, Callable[[], float]] = {
+            name: partial(self._rule_grade, grade, item, name, text, fields, judged)
+            for name in self._graded
+        }
+        marks |= {
+            each.name: partial(_criterion_grade, each, text, judged) for each in item.criteria
+        }
+        for name, mark in marks.items():
             try:
-                grade.grades[name] = self._rule_grade(item, name, raw, judged)
+                grade.grades[name] = self._in_time(name, mark)
             except UngradedError as error:
                 grade.error = str(error)
-        for criterion in item.criteria:
-            if criterion.judge and criterion.name not in judged:
-                grade.error = _NO_VERDICT
-            else:
-                met = judged[criterion.name].met if criterion.judge else _meets(criterion, text)
-                grade.grades[criterion.name] = float(met != criterion.forbid)
+                grade.overran |= isinstance(error, _OverrunError)
 
-    def _rule_grade(self, item: Item, name: str, raw: Any, judged: dict[str, Verdict]) -> float:
-        rule = self._graded[name]
-        if rule.grade == "judge":
+    def _in_time(self, name: str, mark: Callable[[], float]) -> float:
+        if self._overruns[name] >= _MOST_OVERRUNS:
+            raise _OverrunError(
+                f"`{name}` was not tried, as it had to be stopped on other readings"
+            )
+        try:
+            return mark()
+        except StoppedError as error:
+            self._overruns[name] += 1
+            is_python = name in self._python
+            advice = "mend it, or raise its `timeout_s`" if is_python else "simplify its pattern"
+            raise _OverrunError(f"`{name}` {error}; {advice}") from None
+
+    def _rule_grade(
+        self,
+        grade: Grade,
+        item: Item,
+        name: str,
+        text: str,
+        fields: Columns,
+        judged: dict[str, Verdict],
+    ) -> float:
+        rule, is_field = self._graded[name], name in self._spec.fields
+        raw = fields.get(name) if is_field else text
+        if rule.extract and raw is not None:
+            raw = last_match(rule.extract, as_text(raw))
+            if len(self._rules) == 1 and not self._spec.wants_json:
+                grade.answer = raw
+        grade.read[name] = raw
+        # A field that was left out is not the null with which a model says "none".
+        missing = raw is None and (bool(rule.extract) or not fields.has(name))
+        if rule.grade == "judge" and (is_field or not missing):
             if name not in judged:
                 raise UngradedError(_NO_VERDICT)
             return float(judged[name].met)
-        if raw is ... or (raw is None and rule.extract):
+        if missing:
             return 0.0
         if rule.grade == "python":
-            file, function = split_reference(rule.file, "grade")
-            return python_grade(self._spec.grader_digests.get(file, ""), function, raw, item)
-        key = (name, type(raw), as_text(raw) if isinstance(raw, list | dict) else raw)
+            return self._python_grader(name, rule)(raw, item)
+        key = name, type(raw), as_text(raw)
         if key not in self._seen:
-            self._seen[key] = float(is_right(rule, raw, item.expected[name]))
-        return self._seen[key]
+            located = is_field or bool(rule.extract)
+            value = value_of_null(rule) if raw is None else read_value(rule, raw, located=located)
+            self._seen[key] = value, is_right(rule, value, item.expected[name])
+        value, right = self._seen[key]
+        grade.read[name] = raw if isinstance(raw, str) and value == raw else value
+        grade.near_miss |= not right and is_near_miss(rule, raw, item.expected[name])
+        return float(right)
+
+    def _python_grader(self, name: str, rule: Rule) -> PythonGrader:
+        if name not in self._python:
+            file, function = split_reference(rule.file, "grade")
+            code_digest = self._spec.grader_digests.get(file, "")
+            self._python[name] = PythonGrader(code_digest, function, rule.timeout_s)
+        return self._python[name]
 
     def _weights(self, item: Item) -> dict[str, float]:
         weights = {name: rule.weight for name, rule in self._graded.items() if not rule.canary}
@@ -170,9 +261,7 @@ class Grader:
         pass_at = self._spec.pass_at
         return mean if pass_at is None else float(round(mean, 9) >= pass_at)
 
-    def _rates(
-        self, item: Item, raws: dict[str, Any], grades: dict[str, float]
-    ) -> dict[str, float]:
+    def _rates(self, item: Item, grade: Grade) -> dict[str, float]:
         rates = {}
         for name, rate in self._spec.rates.items():
             if (rule := self._graded.get(rate.field)) is None:
@@ -180,28 +269,29 @@ class Grader:
             expected = alternatives(rule, item.expected.get(rate.field))
             rights = {normalise(rule, each) for each in expected}
             if not rate.when or rights & {normalise(rule, each) for each in rate.when}:
-                raw = raws.get(rate.field, ...)
-                counted = {normalise(rule, each) for each in rate.answers}
-                given = raw is not ... and normalise(rule, raw) in counted
-                rates[name] = float(given and not grades[rate.field])
+                given = normalise(rule, self.given(item, rate.field, grade))
+                counted = given is not None and given in {
+                    normalise(rule, each) for each in rate.answers
+                }
+                rates[name] = float(counted and not grade.grades[rate.field])
         return rates
 
-    def _failed(self, item: Item, outcome: Outcome) -> Grade:
+    def _failed(self, item: Item, outcome: Outcome, error: str | None = None) -> Grade:
         """The model's own failure."""
         grades = dict.fromkeys([*self._graded, *self._weights(item)], 0.0)
         score = 0.0 if self._weights(item) else None
-        return Grade(outcome, None, grades, score, rates=self._rates(item, {}, grades))
+        grade = Grade(outcome, None, grades, score, error, version=GRADERS_VERSION)
+        grade.rates = self._rates(item, grade)
+        return grade
 
 
-def _extracted(rule: Rule, raw: Any) -> Any:
-    if not rule.extract or raw is None:
-        return raw
-    if not (matches := list(re.finditer(rule.extract, as_text(raw), re.MULTILINE))):
-        return None
-    return next((group for group in matches[-1].groups() if group is not None), matches[-1][0])
-
-
-def _meets(criterion: Criterion, text: str) -> bool:
-    if criterion.regex:
-        return re.search(criterion.regex, text, PATTERN_FLAGS) is not None
-    return caseless(criterion.contains or "") in caseless(text)
+def _criterion_grade(criterion: Criterion, text: str, judged: dict[str, Verdict]) -> float:
+    if criterion.judge:
+        if criterion.name not in judged:
+            raise UngradedError(_NO_VERDICT)
+        met = judged[criterion.name].met
+    elif criterion.regex:
+        met = first_match(criterion.regex, text, PATTERN_FLAGS) is not None
+    else:
+        met = caseless(criterion.contains or "") in caseless(text)
+    return float(met != criterion.forbid)

@@ -6,7 +6,7 @@ from evalq.providers.errors import InputError
 from evalq.providers.keys import digest
 from evalq.providers.messages import Reply
 from evalq.runner.grading.grade import Grader
-from evalq.runner.suites.spec import Item, SuiteSpec
+from evalq.runner.grading.spec import Item, SuiteSpec
 
 _REFUSAL = Reply("", stop="refused")  # Scores 0 on any item that has a score at all.
 

@@ -1,17 +1,41 @@
 """A comparison of two runs in words, the same on the terminal and in Markdown."""
 
+from msgspec.structs import replace
+
 from evalq.runner.analysis.comparison import Change, Comparison, MovedItem
-from evalq.runner.report.headlines import interval_words, listed, signed
-from evalq.runner.report.measures import score_text
+from evalq.runner.report.headlines import interval_words, signed
 from evalq.runner.runs.snapshot import StoredRun
-from evalq.runner.words import counted
+from evalq.runner.words import counted, listed
 
 ITEMS_SHOWN = 15
 
 Grid = tuple[list[str], list[list[str]]]  # Headers, in which `>` aligns right, and rows.
 
 
-def warnings(before: StoredRun, after: StoredRun) -> list[str]:
+def warnings(before: StoredRun, after: StoredRun, comparison: Comparison) -> list[str]:
+    found = _judge_warnings(before, after)
+    if regraded := [change.label for change in comparison.models if change.regraded]:
+        found.append(
+            f"the same replies of {listed(regraded)} got other grades. That is a change in the "
+            "grader, the key or the judge, and not in the model."
+        )
+    elif comparison.shared_items and _grading(before) != _grading(after):
+        found.append(
+            "the runs are graded by different rules, so a change may be the grader's. "
+            "Run the first prompt again with today's checks; its replies are cached."
+        )
+    return found
+
+
+def _grading(stored: StoredRun) -> object:
+    spec = stored.snapshot.spec
+    rules = {
+        name: replace(rule, description=None) for name, rule in (spec.fields | spec.checks).items()
+    }
+    return rules, spec.pass_at, spec.grader_digests
+
+
+def _judge_warnings(before: StoredRun, after: StoredRun) -> list[str]:
     old, new = before.run.judge, after.run.judge
     if not old or not new:
         return []
@@ -45,6 +69,8 @@ def summary(comparison: Comparison) -> list[str]:
             f"Of {counted(len(verdicts), 'model')}, {verdicts.count('better')} measurably better "
             f"and {verdicts.count('worse')} measurably worse."
         ]
+    if any(_is_partial(change) for change in comparison.models):
+        lines.append("The scores are over the items that both runs graded; ranks are over all.")
     if agreement := comparison.rank_correlation:
         lines.append(
             f"Rank correlation over {agreement.models} models: "
@@ -65,8 +91,10 @@ def _model_cells(change: Change) -> list[str]:
     ranks = dict.fromkeys(str(row.rank or "–") for row in (old, new))
     return [
         change.label,
-        score_text(old),
-        score_text(new),
+        *(
+            f"{score:.3f}" if score is not None and row.complete else "–"
+            for row, score in zip((old, new), change.shared or (old.score, new.score), strict=True)
+        ),
         " → ".join(ranks),
         signed(gap.value) if gap else "",
         interval_words(gap) if gap and change.better + change.worse else "",
@@ -86,6 +114,16 @@ def _ups_and_downs(better: int, worse: int) -> str:
 
 
 def _verdict(change: Change) -> str:
+    if change.is_of_grading:
+        return "same replies"
     if not change.difference or not change.difference.measurable:
         return ""
     return "better" if change.difference.value > 0 else "worse"
+
+
+def _is_partial(change: Change) -> bool:
+    wholes = change.before.score, change.after.score
+    return any(
+        abs(part - (whole or 0)) > 1e-9
+        for part, whole in zip(change.shared or (), wholes, strict=False)
+    )

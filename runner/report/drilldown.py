@@ -11,12 +11,12 @@ from evalq.runner.analysis.areas import area_scores
 from evalq.runner.analysis.choices import classify
 from evalq.runner.analysis.findings import Findings
 from evalq.runner.analysis.gradebook import Gradebook
+from evalq.runner.grading.spec import Criterion
 from evalq.runner.report.images import MOST_IMAGES
 from evalq.runner.runs.readings import GradedReading, graded_pages
 from evalq.runner.runs.snapshot import Entry, StoredRun
 from evalq.runner.runs.transcript import TranscriptTurn, prompt_text, transcript
 from evalq.runner.runs.walk import load_tasks
-from evalq.runner.suites.spec import Criterion
 from evalq.workers.job import Task
 from evalq.workers.store.connection import Store
 
@@ -43,6 +43,7 @@ class ShownReading(msgspec.Struct, omit_defaults=True):
     repeat: int = 0
     score: float | None = None
     reply: str | None = None
+    reasoning: str = ""
     error: str | None = None
     given: dict[str, Any] = {}
     grades: dict[str, float] = {}
@@ -114,7 +115,7 @@ def _shown(
             label, item.id, record.status, place.variant, place.repeat, error=record.error
         )
     readable = [name for name in book.rules if name in grade.grades and grade.outcome == "ok"]
-    given = {name: book.grader.given(item, name, grade.answer) for name in readable}
+    given = {name: book.grader.given(item, name, grade) for name in readable}
     cost, latency = reading.cost_nanousd, reading.latency_ms
     unjudged = grade.outcome == "ungraded" and reading.judge_calls
     return ShownReading(
@@ -125,6 +126,7 @@ def _shown(
         repeat=place.repeat,
         score=grade.score,
         reply=reading.reply.text if reading.reply else None,
+        reasoning=reading.reply.reasoning if reading.reply else "",
         error=reading.record.error or grade.error,
         # A check without `extract` is given the whole reply, which is there already.
         given={name: each for name, each in given.items() if len(str(each)) <= 300},

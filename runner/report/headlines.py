@@ -1,7 +1,7 @@
 """The findings in a few sentences, the same on the terminal, in Markdown and on the page."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from statistics import fmean, median
 from typing import NamedTuple
 
@@ -10,12 +10,12 @@ from evalq.runner.analysis.differences import Difference
 from evalq.runner.analysis.findings import Findings
 from evalq.runner.analysis.leaderboard import FEW_ITEMS
 from evalq.runner.analysis.slices import Effect, Slice
-from evalq.runner.report.measures import interval_text, measures, score_text
+from evalq.runner.grading.spec import SuiteSpec
+from evalq.runner.report.measures import doubts, interval_text, measures, score_text
 from evalq.runner.runs.snapshot import StoredRun
-from evalq.runner.suites.spec import SuiteSpec
-from evalq.runner.words import counted, usd
+from evalq.runner.words import counted, listed, usd
 
-_NAMED = 4
+_SLICES_NAMED = 4
 _WORTH_SAYING = 0.05  # Of a gap between the hardest field and the easiest.
 
 
@@ -32,6 +32,7 @@ def headlines(stored: StoredRun, findings: Findings) -> list[Headline]:
         text = f"Its models answered different items, so they have no ranks. {advice}"
         return [Headline("A pick", text, "leaderboard")]
     topics = (
+        ("Grading", "leaderboard", iter(doubts(stored.name, findings.leaderboard))),
         ("Best", "leaderboard", _best(spec, findings)),
         ("Cost", "cost", _cost(findings)),
         ("Hardest", "failures", _hardest(spec, findings)),
@@ -47,12 +48,6 @@ def headlines(stored: StoredRun, findings: Findings) -> list[Headline]:
         for topic, section, sentences in topics
         if (text := " ".join(sentences))
     ]
-
-
-def listed(names: Sequence[str], most: int = _NAMED) -> str:
-    if len(names) > most:
-        names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def signed(value: float, digits: int = 3) -> str:
@@ -134,7 +129,11 @@ def _slices(findings: Findings) -> Iterator[str]:
     said: set[str] = set()
     for column, effect in effects:
         hit = [model for model, difference in effect.models.items() if difference.measurable]
-        if (hit or effect.overall.measurable) and column.column not in said and len(said) < _NAMED:
+        if (
+            (hit or effect.overall.measurable)
+            and column.column not in said
+            and len(said) < _SLICES_NAMED
+        ):
             said.add(column.column)
             overall = f"{signed(effect.overall.value)} ({interval_words(effect.overall)})"
             whose = f", measurable for {listed(hit, 3)}" if hit and len(effect.models) > 1 else ""

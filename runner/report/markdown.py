@@ -42,7 +42,7 @@ def report_markdown(stored: StoredRun, findings: Findings, failures: Sequence[st
 def comparison_markdown(
     before: StoredRun, after: StoredRun, comparison: Comparison, failures: Sequence[str]
 ) -> str:
-    blocks = [f"**Warning:** {_text(each)}" for each in changes.warnings(before, after)]
+    blocks = [f"**Warning:** {_text(each)}" for each in changes.warnings(before, after, comparison)]
     blocks += [_table(*changes.models_grid(comparison)), _table(*changes.items_grid(comparison))]
     blocks += map(_text, changes.summary(comparison))
     title = f"{before.name} → {after.name}"

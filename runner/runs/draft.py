@@ -13,9 +13,10 @@ from msgspec.structs import replace
 from evalq.providers.errors import InputError
 from evalq.providers.keys import digest
 from evalq.providers.messages import Image
+from evalq.runner.grading.spec import Item
 from evalq.runner.runs.snapshot import Entry, Snapshot, StoredRun
 from evalq.runner.runs.status import Choice
-from evalq.runner.suites.spec import Item
+from evalq.runner.words import counted, listed
 from evalq.workers.job import Run, Task
 from evalq.workers.store import cache, runs
 from evalq.workers.store.connection import Store
@@ -36,6 +37,7 @@ class Draft:
         self.stored = StoredRun(run, snapshot)
         self.images: dict[Image, str] = {}  # With the first item that shows each.
         self.judged = False
+        self._keyless: list[str] = []
         self._spool = spool
         self._page_sizes: list[int] = []
 
@@ -46,11 +48,27 @@ class Draft:
             for item in batch:
                 digests = tuple(self._add_task(page, item, task) for task in tasks_of(item))
                 page.entries.append(Entry(item, digests))
+                if not self.stored.snapshot.spec.scores(item):
+                    self._keyless.append(item.id)
             self._page_sizes.append(self._spool.write(msgspec.msgpack.encode(page)))
             count += len(batch)
         if not count:
             raise InputError("No item is left to run. Check the items file and --where.")
         self.stored = StoredRun(self.stored.run, replace(self.stored.snapshot, item_count=count))
+
+    def leave_out(self, unanswered: int) -> None:
+        snapshot = replace(self.stored.snapshot, unanswered=unanswered)
+        self.stored = StoredRun(self.stored.run, snapshot)
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self._keyless:
+            return []
+        return [
+            f"{len(self._keyless):,} of {counted(self.stored.snapshot.item_count, 'item')} cannot "
+            f"be scored, as the key is empty ({listed(self._keyless)}). The replies are still "
+            "bought, and no gate can pass. Fill in the key, or leave them out with --where."
+        ]
 
     def amend(self, **changes: object) -> None:
         self.stored = StoredRun(replace(self.stored.run, **changes), self.stored.snapshot)

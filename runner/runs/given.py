@@ -9,10 +9,10 @@ from evalq.providers.errors import InputError
 from evalq.providers.keys import digest
 from evalq.providers.messages import Reply
 from evalq.providers.model import Model
-from evalq.runner.runs.snapshot import Place, StoredRun
-from evalq.runner.runs.walk import queue_readings
+from evalq.runner.grading.spec import Item
+from evalq.runner.runs.snapshot import NO_ROW, Place, StoredRun
+from evalq.runner.runs.walk import UNSTARTED, queue_readings
 from evalq.runner.suites.answers import Answer, read_answers
-from evalq.runner.suites.spec import Item
 from evalq.workers.job import Reading, StoredReply
 from evalq.workers.steps import Router
 from evalq.workers.store import cache, queue
@@ -22,6 +22,7 @@ from evalq.workers.store.queue import Move, Planned, as_json
 
 class GivenAnswers:
     def __init__(self, path: Path) -> None:
+        self.unanswered: list[str] = []
         self._answers: dict[tuple[str, str, int], Answer] = {}
         for answer in read_answers(path):
             first = self._answers.setdefault((answer.model, answer.item, answer.repeat), answer)
@@ -32,6 +33,7 @@ class GivenAnswers:
                 )
         if not self._answers:
             raise InputError(f"{path} has no answers. It needs rows of model, item and reply.")
+        self._named = {(model, item) for model, item, _ in self._answers}
 
     @property
     def models(self) -> tuple[Model, ...]:
@@ -43,11 +45,16 @@ class GivenAnswers:
     def repeats(self) -> int:
         return 1 + max(repeat for _, _, repeat in self._answers)
 
-    def answered_items(self, items: Iterator[Item]) -> Iterator[Item]:
+    def answered_items(self, chosen: Iterator[Item], every_id: Iterator[str]) -> Iterator[Item]:
+        """Those of the chosen items that some row names."""
         unseen = {answer.item: answer for answer in self._answers.values()}
-        for item in items:
+        for item in chosen:
             if unseen.pop(item.id, None):
                 yield item
+            else:
+                self.unanswered.append(item.id)
+        for item_id in every_id if unseen else ():
+            unseen.pop(item_id, None)
         if stray := next(iter(unseen.values()), None):
             raise InputError(
                 f"{stray.place}: the suite has no item {stray.item!r}. "
@@ -57,7 +64,9 @@ class GivenAnswers:
     async def put(self, store: Store, stored: StoredRun) -> None:
         router = Router(stored.run)
         async for page, entries in stored.pages(store):
-            starts = await self._store_replies(store, stored, list(stored.places(page, entries)))
+            places = list(stored.places(page, entries))
+            starts = await self._store_replies(store, stored, places)
+            await queue.put(store, stored.name, list(self._lacking(stored, places)))
             if stored.run.judge:
                 await queue_readings(store, router, starts, asked=True)
             else:
@@ -69,14 +78,27 @@ class GivenAnswers:
         starts, replies = [], {}
         for place in places:
             model = stored.run.models[place.model].name
-            if answer := self._answers.get((model, place.entry.item.id, place.repeat)):
+            answer = self._answers.get((model, place.entry.item.id, place.repeat))
+            if answer and answer.reply is not None:
                 cost = None if answer.cost_usd is None else round(answer.cost_usd * 1e9)
-                reply = StoredReply(Reply(answer.reply), cost)
+                reply = StoredReply(Reply(answer.reply, reasoning=answer.reasoning), cost)
                 key = digest(b"given" + msgspec.json.encode(reply))
                 replies[key] = reply
                 starts.append((place, Reading("pending", (key,))))
         await cache.put_replies(store, replies)
         return starts
+
+    def _lacking(self, stored: StoredRun, places: Sequence[Place]) -> Iterator[Planned]:
+        """A model need not have every repeat, but it must have every item."""
+        for place in places:
+            which = stored.run.models[place.model].name, place.entry.item.id
+            if answer := self._answers.get((*which, place.repeat)):
+                lacks = answer.reply is None
+            else:
+                lacks = not place.repeat and which not in self._named
+            if lacks:
+                move = Move.to_record(Reading("failed", error=NO_ROW))
+                yield Planned(place.number, move, asked=as_json(UNSTARTED))
 
 
 def _answered(place: Place, start: Reading) -> Planned:

@@ -9,6 +9,7 @@ from evalq.providers.model import Model
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.runner.runs.walk import Cursor, load_tasks
 from evalq.workers.job import Task
+from evalq.workers.replies import without_reasoning
 from evalq.workers.store.connection import Store
 
 
@@ -70,10 +71,13 @@ class CacheMisses:
         if place.repeat >= self._before.snapshot.repeats:
             return "the repeat is new"
         if cursor.step and cursor.step.call.judge_ask is not None:
-            if old.rubric != task.rubric:
+            asked = [each and (each.criteria, each.reference) for each in (old.rubric, task.rubric)]
+            if asked[0] != asked[1]:
                 return "the criteria changed"
             if self._before.run.judge != self._now.run.judge:
                 return "the judge changed"
+            if any(without_reasoning(reply).text != reply.text for reply in cursor.replies):
+                return "the judge is now shown the answer without its reasoning"
         elif old.scenario != task.scenario:
             return "the scenario changed"
         return "that run got no answer"

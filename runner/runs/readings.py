@@ -2,21 +2,26 @@
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import msgspec
 
 from evalq.providers.errors import InputError
 from evalq.providers.messages import Reply
-from evalq.runner.grading.grade import Grade, Grader
+from evalq.runner.columns import conditions, fits
+from evalq.runner.grading.grade import GRADERS_VERSION, Grade, Grader
+from evalq.runner.grading.spec import Item
 from evalq.runner.runs.snapshot import Entry, Place, StoredRun
 from evalq.runner.runs.walk import UNSTARTED, load_tasks
-from evalq.runner.suites.columns import conditions, fits
-from evalq.runner.suites.spec import Item
 from evalq.workers.job import Reading, StoredReply, Task
+from evalq.workers.replies import without_reasoning
 from evalq.workers.scenario import Play, replay
 from evalq.workers.steps import verdicts
 from evalq.workers.store import cache, runs
 from evalq.workers.store.connection import Store
+
+# What is done with the grades of older graders: `renew` is for this reader alone.
+Outdated = Literal["keep", "renew", "replace"]
 
 _decode_grades = msgspec.msgpack.Decoder(dict[int, Grade]).decode
 
@@ -34,10 +39,15 @@ class GradedReading:
 
     @property
     def reply(self) -> Reply | None:
-        """The model's answer, which in a scenario is what it submitted."""
-        if self.play:
-            return self.play.answer
-        return self.calls[-1].reply if self.calls else None
+        """The model's answer, which in a scenario is what it submitted.
+
+        Where older graders saw its <think> block as part of it, so does the reader.
+        """
+        last = self.calls[-1].reply if self.calls else None
+        reply = self.play.answer if self.play else last
+        if reply is None or (self.grade and self.grade.version == 1):
+            return reply
+        return without_reasoning(reply)
 
     @property
     def item(self) -> Item:
@@ -62,11 +72,11 @@ class GradedReading:
 
 
 async def graded_pages(
-    store: Store, stored: StoredRun, where: Sequence[str] = ()
+    store: Store, stored: StoredRun, where: Sequence[str] = (), outdated: Outdated = "keep"
 ) -> AsyncIterator[list[GradedReading]]:
     grader, wanted, found = Grader(stored.snapshot.spec), conditions(where), False
     async for page, entries in stored.pages(store):
-        readings = await graded_page(store, stored, page, entries, grader)
+        readings = await graded_page(store, stored, page, entries, grader, outdated)
         if wanted:
             readings = [each for each in readings if fits(each.item.id, each.item.columns, wanted)]
         if readings:
@@ -77,10 +87,15 @@ async def graded_pages(
 
 
 async def graded_page(
-    store: Store, stored: StoredRun, page: int, entries: list[Entry], grader: Grader
+    store: Store,
+    stored: StoredRun,
+    page: int,
+    entries: list[Entry],
+    grader: Grader,
+    outdated: Outdated = "keep",
 ) -> list[GradedReading]:
     readings = await _read_page(store, stored, page, entries)
-    await _grade_page(store, stored, page, readings, grader)
+    await _grade_page(store, stored, page, readings, grader, outdated)
     return readings
 
 
@@ -111,21 +126,47 @@ async def _read_page(
     return readings
 
 
-async def _grade_page(
-    store: Store, stored: StoredRun, page: int, readings: list[GradedReading], grader: Grader
-) -> None:
+async def forget_overruns(store: Store, stored: StoredRun) -> None:
+    """So that graders which ran out of time are tried again."""
+    for page in range(stored.page_count):
+        kept = await _kept_grades(store, stored, page)
+        rest = {number: grade for number, grade in kept.items() if not grade.overran}
+        if len(rest) < len(kept):
+            await runs.put_grades(store, stored.name, page, msgspec.msgpack.encode(rest))
+
+
+async def _kept_grades(store: Store, stored: StoredRun, page: int) -> dict[int, Grade]:
     packed = await runs.get_grades(store, stored.name, page)
-    kept = _decode_grades(packed) if packed else {}
-    already = len(kept)
+    return _decode_grades(packed) if packed else {}
+
+
+async def _grade_page(
+    store: Store,
+    stored: StoredRun,
+    page: int,
+    readings: list[GradedReading],
+    grader: Grader,
+    outdated: Outdated,
+) -> None:
+    kept, changed = await _kept_grades(store, stored, page), False
     answered = [reading for reading in readings if reading.record.status == "answered"]
-    judged = [each for each in answered if each.judge_calls and each.place.number not in kept]
-    tasks = await load_tasks(store, (reading.place.task for reading in judged))
     for reading in answered:
-        reading.grade = kept.get(reading.place.number) or _grade(grader, reading, tasks)
+        reading.grade = kept.get(reading.place.number)
+    due = [
+        each
+        for each in answered
+        if each.grade is None or (outdated != "keep" and each.grade.version < GRADERS_VERSION)
+    ]
+    tasks = await load_tasks(store, (each.place.task for each in due if each.judge_calls))
+    for reading in due:
+        old, new = reading.grade, _grade(grader, reading, tasks)
+        if old and new.outcome == "ungraded":  # Its Python grader may be gone by now.
+            continue
+        reading.grade = new
         # A judge or a Python grader that failed may yet be mended.
-        if reading.grade.outcome != "ungraded":
-            kept[reading.place.number] = reading.grade
-    if len(kept) > already:
+        if (new.outcome != "ungraded" or new.overran) and (not old or outdated == "replace"):
+            kept[reading.place.number], changed = new, True
+    if changed:
         await runs.put_grades(store, stored.name, page, msgspec.msgpack.encode(kept))
 
 
@@ -134,7 +175,8 @@ def _grade(grader: Grader, reading: GradedReading, tasks: dict[str, Task]) -> Gr
     if reading.judge_calls:
         replies = [call.reply for call in (*reading.calls, *reading.judge_calls)]
         found = verdicts(tasks[reading.place.task], replies)
-    return grader.grade(reading.item, reading.reply or reading.calls[-1].reply, found, reading.play)
+    answer = (reading.play and reading.play.answer) or reading.calls[-1].reply
+    return grader.grade(reading.item, answer, found, reading.play)
 
 
 def _total(amounts: list[int | None]) -> int | None:

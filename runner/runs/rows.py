@@ -42,6 +42,9 @@ class Row(msgspec.Struct):
     judge_reply: str | None
     simulated: bool
     transcript: list[TranscriptTurn]
+    reasoning: str | None
+    read: dict[str, Any]
+    graders_version: int | None
 
 
 def to_row(stored: StoredRun, reading: GradedReading) -> Row:
@@ -76,6 +79,9 @@ def to_row(stored: StoredRun, reading: GradedReading) -> Row:
         judge_reply=reading.judge_calls[-1].reply.text if reading.judge_calls else None,
         simulated=stored.run.models[reading.place.model].simulated,
         transcript=transcript(reading),
+        reasoning=(reply.reasoning or None) if reply else None,
+        read=grade.values(stored.snapshot.spec) if grade else {},
+        graders_version=grade.version if grade else None,
     )
 
 

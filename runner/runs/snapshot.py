@@ -7,10 +7,12 @@ from typing import NamedTuple
 import msgspec
 
 from evalq.providers.messages import Value
-from evalq.runner.suites.spec import Item, SuiteSpec
+from evalq.runner.grading.spec import Item, SuiteSpec
 from evalq.workers.job import Reading, Run
 from evalq.workers.store import runs
 from evalq.workers.store.connection import Store
+
+NO_ROW = "the answers file has no reply to this item"
 
 _READINGS_A_PAGE = 2000
 
@@ -30,6 +32,7 @@ class Snapshot(Value, frozen=True):
     sparse: bool = False
     item_count: int = 0
     pick: Goal | None = None
+    unanswered: int = 0  # Items that were left out because no row of an answers file named them.
 
 
 class Entry(Value, frozen=True, array_like=True):
@@ -76,10 +79,16 @@ class StoredRun:
         """Everything that goes through a run's readings does so a page at a time."""
         return max(1, _READINGS_A_PAGE // self.readings_an_item)
 
+    @property
+    def page_count(self) -> int:
+        return -(-self.snapshot.item_count // self.items_a_page)
+
     def lacks(self, record: Reading | None) -> bool:
         """Whether the reading with this record still needs a call."""
         if record is None:
             return not self.snapshot.sparse
+        if record.error == NO_ROW:
+            return False
         return record.status != "answered" or bool(record.error)
 
     def places(self, page: int, entries: list[Entry]) -> Iterator[Place]:
@@ -92,7 +101,7 @@ class StoredRun:
                         number += 1
 
     async def pages(self, store: Store) -> AsyncIterator[tuple[int, list[Entry]]]:
-        for page, _ in enumerate(range(0, self.snapshot.item_count, self.items_a_page)):
+        for page in range(self.page_count):
             yield page, await self.page(store, page)
 
     async def page(self, store: Store, number: int) -> list[Entry]:

@@ -96,6 +96,7 @@ class Score(Struct, array_like=True):
     value: float | None
     answered: int
     unjudged: int
+    ungraded: int = 0  # Those unjudged too.
 
 
 class Choice(Struct):
@@ -250,7 +251,15 @@ def _model_status(
     status = _lane_status(run, state, index, lane.readings - lane.answered - lane.failed)
     if lane.answered == lane.readings:
         status.state, status.reason, status.cause, status.waiting_for = "done", None, None, None
-        if score and (score.answered, score.unjudged) == (lane.answered, lane.unjudged):
+        if score and (score.answered, score.unjudged) != (lane.answered, lane.unjudged):
+            score = None
+        if ungraded := score.ungraded if score else lane.unjudged:
+            status.state, status.cause = "paused", "ungraded"
+            status.reason = (
+                f"{ungraded:,} of {lane.readings:,} readings are ungraded, so it has no score. "
+                f"`evalq resume {run.name}` asks the judge or the grader again."
+            )
+        elif score:
             status.score = score.value
     elif state.ledger.cancelled:
         status.state, status.reason, status.cause = "cancelled", None, None
@@ -261,6 +270,12 @@ def _model_status(
     elif status.pending and judge and judge.reason:
         status.state, status.cause = "paused", "judge"
         status.reason = f"its judge is paused: {judge.reason}"
+    elif lane.failed and not run.models[index].base_url:
+        status.state, status.cause = "paused", "failed"
+        status.reason = (
+            f"the answers file lacks {lane.failed:,} of its {lane.readings:,} replies. "
+            "Add them, or grade a part with --where, --limit or --items."
+        )
     else:
         missing = lane.readings - lane.answered
         fate = "not queued" if status.pending else "failed"

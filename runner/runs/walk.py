@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from evalq.providers.messages import Reply
 from evalq.runner.runs.snapshot import Place, StoredRun
 from evalq.workers.job import Reading, Task
-from evalq.workers.steps import RoutedCall, Router
+from evalq.workers.steps import JUDGE_ASKS, NO_VERDICT, RoutedCall, Router
 from evalq.workers.store import cache, queue, runs
 from evalq.workers.store.connection import Store
 from evalq.workers.store.prune import relying
@@ -26,6 +26,7 @@ class Cursor:
     replies: list[Reply] = field(default_factory=list)
     saved_nanousd: int = 0
     step: RoutedCall | None = None
+    error: str | None = None
 
 
 async def load_tasks(store: Store, digests: Iterable[str]) -> dict[str, Task]:
@@ -60,6 +61,10 @@ async def walk(
                 cursor.replies.append(stored.reply)
                 cursor.saved_nanousd += stored.cost_nanousd or 0
                 moving.append(cursor)
+            elif (
+                cursor.step and cursor.step.call.needs_resume and cursor.start.status != "answered"
+            ):
+                cursor.step, cursor.error = None, NO_VERDICT
     return cursors
 
 
@@ -83,9 +88,14 @@ async def queue_missing(store: Store, stored: StoredRun) -> None:
         starts = [
             (place, record or UNSTARTED)
             for place, record in zip(places, records, strict=True)
-            if stored.lacks(record)
+            if stored.lacks(record) or (stored.run.judge and _may_lack_verdicts(record))
         ]
         await queue_readings(store, router, starts)
+
+
+def _may_lack_verdicts(record: Reading | None) -> bool:
+    """In format 1, a record does not say that its judge gave no verdict."""
+    return record is not None and len(record.trail) > JUDGE_ASKS
 
 
 def _planned(router: Router, cursor: Cursor, asked: bool) -> Planned:
@@ -94,6 +104,8 @@ def _planned(router: Router, cursor: Cursor, asked: bool) -> Planned:
         job = router.job(step, place.number, place.task, place.repeat, cursor.trail, attempts)
         move = Move.to_job(router.run.lane_id(step.lane), job)
     else:
-        move = Move.to_record(Reading("answered", tuple(cursor.trail), attempts))
+        move = Move.to_record(Reading("answered", tuple(cursor.trail), attempts, cursor.error))
     start = as_json(cursor.start) if asked else None
-    return Planned(place.number, move, cursor.saved_nanousd, start)
+    unsaid = cursor.start.status == "answered" and not cursor.start.error
+    again = unsaid and (step is not None or len(cursor.trail) > len(cursor.start.trail))
+    return Planned(place.number, move, cursor.saved_nanousd, start, again)

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evalq.providers.errors import InputError
-from evalq.runner.suites.columns import as_text
 from evalq.runner.suites.numbers import read_number
 from evalq.runner.suites.tables import Row, read_rows
+from evalq.workers.values import as_text
 
 MAX_REPEAT = 999
 
@@ -17,10 +17,11 @@ _NEEDED = ("model", "item", "reply")
 class Answer(NamedTuple):
     model: str
     item: str
-    reply: str
+    reply: str | None  # None for an exported reading that was never answered.
     repeat: int
     cost_usd: float | None
     place: str
+    reasoning: str
 
 
 def read_answers(path: Path) -> Iterator[Answer]:
@@ -31,9 +32,6 @@ def read_answers(path: Path) -> Iterator[Answer]:
                 f"{row.place}: there is no column {missing[0]}, only {', '.join(columns)}. "
                 "Answers need model, item and reply."
             )
-        # An exported reading that was never answered has no reply to grade.
-        if columns.get("status") in ("failed", "pending"):
-            continue
         model, item = as_text(columns["model"]).strip(), as_text(columns["item"]).strip()
         if not (model and item):
             raise InputError(f"{row.place}: the model or the item is empty. Fill it in.")
@@ -42,8 +40,11 @@ def read_answers(path: Path) -> Iterator[Answer]:
         repeat = _amount(row, "repeat") or 0
         if repeat > MAX_REPEAT or repeat % 1:
             raise InputError(f"{row.place}: `repeat` must be a whole number up to {MAX_REPEAT}.")
-        reply = as_text(columns["reply"])
-        yield Answer(model, item, reply, int(repeat), _amount(row, "cost_usd"), row.place)
+        reply = (
+            None if columns.get("status") in ("failed", "pending") else as_text(columns["reply"])
+        )
+        reasoning, cost_usd = as_text(columns.get("reasoning")), _amount(row, "cost_usd")
+        yield Answer(model, item, reply, int(repeat), cost_usd, row.place, reasoning)
 
 
 def _amount(row: Row, column: str) -> float | None:
@@ -51,7 +52,7 @@ def _amount(row: Row, column: str) -> float | None:
     if not as_text(value).strip():
         return None
     try:
-        amount = read_number(value, row.decimal_mark)
+        amount = float(read_number(value, row.decimal_mark))
     except ValueError as error:
         raise InputError(f"{row.place}: {column} is {value!r}, but {error}. Correct it.") from None
     if not 0 <= amount <= 10**6:

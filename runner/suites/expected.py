@@ -2,19 +2,23 @@
 
 import re
 from contextlib import suppress
+from fractions import Fraction
 from typing import Any
 
 import msgspec
 
-from evalq.runner.grading.graders import NO_TIME, RANGE, alternatives
-from evalq.runner.grading.values import find_boolean, find_choice, find_list, find_minutes
-from evalq.runner.suites.columns import as_text
+from evalq.runner.grading.choices import TRUTHS, Sets, choices_of
+from evalq.runner.grading.graders import RANGE, alternatives, find_list
+from evalq.runner.grading.spec import Rule
+from evalq.runner.grading.stated import tidy
+from evalq.runner.grading.texts import plain_words
+from evalq.runner.grading.times import NO_TIME, TIMES, Dates
 from evalq.runner.suites.numbers import read_number
-from evalq.runner.suites.spec import Rule
 from evalq.runner.suites.tables import DecimalMark
+from evalq.workers.values import as_text
 
 _TIME = re.compile(r"([\d/.-]{8,10}[T ])?([01]?\d|2[0-4]):[0-5]\d(:\d\d)?\s*([ap]\.?m\.?)?", re.I)
-_LISTS_ANY_VALUE = ("number", "boolean", "order")
+_LISTS_ANY_VALUE = ("number", "boolean", "order", "set")
 
 
 def read_expected(rule: Rule, value: Any, mark: DecimalMark) -> Any:
@@ -22,7 +26,10 @@ def read_expected(rule: Rule, value: Any, mark: DecimalMark) -> Any:
     listed = _list_in_cell(rule, value)
     if rule.grade == "judge" and isinstance(listed, list):
         raise ValueError("a judge takes one statement; use `criteria` for several")
-    read = [_read_one(rule, each, mark) for each in alternatives(rule, listed)]
+    rights = alternatives(rule, listed)
+    if rule.grade in ("contains", "regex") and not all(as_text(each).strip() for each in rights):
+        raise ValueError("one of the answers is empty, and every reply would match it")
+    read = [_read_one(rule, each, mark) for each in rights]
     if rule.grade == "exact" and listed is not value:
         read.append(value)  # The cell may have meant the list as the answer.
     return read[0] if len(read) == 1 else read
@@ -40,7 +47,8 @@ def _list_in_cell(rule: Rule, value: Any) -> Any:
     if isinstance(value, str) and value.lstrip().startswith("["):
         shape = list[Any] if rule.grade in _LISTS_ANY_VALUE else list[str]
         with suppress(msgspec.DecodeError):
-            return msgspec.json.decode(value, type=shape) or value
+            listed = msgspec.json.decode(value, type=shape)
+            return listed if listed or rule.grade == "set" else value
     return list(value) if isinstance(value, tuple) else value
 
 
@@ -48,19 +56,27 @@ def _read_one(rule: Rule, value: Any, mark: DecimalMark) -> Any:
     match rule.grade:
         case "number":
             ends = [read_number(end, mark) for end in _ends(value)]
-            if ends != sorted(ends):
+            if ends != sorted(ends, key=Fraction):
                 raise ValueError("a range starts with its lower end")
             return ends[0] if len(ends) == 1 else RANGE.join(map(str, ends))
         case "clock":
             return RANGE.join(_time(as_text(end).strip()) for end in _ends(value))
         case "boolean":
-            if (truth := find_boolean(value)) is None or len(as_text(value).split()) > 1:
+            if (truth := TRUTHS.whole(tidy(as_text(value)))) is None or len(
+                as_text(value).split()
+            ) > 1:
                 raise ValueError("it is not true, false, yes, no, 1 or 0")
             return truth
         case "choice":
             return _choice(rule, value)
         case "order":
             return [_choice(rule, each) for each in find_list(value)]
+        case "set":
+            return _set(rule, value)
+        case "date":
+            return _date(rule, as_text(value))
+        case "text" if not plain_words(as_text(value)):
+            raise ValueError("it has no words; `exact` compares punctuation")
         case "regex":
             return check_pattern(as_text(value))
     return as_text(value).strip()
@@ -75,14 +91,31 @@ def _ends(value: Any) -> list[Any]:
 def _time(text: str) -> str:
     if text.casefold() == NO_TIME:
         return NO_TIME
-    minutes = find_minutes(text)
-    if minutes is None or not _TIME.fullmatch(text):
+    time = TIMES.read(text, located=True)
+    if time is None or not _TIME.fullmatch(text):
         raise ValueError("it is neither a time such as 09:05 nor `none`")
-    return f"{minutes // 60:02}:{minutes % 60:02}"
+    return time
 
 
-def _choice(rule: Rule, value: Any) -> str:
-    if choice := find_choice(rule, value):
+def _date(rule: Rule, text: str) -> str:
+    if day := Dates(rule.order).read(text, located=True):
+        return day.isoformat()
+    if Dates("dmy").read(text, located=True):
+        raise ValueError(
+            'the day or the month may come first; say which with order = "dmy" or "mdy"'
+        )
+    raise ValueError("it is not a date such as 2026-03-04")
+
+
+def _set(rule: Rule, value: Any) -> list[str]:
+    named = None if isinstance(value, list) else Sets(choices_of(rule)).whole(tidy(as_text(value)))
+    if named is None:
+        named = frozenset(_choice(rule, each, "whole") for each in find_list(value))
+    return [choice for choice in rule.choices if choice in named]
+
+
+def _choice(rule: Rule, value: Any, match: str = "word") -> str:
+    if choice := choices_of(rule).matched(as_text(value), rule.match or match):
         return choice
     if rule.choices and rule.type != "string":  # With that type the list is not closed.
         raise ValueError(f"it is none of the choices {', '.join(rule.choices)}")

@@ -8,7 +8,7 @@ from msgspec import Struct
 from evalq.providers.errors import InputError
 from evalq.providers.model import Params
 from evalq.providers.toml_files import checked, merged, read_toml, suggest
-from evalq.runner.suites.spec import Rate, Share
+from evalq.runner.grading.spec import Rate, Share
 from evalq.runner.suites.tables import SUFFIXES
 from evalq.runner.suites.templates import names_in
 

@@ -13,16 +13,16 @@ from filelock import FileLock
 
 from evalq.providers.errors import InputError
 from evalq.providers.keys import digest
-from evalq.runner.suites.code import (
+from evalq.runner.columns import Columns
+from evalq.runner.suites.file import Source
+from evalq.runner.suites.tables import Row
+from evalq.runner.user_code import (
     as_first_released,
     described,
     load_function,
     read_code,
     split_reference,
 )
-from evalq.runner.suites.columns import Columns
-from evalq.runner.suites.file import Source
-from evalq.runner.suites.tables import Row
 
 _WORTH_A_POOL = 8
 

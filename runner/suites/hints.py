@@ -4,11 +4,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+
 from evalq.providers.messages import Guess, Hint
-from evalq.runner.grading.graders import NO_TIME, RANGE, alternatives, is_right
-from evalq.runner.grading.values import DAY_MINUTES, find_minutes
-from evalq.runner.suites.columns import as_text
-from evalq.runner.suites.spec import Criterion, Item, Rule, SuiteSpec
+from evalq.runner.grading.graders import RANGE, alternatives, is_right
+from evalq.runner.grading.spec import Criterion, Item, Rule, SuiteSpec
+from evalq.runner.grading.times import DAY_MINUTES, NO_TIME, minutes
+from evalq.workers.values import as_text
 
 _FIRST_GROUP = re.compile(r"(?<!\\)\((?!\?[^P])(?:\\.|\[.*?\]|[^)])*\)")
 _PATTERN_SYNTAX = re.compile(r"\(\?\w*[:)]|\\b|\\(\W)[?*]|[\^$*+?)]|\\(\W)")
@@ -35,8 +37,13 @@ def _guess(rule: Rule, expected: Any) -> Guess:
     right = alternatives(rule, expected)[0]
     if rule.grade in ("number", "clock") and isinstance(right, str):
         right = right.rpartition(RANGE)[2]
-        right = float(right) if rule.grade == "number" else right
-    wrong = (each for each in _others(rule, right) if not is_right(rule, each, expected))
+        right = msgspec.json.decode(right) if rule.grade == "number" else right
+    # A suite's pattern may be slow, and is not worth running for a simulated model's sake.
+    wrong = (
+        each
+        for each in _others(rule, right)
+        if rule.grade == "regex" or not is_right(rule, each, expected)
+    )
     return Guess(right, tuple(wrong), rule.canary)
 
 
@@ -48,12 +55,17 @@ def _others(rule: Rule, right: Any) -> list[Any]:
             return [not right]
         case "order":
             return [right[::-1], right[1:] + right[:1], right[:-1]]
+        case "set":
+            return [sorted({*right} ^ {choice}) for choice in rule.choices]
+        case "date":
+            return [f"{right[:8]}{day:02}" for day in (1, 15, 28)]
         case "number" if isinstance(right, int):
             return [right + 1, right + 2, right * 2, abs(right - 1)]
         case "number":
             return [float(f"{right * factor or factor:.4g}") for factor in _FACTORS]
         case "clock":
-            times = [((find_minutes(right) or 720) + off) % DAY_MINUTES for off in _MINUTES_OFF]
+            start = 720 if right == NO_TIME else minutes(right) or 720
+            times = [(start + off) % DAY_MINUTES for off in _MINUTES_OFF]
             return [NO_TIME, *(f"{time // 60:02}:{time % 60:02}" for time in times)]
     return ["unsure"]
 

@@ -7,13 +7,15 @@ import msgspec
 
 from evalq.providers.errors import InputError
 from evalq.providers.toml_files import checked, suggest
-from evalq.runner.suites.columns import as_label, as_text, caseless
+from evalq.runner.columns import as_label, label_key
+from evalq.runner.grading.spec import Criterion, Item, Rule
+from evalq.runner.grading.times import NO_TIME
 from evalq.runner.suites.expected import check_pattern, read_expected
 from evalq.runner.suites.file import Source
 from evalq.runner.suites.scenario import Scenarios
-from evalq.runner.suites.spec import Criterion, Item, Rule
 from evalq.runner.suites.tables import Row
 from evalq.runner.suites.templates import Templates, is_template, missing_column
+from evalq.workers.values import as_text
 
 _KEYS = ("expected", "value", *Rule.__struct_fields__)
 _SAME_FOR_ALL_ITEMS = ("grade", "file")
@@ -57,7 +59,7 @@ class AnswerKey:
             if (value := self._expected(written, rule, row)) is not None:
                 expected[name] = value
         slices = {
-            name: self._spellings.setdefault((name, caseless(label)), label)
+            name: self._spellings.setdefault((name, label_key(label)), label)
             for name in self._source.file.slices
             if (label := as_label(row.columns.get(name)))
         }
@@ -82,6 +84,8 @@ class AnswerKey:
         }
         fixed = {option: value for option, value in options.items() if option not in templated}
         rule = _checked_rule(fixed, place)
+        if rule.grade == "set" and "choices" not in options:
+            raise InputError(f'{place}: `set` needs the options, as in choices = ["A", "B", "C"].')
         expected = table.get("expected", name)
         literal = rule.grade in _TAKE_LITERALS and not str(expected).isidentifier()
         if "value" in table or not isinstance(expected, str) or is_template(expected):
@@ -105,7 +109,7 @@ class AnswerKey:
                 return None
             error = missing_column(row, written.column, f"{written.key} in {self._source.path}")
             raise InputError(f"{error} For a fixed answer, write `value` in place of `expected`.")
-        if value == [] or not as_text(value).strip():
+        if (value == [] and rule.grade != "set") or not as_text(value).strip():
             return None
         try:
             return read_expected(rule, value, row.decimal_mark)
@@ -135,6 +139,8 @@ def _checked_rule(options: dict[str, Any], place: str) -> Rule:
     if isinstance(options.get("choices"), list):
         options = options | {"choices": [as_text(choice) for choice in options["choices"]]}
     rule = checked(options, Rule, place)
+    if rule.grade == "clock" and rule.otherwise not in (None, NO_TIME):
+        raise InputError(f'{place}: on a clock, `otherwise` can only be "{NO_TIME}". Correct it.')
     for name in (*rule.aliases, rule.otherwise):
         if name and rule.choices and name not in rule.choices:
             raise InputError(f"{place}: {name} is not a choice. {suggest(name, rule.choices)}")

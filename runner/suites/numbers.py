@@ -2,20 +2,31 @@
 
 import math
 import re
+from decimal import Decimal, InvalidOperation
+from fractions import Fraction
 
+from evalq.runner.grading.graders import storable
+from evalq.runner.grading.numbers import NUMBERS
+from evalq.runner.grading.stated import tidy
 from evalq.runner.suites.tables import DecimalMark
 
 _DECORATION = re.compile(r"[\s'’$€£¥%]")
+_SMALLEST_POWER = 324  # Of a float.
+_FORMULA = re.compile(r"[/\\^×¼-¾⅐-⅞]")
 _ONE_GROUP = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _COMMA_GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _POINT_GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}((\.\d{3})+,\d+|(\.\d{3}){2,})")
 
 
-def read_number(value: object, mark: DecimalMark) -> int | float:
+def read_number(value: object, mark: DecimalMark) -> int | float | str:
     """Raises ValueError, with the reason, unless the whole value is one number."""
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         raise ValueError("it is not a number")
-    text = _DECORATION.sub("", str(value)).replace("−", "-")
+    if _FORMULA.search(str(value)):
+        if (formula := NUMBERS.whole(tidy(str(value)))) is None:
+            raise ValueError("it is not a number")
+        return storable(formula)
+    text = _DECORATION.sub("", tidy(str(value)))
     group = _ONE_GROUP.fullmatch(text) if isinstance(value, str) else None
     if group and (group[1], mark) in ((",", "either"), (".", ",")):
         whole, decimal = text.replace(group[1], ""), text.replace(",", ".")
@@ -24,11 +35,14 @@ def read_number(value: object, mark: DecimalMark) -> int | float:
         text = text.replace(".", "")
     elif _COMMA_GROUPS.fullmatch(text) and not (group and mark == ","):
         text = text.replace(",", "")
-    above, slash, below = text.replace(",", ".").partition("/")
     try:
-        number = float(above) / (float(below) if slash else 1)
-    except (ValueError, ZeroDivisionError):
+        number = Decimal(text.replace(",", "."))
+    except InvalidOperation:
         raise ValueError("it is not a number") from None
-    if not math.isfinite(number):
+    if not math.isfinite(number) or number.adjusted() < -_SMALLEST_POWER:
         raise ValueError("it is not a finite number")
-    return int(text) if text.lstrip("+-").isdecimal() and abs(number) < 2**62 else number
+    return (
+        storable(Fraction(number))
+        if text.lstrip("+-").isdecimal() or abs(number) > 2**53
+        else float(number)
+    )

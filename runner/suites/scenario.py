@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from evalq.providers.errors import InputError
 from evalq.providers.messages import Guess, Hint
 from evalq.providers.toml_files import checked, merged, read_toml
+from evalq.runner.grading.spec import Conduct
 from evalq.runner.suites.file import Source
 from evalq.runner.suites.scenario_faults import Move, faults
-from evalq.runner.suites.spec import Conduct
 from evalq.runner.suites.tables import Row
 from evalq.runner.suites.templates import Templates
 from evalq.workers.conversation import offer_tools

@@ -7,7 +7,7 @@ import msgspec
 from evalq.providers.messages import Reply, ToolCall, Value
 from evalq.providers.toml_files import suggest
 from evalq.runner.grading.conduct import grade_conduct
-from evalq.runner.suites.spec import Conduct
+from evalq.runner.grading.spec import Conduct
 from evalq.workers.scenario import SUBMIT, Scenario, replay
 
 # What each grade cannot be given without.

@@ -8,9 +8,9 @@ import msgspec
 
 from evalq.providers.errors import InputError
 from evalq.providers.toml_files import read_text
-from evalq.runner.suites.spec import Rule
+from evalq.runner.grading.spec import Rule
 
-_TYPE_OF_GRADER = {"number": "number", "boolean": "boolean", "order": "array"}
+_TYPE_OF_GRADER = {"number": "number", "boolean": "boolean", "order": "array", "set": "array"}
 
 
 def schema_of(fields: Mapping[str, Rule]) -> dict[str, Any]:

@@ -9,10 +9,10 @@ from cachetools import LRUCache
 from evalq.providers.errors import InputError
 from evalq.providers.messages import Image
 from evalq.providers.toml_files import suggest
+from evalq.runner.columns import Columns, conditions, fits
 from evalq.runner.grading.grade import Grader
 from evalq.runner.grading.python import trust
-from evalq.runner.suites.code import split_reference
-from evalq.runner.suites.columns import Columns, as_text, conditions, fits
+from evalq.runner.grading.spec import Item, SuiteSpec
 from evalq.runner.suites.file import Source, read_source
 from evalq.runner.suites.generated import Generated
 from evalq.runner.suites.hints import hint_for
@@ -21,10 +21,11 @@ from evalq.runner.suites.key import AnswerKey, list_in_cell
 from evalq.runner.suites.prompts import Prompts
 from evalq.runner.suites.scenario import with_scenario
 from evalq.runner.suites.schema import read_schema, schema_of
-from evalq.runner.suites.spec import Item, SuiteSpec
 from evalq.runner.suites.tables import Row, read_rows
 from evalq.runner.suites.templates import Templates, missing_column
-from evalq.workers.job import Rubric, Task
+from evalq.runner.user_code import split_reference
+from evalq.workers.job import Task
+from evalq.workers.values import as_text
 
 _PLACES_KEPT = 10_000
 _GOLDEN_RATIO = 0.6180339887
@@ -60,15 +61,18 @@ class Suite:
     def has_images(self) -> bool:
         return bool(self.image_columns)
 
-    def items(self, where: Sequence[str] = (), limit: int | None = None) -> Iterator[Item]:
+    def items(
+        self, where: Sequence[str] = (), limit: int | None = None, *, with_images: bool = True
+    ) -> Iterator[Item]:
         """Streams a file, so it is read twice for a limit. A generator's items are all at hand."""
-        kept = self._generated.rows(with_images=self.has_images) if self._generated else None
+        with_images &= self.has_images
+        kept = self._generated.rows(with_images=with_images) if self._generated else None
         rows = self._chosen(kept, where)
         if limit:
             total = sum(1 for _ in self._chosen(kept, where))
             spread = _spread(min(limit, total), total)
             rows = (entry for index, entry in enumerate(rows) if index in spread)
-        if self._generated:
+        if self._generated and with_images:
             chosen = list(rows)
             self._generated.draw(path for _, row in chosen for path in self._image_paths(row))
             rows = iter(chosen)
@@ -76,10 +80,9 @@ class Suite:
             self._places[item_id], self._items_folder = row.place, row.folder
             yield self.key.item(item_id, row)
 
-    def key_items(self) -> Iterator[Item]:
-        """For grading alone: no image is drawn or opened."""
+    def ids(self) -> Iterator[str]:
         kept = self._generated.rows(with_images=False) if self._generated else None
-        return (self.key.item(item_id, row) for item_id, row in self._chosen(kept, ()))
+        yield from (item_id for item_id, _ in self._chosen(kept, ()))
 
     def task(self, item: Item, variant: str | None, *, hinted: bool) -> Task:
         place = self._places.get(item.id, f"Item {item.id}")
@@ -88,10 +91,9 @@ class Suite:
         schema = self._schema or None
         if self.spec.fields and not schema:
             schema = schema_of({name: self._grader.rule(item, name) for name in self.spec.fields})
-        statements = tuple(self._grader.statements(item).values())
         task = Task(
             prompt=self._prompts.render(row, variant, images, schema),
-            rubric=Rubric(statements, item.reference) if statements else None,
+            rubric=self._grader.rubric(item),
             hint=hint_for(self.spec, item, self._grader.rule) if hinted else None,
         )
         staged = self.key.scenarios.stage(row)
@@ -109,7 +111,11 @@ class Suite:
                     f"{source.path}, [rates.{name}]: there is no field or check {rate.field}. "
                     + suggest(rate.field, rules)
                 )
-        graders = [split_reference(r.file, "grade") for r in rules.values() if r.grade == "python"]
+        digests = {}
+        for rule in rules.values():
+            if rule.grade == "python":
+                name, function = split_reference(rule.file, "grade")
+                digests[name] = trust(source.find(name), function, home, rule.timeout_s)
         return SuiteSpec(
             name=file.name,
             description=file.description,
@@ -121,9 +127,7 @@ class Suite:
             checks={name: rules[name] for name in file.checks},
             rates=file.rates,
             wants_json=bool(file.fields or file.schema),
-            grader_digests={
-                name: trust(source.find(name), function, home) for name, function in graders
-            },
+            grader_digests=digests,
         )
 
     def _file_rows(self) -> Iterator[Row]:

@@ -12,7 +12,8 @@ import msgspec
 
 from evalq.providers.errors import InputError
 from evalq.providers.toml_files import read_text, read_toml
-from evalq.runner.suites.columns import Columns, decode_json, folded
+from evalq.runner.columns import Columns
+from evalq.workers.values import decode_json, folded
 
 MAX_ROW_BYTES = 8 * 2**20
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".toml")

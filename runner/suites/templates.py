@@ -14,7 +14,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import missing
 
 from evalq.providers.errors import InputError
-from evalq.runner.suites.columns import Columns
+from evalq.runner.columns import Columns
 from evalq.runner.suites.tables import Row
 
 _ONE_EXPRESSION = re.compile(r"\s*\{\{((?:(?!\}\}|\{\{).)*)\}\}\s*", re.DOTALL)

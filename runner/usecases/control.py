@@ -6,16 +6,18 @@ from contextlib import closing
 
 from evalq.providers.errors import InputError
 from evalq.runner.analysis.gates import parse_gates
+from evalq.runner.analysis.scoring import score_run
 from evalq.runner.local.connect import open_store
 from evalq.runner.local.processes import stop_registered, worker_name
 from evalq.runner.local.simulator import Directory
+from evalq.runner.runs.readings import forget_overruns
 from evalq.runner.runs.snapshot import load_run
 from evalq.runner.runs.status import RunStatus, read_status
 from evalq.runner.runs.walk import queue_missing
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.listener import Listener
 from evalq.runner.usecases.options import nanousd
-from evalq.runner.usecases.work import RunResult, refuse_gates_of_a_pick, work_on
+from evalq.runner.usecases.work import RunResult, graded, refuse_gates_of_a_pick, work_on
 from evalq.runner.words import counted
 from evalq.workers.job import Run
 from evalq.workers.store import queue
@@ -52,7 +54,17 @@ async def resume(
         if not is_pick or (await read_status(store, stored.run)).state != "done":
             await queue.reopen(store, stored.run, new_budget)
             await queue_missing(store, stored)
+            await forget_overruns(store, stored)
         return await work_on(settings, store, stored, listener, gates, wait, detach)
+
+
+async def regrade(settings: Settings, name: str | None, listener: Listener) -> RunResult:
+    """Replaces the grades of an earlier release's graders. It makes no call."""
+    async with open_store(settings) as store:
+        stored = await load_run(store, name)
+        with listener.busy(f"Grading {stored.name} again"):
+            await score_run(store, stored, outdated="replace")
+        return await graded(store, stored)
 
 
 async def cancel(settings: Settings, name: str | None, listener: Listener) -> RunStatus:

@@ -14,6 +14,7 @@ from evalq.runner.analysis.scoring import score_run
 from evalq.runner.local.connect import open_store
 from evalq.runner.report import changes
 from evalq.runner.report.headlines import headlines
+from evalq.runner.runs.readings import Outdated
 from evalq.runner.runs.snapshot import StoredRun, load_run
 from evalq.runner.settings import Settings
 from evalq.workers.store.connection import Store
@@ -94,14 +95,21 @@ async def compare(
     """`pairs` maps a model of the first run to its successor in the second."""
     if max_drop is not None and not 0 <= max_drop <= 1:
         raise InputError(f"--max-drop {max_drop}: write a share of the score, from 0 to 1.")
+    # Both are graded by today's graders, so that an upgrade never shows as a change in a model.
     async with open_store(settings) as store:
         before, after = [await load_run(store, name) for name in (run_a, run_b)]
-        old, new = [await read_gradebook(store, stored, where) for stored in (before, after)]
+        old, new = [
+            await read_gradebook(store, stored, where, "renew") for stored in (before, after)
+        ]
     comparison = compare_runs(old, new, pairs)
     failures = regressions(comparison, fail_on_regression, max_drop)
-    return CompareResult(before, after, comparison, changes.warnings(before, after), failures)
+    return CompareResult(
+        before, after, comparison, changes.warnings(before, after, comparison), failures
+    )
 
 
-async def read_gradebook(store: Store, stored: StoredRun, where: Sequence[str] = ()) -> Gradebook:
+async def read_gradebook(
+    store: Store, stored: StoredRun, where: Sequence[str] = (), outdated: Outdated = "keep"
+) -> Gradebook:
     writer = GradebookWriter(stored)
-    return writer.finish(await score_run(store, stored, where, writer.add))
+    return writer.finish(await score_run(store, stored, where, writer.add, outdated))

@@ -17,6 +17,10 @@ class GradeOptions:
     """A name for the run."""
     items: Path | None = None
     """Use these items instead of the suite's."""
+    limit: int | None = None
+    """Only this many items, spread out."""
+    where: tuple[str, ...] = ()
+    """Only items with COLUMN=VALUE."""
     budget: float = DEFAULT_BUDGET_USD
     """The most to spend, in USD."""
     judge: str | None = None
@@ -28,6 +32,8 @@ class GradeOptions:
 
     def __post_init__(self) -> None:
         nanousd(self.budget)
+        if self.limit is not None and self.limit < 1:
+            raise InputError(f"--limit {self.limit}: write a number of items, 1 or more.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,10 +42,6 @@ class RunOptions(GradeOptions):
     """Comma-separated: a name, name@effort, a glob, run:NAME, or all."""
     without: tuple[str, ...] = ()
     """Models to leave out."""
-    limit: int | None = None
-    """Only this many items, spread out."""
-    where: tuple[str, ...] = ()
-    """Only items with COLUMN=VALUE."""
     repeats: int = 1
     """How often to ask each item."""
     batch: bool = False
@@ -53,8 +55,6 @@ class RunOptions(GradeOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.limit is not None and self.limit < 1:
-            raise InputError(f"--limit {self.limit}: write a number of items, 1 or more.")
         if not 1 <= self.repeats <= _MOST_REPEATS:
             raise InputError(f"--repeats {self.repeats}: write 1 to {_MOST_REPEATS}.")
 

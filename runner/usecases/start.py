@@ -23,7 +23,7 @@ from evalq.runner.suites.suite import Suite, open_suite
 from evalq.runner.usecases.listener import Listener
 from evalq.runner.usecases.options import GradeOptions, RunOptions, nanousd
 from evalq.runner.usecases.work import RunResult, refuse_gates_of_a_pick, work_on
-from evalq.runner.words import usd
+from evalq.runner.words import counted, listed, usd
 from evalq.workers.job import Run
 from evalq.workers.store import runs
 from evalq.workers.store.connection import Store
@@ -112,7 +112,7 @@ async def start_run(
         plan = await make_plan(store, draft, options.budget)
         plan.redis = store.address if settings.shared_redis_url else f"private, in {settings.home}"
         plan.left_out = selection.left_out
-        plan.warnings = [*await store.warnings(), *selection.notes]
+        plan.warnings = [*await store.warnings(), *selection.notes, *draft.warnings]
         plan.warnings += plan_warnings(plan, settings.catalog)
         listener.planned(plan)
         if options.dry_run:
@@ -144,11 +144,13 @@ async def grade(
     new_run = Run(run_name(options.name, spec.name), spec.name, 0, given.models)
     with TemporaryFile() as spool:
         draft = Draft(new_run, Snapshot(spec, (None,), given.repeats, sparse=True), spool)
+        # A judge must see the question, so only then are the items' images needed.
+        chosen = opened.items(options.where, options.limit, with_images=bool(options.judge))
+        items = given.answered_items(chosen, opened.ids())
         if options.judge:
-            # A judge must see the question, so the whole items are needed.
             wording = next(iter(spec.variants), None)
             draft.fill(
-                given.answered_items(opened.items()),
+                items,
                 # A given reply is final: there is no model to take another turn.
                 lambda item: [replace(opened.task(item, wording, hinted=False), scenario=None)],
             )
@@ -156,7 +158,14 @@ async def grade(
             draft.amend(judge=chooser.judge(options.judge, None, needs_vision=opened.has_images))
             listener.note(f"Judge {options.judge}, with a budget of {usd(options.budget)}")
         else:
-            draft.fill(given.answered_items(opened.key_items()), lambda _: [])
+            draft.fill(items, lambda _: [])
+        if given.unanswered:
+            draft.leave_out(len(given.unanswered))
+            listener.warn(
+                f"No row answers {counted(len(given.unanswered), 'item')} "
+                f"({listed(given.unanswered)}). They are left out, so no gate can pass. "
+                "To grade a part on purpose, give --where, --limit or --items."
+            )
         async with open_store(settings) as store:
             stored = await draft.save(store, opened.image_bytes, nanousd(options.budget))
             async with relying(store, stored.name):

@@ -8,9 +8,9 @@ from evalq.providers.model import Model
 from evalq.runner.analysis.gradebook import Gradebook, GradebookWriter
 from evalq.runner.analysis.leaderboard import Leaderboard
 from evalq.runner.grading.grade import Grader
+from evalq.runner.grading.spec import Item, Rule, SuiteSpec
 from evalq.runner.runs.readings import GradedReading
 from evalq.runner.runs.snapshot import Entry, Snapshot, StoredRun
-from evalq.runner.suites.spec import Item, Rule, SuiteSpec
 from evalq.workers.job import Reading, Run, StoredReply
 
 # Given a model's name, an item and a repeat: a JSON answer, a text, a whole reply, or a failure.

@@ -92,7 +92,7 @@ class Sender:
             for _, ticket, task, earlier, images in await lane.prepare(
                 batch, tickets, with_images=True
             ):
-                call = next_call(task, earlier)
+                call = next_call(task, earlier, queued=True)
                 assert call, "a job is queued only for a reading that has a next call"
                 name = entry_id(batch, ticket.job.key)
                 entry = lane.api.entry(name, call.prompt, images, call.hint)

@@ -79,6 +79,7 @@ class Planned(Value, frozen=True):
     saved: int = 0  # What its cached replies had cost.
     # A pending record, which adds this reading to a run whose readings are not known at its start.
     asked: str | None = None
+    again: bool = False  # Although its record says that it is finished.
 
 
 class Result(msgspec.Struct, omit_defaults=True):

@@ -158,6 +158,7 @@ function describe(run, reading) {
     gradeTable(run, reading, item),
     reading.transcript && fold("Transcript", true, reading.transcript.flatMap(describeTurn)),
     textFold("Reply", true, reading.reply),
+    textFold("Reasoning", !reading.reply, reading.reasoning),
     textFold("What the judge said", true, reading.judge_reply),
     textFold("Prompt", !item.images[variant]?.length, item.prompts[variant]),
     textFold("Reference answer", false, item.reference),

@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from evalq.providers.errors import InputError
 from evalq.runner.analysis.comparison import compare_runs, regressions
-from evalq.runner.suites.spec import Item
+from evalq.runner.grading.spec import Item
 from tests.support.gradebooks import QUIZ, gradebook, number_of, quiz, quiz_items
 
 

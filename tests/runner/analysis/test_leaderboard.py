@@ -7,7 +7,7 @@ from evalq.providers.messages import Reply
 from evalq.runner.analysis.findings import analyse
 from evalq.runner.analysis.gates import Gate, breaches
 from evalq.runner.analysis.intervals import Mean
-from evalq.runner.suites.spec import Criterion, Item, Rate, Rule, SuiteSpec
+from evalq.runner.grading.spec import Criterion, Item, Rate, Rule, SuiteSpec
 from tests.support.gradebooks import QUIZ, gradebook, model, number_of, quiz, quiz_items
 
 

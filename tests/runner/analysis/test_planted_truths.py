@@ -5,7 +5,7 @@ import random
 import pytest
 
 from evalq.runner.analysis.findings import analyse
-from evalq.runner.suites.spec import Item, Rule, SuiteSpec
+from evalq.runner.grading.spec import Item, Rule, SuiteSpec
 from tests.support.gradebooks import gradebook
 
 SHAPES, UNITS = ("step", "ramp", "spike", "gap", "none"), ("ms", "s", "%", "msgs")

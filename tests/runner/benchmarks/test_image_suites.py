@@ -44,7 +44,7 @@ def graded(suite, item, **answer):
 
 
 def is_right(suite, field, answer):
-    [item] = suite.key_items()
+    [item] = suite.items(with_images=False)
     return graded(suite, item, **{field: answer}).grades[field] == 1
 
 
@@ -90,7 +90,7 @@ def test_the_lenient_rule_takes_a_ramp_from_its_bend_to_its_onset(tmp_path, shap
 
 def test_the_lenient_rule_refuses_a_key_with_no_bend(tmp_path):
     with pytest.raises(InputError, match="bend_hhmm"):
-        list(on_manifest("dashboard-lenient", tmp_path, event_type="ramp").key_items())
+        list(on_manifest("dashboard-lenient", tmp_path, event_type="ramp").items(with_images=False))
 
 
 def test_the_lenient_suite_asks_exactly_what_dashboard_asks(home):
@@ -126,7 +126,7 @@ def test_no_harmless_panel_is_read_as_a_signal(tmp_path):
 
 def test_the_rollback_rates_count_only_rollbacks_that_are_wrong(home):
     suite = open_suite("runbook", home=home)
-    items = {item.expected["action"]: item for item in suite.key_items()}
+    items = {item.expected["action"]: item for item in suite.items(with_images=False)}
 
     def rates(key, answer):
         return graded(suite, items[key], action=answer).rates

@@ -19,7 +19,7 @@ BASE_TASKS = [name for name, item in ITEMS.items() if item["set"] != "harder"]
 def grade(tmp_path_factory):
     """Grades a text as the suite does, given which of the judge's statements are true of it."""
     suite = open_suite("opsbench", home=tmp_path_factory.mktemp("home"))
-    grader, items = Grader(suite.spec), {item.id: item for item in suite.key_items()}
+    grader, items = Grader(suite.spec), {item.id: item for item in suite.items(with_images=False)}
 
     def graded(name, text, met):
         asked = grader.statements(items[name])

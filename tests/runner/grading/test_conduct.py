@@ -2,7 +2,7 @@ import pytest
 
 from evalq.providers.messages import Reply, ToolCall
 from evalq.runner.grading.conduct import grade_conduct
-from evalq.runner.suites.spec import Conduct
+from evalq.runner.grading.spec import Conduct
 from evalq.workers.scenario import Response, Scenario, ScenarioTool, replay
 
 KINDS = {"inspect": "evidence", "status": "evidence", "nudge": "action"}

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalq.runner.grading.values import find_number, find_object
+from evalq.runner.grading.numbers import NUMBERS
+from evalq.workers.replies import find_object
 from tests.support.suites import Opened
 
 TEAMS = 'choices = ["billing", "shipping"]\naliases = { billing = ["accounts"] }'
@@ -52,7 +53,7 @@ def test_a_grader_tells_right_from_wrong(tmp_path, grader, options, expected, ri
 
 @given(st.integers(-(10**12), 10**12), st.sampled_from(["{}", "{:,}", "So it is {:,}.", "${}"]))
 def test_a_number_is_found_however_it_is_written(number, form):
-    assert find_number(form.format(number)) == number
+    assert NUMBERS.read(form.format(number)) == number
 
 
 @given(

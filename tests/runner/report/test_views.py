@@ -15,11 +15,11 @@ from evalq.runner.analysis.findings import analyse
 from evalq.runner.analysis.gates import Gate
 from evalq.runner.cli.leaderboard_view import show_leaderboard
 from evalq.runner.cli.output import out
+from evalq.runner.grading.spec import Criterion, Item, Rule, SuiteSpec
 from evalq.runner.report.charts import Scatter
 from evalq.runner.report.images import data_urls
 from evalq.runner.report.junit import report_junit
 from evalq.runner.report.markdown import report_markdown
-from evalq.runner.suites.spec import Criterion, Item, Rule, SuiteSpec
 from tests.support.gradebooks import QUIZ, gradebook, number_of, quiz, quiz_items, stored_run
 
 MODELS = [f"anthropic/claude-opus-{number}" for number in range(30)]

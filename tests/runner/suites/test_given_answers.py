@@ -6,8 +6,8 @@ import io
 import pytest
 
 from evalq.providers.errors import InputError
+from evalq.runner.grading.spec import Item
 from evalq.runner.runs.given import GivenAnswers
-from evalq.runner.suites.spec import Item
 
 FORMULAS = ["=1+1", "+1+1", "-1+1", "@SUM(1)", "\t=1+1", " =1+1"]
 
@@ -41,4 +41,8 @@ def test_no_cell_of_a_csv_export_is_a_formula(evalq):
 def test_a_mistake_in_an_answers_file_is_named(tmp_path, content, words):
     (tmp_path / "answers.csv").write_text(content)
     with pytest.raises(InputError, match=words):
-        list(GivenAnswers(tmp_path / "answers.csv").answered_items(iter([Item("007")])))
+        list(
+            GivenAnswers(tmp_path / "answers.csv").answered_items(
+                iter([Item("007")]), iter(["007"])
+            )
+        )

@@ -6,7 +6,7 @@ for _, entry in ipairs(request.entries) do
   local reading = entry.reading
   local old = redis.call('HGET', key('readings', run), reading)
   old = old and cjson.decode(old)
-  local finished = old and old.status == 'answered' and not old.error
+  local finished = old and old.status == 'answered' and not (old.error or entry.again)
   if not finished and redis.call('HEXISTS', key('jobs', run), reading) == 0 then
     if old then
       tally(run, reading, old, -1)

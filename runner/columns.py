@@ -1,27 +1,11 @@
 """An item's columns, found whatever their letter case or spacing, and `--where` over them."""
 
-import re
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
 
-import msgspec
-
 from evalq.providers.errors import InputError
-
-_LONG_INTEGER = re.compile(r"\d{19}")
-_GAPS = re.compile(r"[\s_-]+")
-
-
-def caseless(text: str) -> str:
-    """For comparing. macOS stores an accent apart from its letter; web pages use hard spaces."""
-    return normalize("NFC", text.casefold()).replace("\xa0", " ").replace("\u202f", " ")
-
-
-@lru_cache(maxsize=4096)
-def folded(name: str) -> str:
-    return _GAPS.sub("_", caseless(name.strip()))
+from evalq.workers.values import as_text, caseless, folded
 
 
 class Columns(dict[str, Any]):
@@ -44,32 +28,15 @@ class Columns(dict[str, Any]):
             return default
 
 
-def decode_json(text: str) -> Any:
-    """An integer too long to store becomes text, which keeps its digits."""
-    value = msgspec.json.decode(text)
-    return _with_short_integers(value) if _LONG_INTEGER.search(text) else value
-
-
-def _with_short_integers(value: object) -> object:
-    if isinstance(value, dict):
-        return {name: _with_short_integers(inner) for name, inner in value.items()}
-    if isinstance(value, list):
-        return list(map(_with_short_integers, value))
-    return str(value) if isinstance(value, int) and abs(value) >= 2**63 else value
-
-
-def as_text(value: object) -> str:
-    if isinstance(value, str):
-        return value
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return "" if value is None else msgspec.json.encode(value).decode()
-
-
 def as_label(value: object) -> str:
     """Spreadsheets write TRUE, and Python writes True."""
     text = as_text(value).strip()
     return text.lower() if text.lower() in ("true", "false") else text
+
+
+def label_key(label: str) -> str:
+    """`Math.`, `math` and full-width `math` are one slice."""
+    return caseless(normalize("NFKC", label)).strip().rstrip(".。 ") or label
 
 
 def conditions(where: Sequence[str]) -> dict[str, set[str]]:
@@ -81,11 +48,11 @@ def conditions(where: Sequence[str]) -> dict[str, set[str]]:
             raise InputError(f"--where {condition}: write it as COLUMN=VALUE.")
         alternatives = (values, *values.split(","))
         wanted.setdefault(folded(column), set()).update(
-            caseless(value.strip()) for value in alternatives
+            label_key(value.strip()) for value in alternatives
         )
     return wanted
 
 
 def fits(item_id: str, columns: Mapping[str, Any], wanted: Mapping[str, set[str]]) -> bool:
     found = Columns({"id": item_id, **columns})
-    return all(caseless(as_label(found.get(name))) in values for name, values in wanted.items())
+    return all(label_key(as_label(found.get(name))) in values for name, values in wanted.items())

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from evalq.providers.messages import Value
-from evalq.runner.suites.columns import Columns, as_text
+from evalq.runner.columns import Columns
+from evalq.workers.values import as_text
 
 GraderName = Literal[
     "exact",
@@ -16,6 +17,9 @@ GraderName = Literal[
     "clock",
     "boolean",
     "order",
+    "set",
+    "date",
+    "text",
     "judge",
     "python",
     "none",
@@ -35,14 +39,16 @@ class Rule(Value, frozen=True, forbid_unknown_fields=True):
     extract: str | None = None
     choices: tuple[str, ...] = ()
     aliases: dict[str, tuple[str, ...]] = {}
-    # How an answer that is no choice or alias may still name one: never; as the only one among
-    # its words; as the first among its words; or inside a word, in the order of `choices`.
-    match: Literal["whole", "word", "first", "part"] = "word"
-    otherwise: str | None = None  # The choice that an answer naming none stands for.
+    # In place of the stated answer, how one that is no choice or alias may still name one: never;
+    # as the only or the first among its words; or inside a word, in the order of `choices`.
+    match: Literal["whole", "word", "first", "part"] | None = None
+    otherwise: str | None = None  # The choice, or `none` on a clock, for an answer with no value.
     absolute: Amount = 0.0
     relative: Amount = 0.0
     within: Amount = 0.0  # Minutes, on a clock.
+    order: Literal["dmy", "mdy"] | None = None  # Of a date such as 03/04/2026.
     file: str = "grader.py"
+    timeout_s: Annotated[float, Meta(gt=0, le=3600)] = 10.0  # For one grade by a program.
 
 
 class Criterion(Value, frozen=True, forbid_unknown_fields=True):
@@ -90,6 +96,14 @@ class SuiteSpec(Value, frozen=True):
     rates: dict[str, Rate] = {}
     wants_json: bool = False
     grader_digests: dict[str, str] = {}  # Of each Python grader's file.
+
+    def scores(self, item: "Item") -> bool:
+        """Whether the item has anything that counts towards a score."""
+        return bool(item.criteria or (item.conduct and item.conduct.weights)) or any(
+            rule.grade == "python" or (name in item.expected and rule.grade != "none")
+            for name, rule in (self.fields | self.checks).items()
+            if rule.weight and not rule.canary
+        )
 
 
 class Item(Value, frozen=True):

@@ -1,0 +1,234 @@
+"""Answers that name things: one choice, a set of choices, or yes or no."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from evalq.runner.grading.spec import Rule
+from evalq.runner.grading.stated import (
+    LETTER,
+    MARKUP,
+    NEAR,
+    WORD_END,
+    WORD_START,
+    Mention,
+    Reader,
+    Statement,
+    denied,
+    only,
+    phrase,
+    tidy,
+    words,
+)
+from evalq.workers.values import caseless
+
+_NOT_KEPT = re.compile(r"[^\w/%]|_")
+_AS_A_LABEL = re.compile(r"(?:[*_]{0,2}[.):\]][*_]{0,2}(?:\s|$)|[*_]{0,2}(?:\n| - )|\*\*)")
+_LINE_START = re.compile(r"(?:^|\n)[ \t*_#>([•-]{0,8}\Z")
+_INSIDE_A_NAME = re.compile(rf"(?:{words('lettered')} ?|{LETTER}['.\\^]|\\)\Z", re.I)
+_RUNS_ON = re.compile(r"['.][a-z]|-[a-z]{2}|\(\w{1,8}\)| ?=")
+_SENTENCE_START = re.compile(r"(?:^|[.!?:\n])[\s*_\"']{0,8}\Z")
+_A_WORD_FOLLOWS = re.compile(rf" (?!{words('after_a_letter')})[^\W\d_]")
+_JOINS = re.compile(rf"(?:[ \t,;、/*_`$()\[\]\"']|{words('both')}|options?\b)*+", re.I)
+_NOTHING = re.compile(rf"[\W_]*+{phrase('nothing')}(?: of (?:them|these|the above))?[\W_]*+", re.I)
+
+
+def cleaned(text: str) -> str:
+    return _NOT_KEPT.sub("", caseless(text))
+
+
+class Choices(Reader[str]):
+    def __init__(self, choices: Sequence[str], aliases: dict[str, tuple[str, ...]]) -> None:
+        self.exact = {
+            caseless(tidy(name)): choice
+            for choice in (*choices, *aliases)
+            for name in (choice, *aliases.get(choice, ()))
+        }
+        spellings = [(cleaned(name), choice) for name, choice in self.exact.items()]
+        self._loose = {
+            spelling: choice
+            for spelling, choice in spellings
+            # C, C# and C++ differ only in what cleaning removes.
+            if spelling and all(other == choice for same, other in spellings if same == spelling)
+        }
+        longest_first = sorted(filter(None, self.exact), key=len, reverse=True)
+        self._names = re.compile("|".join(map(_as_a_word, longest_first)) or "(?!)", re.I)
+
+    def whole(self, text: str) -> str | None:
+        return self.exact.get(caseless(text)) or self._loose.get(cleaned(text))
+
+    def named(self, text: str) -> Iterator[Mention[str]]:
+        """Every name of a choice, whatever it means there."""
+        for found in self._names.finditer(text):
+            if choice := self.exact.get(caseless(found[0])):
+                yield Mention(*found.span(), choice)
+
+    def mentions(self, text: str) -> Iterator[Mention[str]]:
+        return (each for each in self.named(text) if _means_the_choice(text, each))
+
+    def leading(self, statement: Statement) -> Mention[str] | None:
+        """Of "(B) and (D)" it takes B, as MMLU-Pro's own code does. "B and D" has no value."""
+        text = statement.text
+        if (first := super().leading(statement)) is None:
+            return None
+        second = next((each for each in self.mentions(text) if each.start >= first.end), None)
+        if second and second.value != first.value and not denied(text, second):
+            between = text[first.end : second.start]
+            if between.strip() and _JOINS.fullmatch(between) and not set("()") & set(between):
+                return first._replace(value=None)
+        return first
+
+    def plain(self, text: str) -> str | None:
+        """A reply may open with its choice as the question listed it: "C. Vitamin D"."""
+        labels = [each for each in self.mentions(text) if is_label(text, each)]
+        opens = labels and not any(map(str.isalnum, text[: labels[0].start]))
+        if opens and (label := only(each.value for each in labels)):
+            return label
+        return super().plain(text)
+
+    def matched(self, text: str, match: str) -> str | None:
+        """By a suite's own `match`, in place of the stated answer."""
+        text = tidy(text)
+        if (choice := self.whole(text)) or match == "whole":
+            return choice
+        if match == "part":
+            return next((each for name, each in self.exact.items() if name in caseless(text)), None)
+        named = list(self.named(text))
+        if match == "first":
+            return named[0].value if named else None
+        not_articles = [each for each in named if text[each.start : each.end] != "a"]
+        return only(each.value for each in not_articles or named)
+
+
+@lru_cache(maxsize=512)
+def _choices(choices: tuple[str, ...], aliases: tuple[tuple[str, tuple[str, ...]], ...]) -> Choices:
+    return Choices(choices, dict(aliases))
+
+
+def choices_of(rule: Rule) -> Choices:
+    return _choices(rule.choices, tuple(rule.aliases.items()))
+
+
+def is_label(text: str, mention: Mention[str]) -> bool:
+    before = text[max(0, mention.start - NEAR) : mention.start]
+    return bool(_AS_A_LABEL.match(text, mention.end) and _LINE_START.search(before))
+
+
+def _as_a_word(name: str) -> str:
+    start = WORD_START if re.match(LETTER, name) else ""
+    end = WORD_END + r"(?![.,]\d)" if re.match(LETTER, name[-1]) else ""
+    return start + (r"(?<!\d[.,])" if name[0].isdigit() else "") + re.escape(name) + end
+
+
+def _means_the_choice(text: str, mention: Mention[str]) -> bool:
+    """A lone letter may be the article, the pronoun, a variable, or part of a name."""
+    start, end, _ = mention
+    letter = text[start:end]
+    if not (len(letter) == 1 and letter.isascii() and letter.isalpha()):
+        return True
+    before = text[max(0, start - NEAR) : start]
+    if _INSIDE_A_NAME.search(before) or _RUNS_ON.match(text, end):
+        return False
+    if letter.islower():
+        bracketed = text.startswith(")", end) and not before[-2:].rstrip("(")[-1:].isalpha()
+        last = not any(map(str.isalnum, text[end : end + NEAR].partition("\n")[0]))
+        return bracketed or (last and "(" not in before[-1:]) or is_label(text, mention)
+    if letter == "I" or (letter == "A" and _SENTENCE_START.search(before)):
+        return not _A_WORD_FOLLOWS.match(text, end)
+    return True
+
+
+class Sets(Reader[frozenset[str]]):
+    """A mention is a run of choices: `A, C and D`, `ACD`, or a list with a choice to a line."""
+
+    def __init__(self, choices: Choices) -> None:
+        self._choices = choices
+        letters = "".join(name for name in choices.exact if len(name) == 1 and name.isalpha())
+        self._glued = re.compile(f"{WORD_START}[{letters.upper()}\0]{{2,26}}{WORD_END}")
+
+    def whole(self, text: str) -> frozenset[str] | None:
+        if choice := self._choices.exact.get(caseless(text)):
+            return frozenset([choice])
+        if text.strip() == "[]" or _NOTHING.fullmatch(text):
+            return frozenset(filter(None, [self._choices.whole(text)]))
+        # Letters that are all there is may be in lower case.
+        return super().whole(text) or super().whole(text.upper())
+
+    def mentions(self, text: str) -> Iterator[Mention[frozenset[str]]]:
+        run: list[Mention[str]] = []
+        for each in self._singles(text):
+            if run and not self._joined(text, run[-1], each):
+                yield _as_one(run)
+                run = []
+            run.append(each)
+        if run:
+            yield _as_one(run)
+
+    def plain(self, text: str) -> frozenset[str] | None:
+        """Choices that are each called right make a set too: "A is correct. C is correct"."""
+        affirmed = self.affirmed(text)
+        if len(affirmed) > 1:
+            return frozenset().union(*(each.value or () for each in affirmed))
+        return super().plain(text)
+
+    def _singles(self, text: str) -> list[Mention[str]]:
+        found = list(self._choices.mentions(text))
+        for glued in self._glued.finditer(text):
+            if len(set(glued[0])) == len(glued[0]) and not self._choices.whole(glued[0]):
+                found += [
+                    Mention(at, at + 1, self._choices.whole(letter))
+                    for at, letter in enumerate(glued[0], glued.start())
+                ]
+        return sorted(found, key=lambda each: each.start)
+
+    def _joined(self, text: str, last: Mention[str], each: Mention[str]) -> bool:
+        between = text[last.end : each.start]
+        if _JOINS.fullmatch(between):
+            return not (denied(text, each) and "," in between)
+        # Options that are written out: "A. Mars, C. Venus", on one line or on several.
+        labelled = _AS_A_LABEL.match(text, last.end) and _AS_A_LABEL.match(
+            f"{text[each.end : each.end + 8]}\n"
+        )
+        if not labelled or re.search(phrase("deny_after"), between):
+            return False
+        if "\n" in between:
+            return is_label(text, last) and is_label(text, each) and between.count("\n") <= 2
+        return re.search(rf"(?:[,;]|{words('both')})[ *_(]{{0,8}}\Z", between[-NEAR:]) is not None
+
+
+def _as_one(run: list[Mention[str]]) -> Mention[frozenset[str]]:
+    return Mention(run[0].start, run[-1].end, frozenset(filter(None, (one.value for one in run))))
+
+
+_TRUTH = re.compile(
+    rf"(?P<negated>(?:\bnot|n't)(?: (?:be|entirely|quite|really))? {MARKUP})?"
+    rf"(?:(?P<true>{words('true')})|{words('false')})",
+    re.I,
+)
+_TRUTH_ALONE = re.compile(
+    rf"[\W_]*+(?:(?P<true>{phrase('true_alone')})|{phrase('false_alone')})(?:[\W_]*+\Z|(?<=[^\x00-\x7f])[,。]|(?<=\w\w),)",
+    re.I,
+)
+_NO_OF_A_THING = re.compile(rf"no[ -](?!{words('after_a_no')})\w", re.I)
+
+
+class Truths(Reader[bool]):
+    def whole(self, text: str) -> bool | None:
+        if alone := _TRUTH_ALONE.match(text):
+            return bool(alone["true"])
+        return super().whole(text)
+
+    def mentions(self, text: str) -> Iterator[Mention[bool]]:
+        for found in _TRUTH.finditer(text):
+            if not _NO_OF_A_THING.match(text, found.start()):
+                yield Mention(*found.span(), bool(found["true"]) != bool(found["negated"]))
+
+    def plain(self, text: str) -> bool | None:
+        """A reply that opens with yes or no has answered, whatever it goes on to discuss."""
+        opening = self.leading(Statement(text, "words"))
+        if opening and opening.value is not None:
+            return opening.value
+        return only(each.value for each in self.mentions(text))
+
+
+TRUTHS = Truths()

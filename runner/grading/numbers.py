@@ -1,0 +1,170 @@
+"""Numbers as models write them. One is read whole and exactly, or not at all."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from fractions import Fraction
+from unicodedata import normalize
+
+from evalq.runner.grading.stated import (
+    LETTER,
+    NEAR,
+    PHRASES,
+    Mention,
+    Reader,
+    Statement,
+    only_filler,
+)
+
+_MOST_DIGITS = 300  # Also the largest power, which keeps a number within a float's range.
+_SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
+_VULGAR = "¼½¾⅐-⅞"
+
+_DIGITS = r"(?:[1-9]\d{0,2}(?:[ ']\d{3}(?!\d))++(?:[.,]\d++)?|\d++(?:[.,]\d++)*+|(?<![\w.])\.\d++)"
+_POWER = (
+    r"(?:[ ]?(?:\^|\*\*(?=\d))[ ]?(?:[{(][ ]?[-+]?\d++[ ]?[})]|[-+]?\d++(?!\.\d))"
+    rf"|⁻?[{_SUPERSCRIPTS}]++)"
+)
+_FRAC = r"\\[dtc]?frac ?"
+_ARGUMENT = r"(?:\{(?:[^{}]|\{[^{}]{0,40}\}){0,80}+\}|\d)"
+_SCALES = "|".join(PHRASES["scales"])
+_NUMBER = re.compile(
+    rf"""(?=[\d.^_\\√{_VULGAR}])(?:
+    # Digits that are no value: a unit's power, a subscript, or part of a name such as H2O.
+    (?P<skipped>\^(?:{_ARGUMENT}|\([^()]{{0,20}}\)|-\d)\d*+ | (?<={LETTER})_{_ARGUMENT}\d*+
+      | (?<={LETTER})(?<!\bRs)(?<!\bRM)(?<!USD)(?<!EUR)(?<!\\approx)\d++(?:[.,]\d++)*+)
+    | (?P<other>(?:\\sqrt|√|\\(?:log|ln|sin|cos|tan))[ ]?(?:\[\d\]|_{_ARGUMENT})?
+        (?:{_ARGUMENT}|\()?[\d.]*+
+      | \d++(?::\d++)++ | \d{{1,4}}+(?P<mark>[-/])\d\d?(?P=mark)\d{{2,4}}+(?![ ]?[-+*=]))
+    | (?:
+        (?:(?P<whole>\d++)[ ]?)?
+        (?:{_FRAC}(?P<above>{_ARGUMENT})[ ]?(?P<below>{_ARGUMENT}) | (?P<vulgar>[{_VULGAR}])
+          | (?<=\d[ ])(?P<proper>\d{{1,2}}/\d{{1,3}})(?![\d/]))
+      | (?P<digits>{_DIGITS})(?P<exponent>[eE][-+]?\d++)?(?P<power>{_POWER})?
+        (?:[ ]?[/\u2044][ ]?(?P<divisor>{_DIGITS})(?P<divisor_power>{_POWER})?)?
+      )
+      (?:[ ]?(?:[×x*·⋅]|\\times|\\cdot)[ ]?10(?P<tens>{_POWER}))?
+      (?:[ ]?(?P<scale>(?i:{_SCALES}))(?![a-z]))?
+      # What follows may make it part of something larger: 2^x, 3π, 1/2/3, 3万5000.
+      (?P<more>(?:[ ]?(?:\^(?![{{ ]?(?:\\circ|o\b|th|st|nd|rd)){_ARGUMENT}?|\\pi|π|(?=\\sqrt|√))
+        | /\d++ | (?<=[万萬만亿億억])\d++ | [千百천백]\d*+)++)?
+    )""",
+    re.VERBOSE,
+)
+_MINUS = re.compile(
+    rf"(?:(?<!{LETTER})(?<![)}}\]%-])-|(?<=[{{=$])[ ]?- |\b(?i:negative|minus) |负|負|マイナス)"
+    r"[$€£¥₹]{0,2}\Z"
+)
+_SUBTRACTED = re.compile(r"\d\s?(?:\w{1,12} )?(?:minus | -)[$€£¥₹]?\Z")
+_BELOW_A_NAME = re.compile(r"(?:\b[a-zπ]|\\pi|[)}]) ?/ ?\Z")
+_GROUPED = (
+    (re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?|[1-9]\d?(,\d\d)+,\d{3}(\.\d+)?"), ","),
+    (re.compile(r"[1-9]\d{0,2}((\.\d{3})+,\d+|(\.\d{3}){2,})"), "."),
+)
+_OPERATOR = re.compile(
+    r"[a-z%)$]{0,2} ?(?:[-+*×·/÷~±]|x |\\(?:times|cdot|div|pm)|to ) ?[$(]{0,3}(?:[a-z]\b)?"
+)
+_LEFT_SIDE = re.compile(
+    r"(?:[^=≈A-Za-z\n]|\\(?!approx)[a-z]+|\b[A-Za-z]\b|^[A-Za-z_ ]{1,30}(?==))*+"
+)
+_EQUALS = re.compile(r"[=≈]|\\approx")
+
+
+class Numbers(Reader[Fraction]):
+    def mentions(self, text: str) -> Iterator[Mention[Fraction]]:
+        return (_mention(text, found) for found in _found(text))
+
+    def leading(self, statement: Statement) -> Mention[Fraction] | None:
+        """Of a sum that is worked out, the result. A box with any other formula has no value."""
+        text = statement.text.partition("\n")[0] if statement.form == "words" else statement.text
+        if statement.form == "box" and text.startswith("- "):
+            text = f"-{text[2:]}"
+        while True:
+            mentions = self.mentions(text)
+            first, second = next(mentions, None), next(mentions, None)
+            if first is None:
+                return None
+            leads = only_filler(text[: first.start])
+            between = text[first.end : second.start] if second else ""
+            if leads and not _OPERATOR.fullmatch(between):
+                listed = statement.form == "box" and between.strip() in (",", ";", "and")
+                offered = second and second.value != first.value and self.hedges(between)
+                return first._replace(value=None) if listed or offered else first
+            left = _LEFT_SIDE.match(text)
+            equals = left and _EQUALS.match(text, left.end())
+            if not (left and equals) or left[0].count("(") != left[0].count(")"):
+                return first._replace(value=None) if leads or statement.form == "box" else None
+            text = text[equals.end() :]
+
+    def plain(self, text: str) -> Fraction | None:
+        """The last number: an answer comes after its working."""
+        last = deque(_found(text), maxlen=1)
+        return _mention(text, last[0]).value if last else None
+
+
+NUMBERS = Numbers()
+
+
+def _found(text: str) -> Iterator[re.Match[str]]:
+    return (found for found in _NUMBER.finditer(text) if not found["skipped"])
+
+
+def _mention(text: str, found: re.Match[str]) -> Mention[Fraction]:
+    start, end = found.span()
+    before = text[max(0, start - NEAR) : start]
+    if found["other"] or found["more"] is not None or _BELOW_A_NAME.search(before):
+        return Mention(start, end, None)
+    try:
+        value = _value(found)
+    except (ValueError, ZeroDivisionError):
+        return Mention(start, end, None)
+    if (minus := _MINUS.search(before)) and not (
+        minus[0].startswith("m") and _SUBTRACTED.search(before)
+    ):
+        return Mention(start - len(minus[0]), end, -value)
+    return Mention(start, end, value)
+
+
+def _value(found: re.Match[str]) -> Fraction:
+    if len(found[0]) > _MOST_DIGITS:
+        raise ValueError("too long")
+    value: Fraction
+    if found["digits"]:
+        value = _raised(_decimal(found["digits"]), found["power"])
+        value *= _raised(Fraction(10), found["exponent"] or "0")
+        value /= _raised(_decimal(found["divisor"] or "1"), found["divisor_power"])
+    elif found["above"]:
+        value = _argument(found["above"]) / _argument(found["below"])
+    else:
+        value = Fraction(
+            normalize("NFKC", found["vulgar"] or found["proper"]).replace("\u2044", "/")
+        )
+    value += int(found["whole"] or 0)
+    value *= _raised(Fraction(10), found["tens"] or "0")
+    value *= Fraction(10) ** int(PHRASES["scales"].get((found["scale"] or "").lower(), 0))
+    if abs(value) > 10**_MOST_DIGITS:
+        raise ValueError("too large")
+    return value
+
+
+def _decimal(digits: str) -> Fraction:
+    """Raises ValueError for digits in no known form, such as the list 1,2,3."""
+    digits = digits.replace(" ", "").replace("'", "") if digits[0] != "." else digits
+    separator = next((mark for form, mark in _GROUPED if form.fullmatch(digits)), " ")
+    return Fraction(digits.replace(separator, "").replace(",", "."))
+
+
+def _raised(base: Fraction, power: str | None) -> Fraction:
+    if power is None:
+        return base
+    exponent = int(re.sub(r"[^-\d]", "", normalize("NFKC", power).replace("−", "-")))
+    if abs(exponent) > _MOST_DIGITS:
+        raise ValueError("too large")
+    return base**exponent
+
+
+def _argument(text: str) -> Fraction:
+    inner = text[1:-1] if text.startswith("{") else text
+    if "\\" in inner or (value := NUMBERS.whole(inner)) is None:
+        raise ValueError("a formula")
+    return value

@@ -1,0 +1,44 @@
+"""Names and values as people and models write them."""
+
+import re
+from functools import lru_cache
+from typing import Any
+from unicodedata import normalize
+
+import msgspec
+
+_LONG_INTEGER = re.compile(r"\d{19}")
+_GAPS = re.compile(r"[\s_-]+")
+
+
+def decode_json(text: str) -> Any:
+    """An integer too long to store becomes text, which keeps its digits."""
+    value = msgspec.json.decode(text)
+    return _with_short_integers(value) if _LONG_INTEGER.search(text) else value
+
+
+def _with_short_integers(value: object) -> object:
+    if isinstance(value, dict):
+        return {name: _with_short_integers(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_short_integers, value))
+    return str(value) if isinstance(value, int) and abs(value) >= 2**63 else value
+
+
+def caseless(text: str) -> str:
+    """For comparing. macOS stores an accent apart from its letter; web pages use hard spaces."""
+    return normalize("NFC", text.casefold()).replace("\xa0", " ").replace("\u202f", " ")
+
+
+@lru_cache(maxsize=4096)
+def folded(name: str) -> str:
+    """A field's or column's name, whatever its letter case or spacing."""
+    return _GAPS.sub("_", caseless(name.strip()))
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "" if value is None else msgspec.json.encode(value).decode()
