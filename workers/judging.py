@@ -1,5 +1,6 @@
 """What a judge is asked, and how its reply is read."""
 
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -7,7 +8,7 @@ import msgspec
 from evalq.providers.messages import Guess, Hint, Message, Prompt, Reply, Text
 from evalq.workers.deadline import StoppedError, last_match
 from evalq.workers.job import Rubric, Verdict
-from evalq.workers.replies import find_object, is_only_reasoning, without_reasoning
+from evalq.workers.replies import find_object, is_only_reasoning, objects, without_reasoning
 
 INSTRUCTIONS = """\
 You are marking an answer against a list of criteria. The user's message is one JSON object:
@@ -55,12 +56,13 @@ def judge_prompt(question: Prompt, rubric: Rubric, answer: str) -> Prompt:
 
 def read_verdicts(text: str, rubric: Rubric) -> list[Verdict] | None:
     """One verdict for each criterion, in order, or None unless the reply has them all."""
-    keys = _keyed(rubric)
-    parts = find_object(without_reasoning(Reply(text)).text, keys) or {}
-    try:
-        return [msgspec.convert(parts[key], Verdict) for key in keys]
-    except (msgspec.ValidationError, KeyError):
-        return None
+    found = []
+    for each in objects(without_reasoning(Reply(text)).text):
+        with suppress(msgspec.ValidationError, KeyError):
+            found.append([msgspec.convert(each.value[key], Verdict) for key in _keyed(rubric)])
+    # Where two differ, one may be quoted from the answer, and nothing tells which.
+    agreed = len({tuple(verdict.met for verdict in each) for each in found}) == 1
+    return found[-1] if agreed else None
 
 
 def needs_verdicts(answer: Reply, rubric: Rubric) -> bool:

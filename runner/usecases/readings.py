@@ -9,7 +9,7 @@ from evalq.providers.errors import InputError
 from evalq.runner.grading.grade import Grader
 from evalq.runner.runs.readings import GradedReading, graded_page, graded_pages
 from evalq.runner.runs.rows import Row, to_row
-from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.runs.snapshot import NO_ROW, StoredRun
 from evalq.runner.runs.transcript import prompt_text
 from evalq.runner.runs.walk import load_tasks
 from evalq.workers.store.connection import Store
@@ -27,7 +27,7 @@ async def row_pages(
     store: Store, stored: StoredRun, where: Sequence[str] = ()
 ) -> AsyncIterator[list[Row]]:
     async for page in graded_pages(store, stored, where):
-        yield [to_row(stored, reading) for reading in page]
+        yield [to_row(stored, reading) for reading in page if reading.record.error != NO_ROW]
 
 
 async def read_item(store: Store, stored: StoredRun, item: str) -> ItemResult:

@@ -92,7 +92,7 @@ def test_a_reply_without_a_verdict_is_asked_again_then_ungraded_with_its_text(ev
         return next(sky_replies, fair_judge(text)) if "sky" in text else "Lovely work!"
 
     provider.models["judge"] = wavering
-    said = evalq(*RUN).stderr
+    said = evalq(*RUN, status=3).stderr
 
     sky, sea = evalq.rows()
     assert (sky["outcome"], sky["score"]) == ("ok", 0.75)
@@ -100,6 +100,17 @@ def test_a_reply_without_a_verdict_is_asked_again_then_ungraded_with_its_text(ev
     assert sea["judge_reply"] == "Lovely work!"
     assert len(provider.asked("judge")) == 2 * JUDGE_ASKS
     assert "1 reading ungraded (sea)" in said
+    assert evalq.json("status", status=None)["models"]["lab/writer"]["score"] is None
+    assert evalq.json("report")["leaderboard"][0]["score"] is None
+
+    provider.requests.clear()
+    evalq(*RUN, status=3)
+    assert provider.requests == []
+
+    provider.models["judge"] = fair_judge
+    assert evalq.json("resume")["models"]["lab/writer"]["score"] == 0.625
+    assert evalq.json(*RUN)["state"] == "done"
+    assert [request["model"] for request in provider.requests] == ["judge"]
 
 
 async def test_a_judge_that_fails_gives_no_zero_and_resume_asks_only_the_judge(rig, provider):
@@ -130,7 +141,8 @@ async def test_adding_a_model_to_an_earlier_run_buys_only_that_model(rig, provid
 def test_given_answers_are_judged_only_on_request(evalq, provider):
     evalq.write("answers.csv", "model,item,reply\nan intern,sky,blue with stars\n")
 
-    assert "1 reading ungraded (sky): no verdict" in evalq("grade", ".", "answers.csv").stderr
+    said = evalq("grade", ".", "answers.csv", status=3).stderr
+    assert "1 reading ungraded (sky): no verdict" in said
     assert provider.requests == []
 
     result = evalq.json("grade", ".", "answers.csv", "--judge", "lab/judge")
@@ -138,10 +150,9 @@ def test_given_answers_are_judged_only_on_request(evalq, provider):
     assert [request["model"] for request in provider.requests] == ["judge"]
 
 
-async def test_the_plan_names_the_judge_and_notes_a_model_that_judges_itself(rig, provider, capsys):
-    await rig.start(".", "lab/writer", judge="lab/writer", dry_run=True)
+def test_the_plan_names_the_judge_and_notes_a_model_that_judges_itself(evalq, provider):
+    plan = evalq(*RUN, "--judge=lab/writer", "--dry-run").stderr
 
-    plan = capsys.readouterr().err
     assert "Judge    lab/writer" in plan
     assert "lab/writer judges its own answers" in plan
     assert "The first request\n[user]\nDescribe the sky." in plan

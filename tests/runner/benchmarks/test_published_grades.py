@@ -36,8 +36,13 @@ def write_csv(path, rows):
 
 @pytest.mark.parametrize(
     ("suite", "file", "fields"),
-    [("dashboard", "panel-answers.csv", PANEL), ("incidents", "incident-answers.csv", INCIDENT)],
-    ids=["dashboard", "incidents"],
+    [
+        ("dashboard", "panel-answers.csv", PANEL),
+        ("dashboard", "panel-answers-2.csv", PANEL),
+        ("incidents", "incident-answers.csv", INCIDENT),
+        ("incidents", "incident-answers-2.csv", INCIDENT),
+    ],
+    ids=["dashboard", "dashboard-2", "incidents", "incidents-2"],
 )
 def test_every_answered_row_gets_the_authors_grade(evalq, tmp_path, suite, file, fields):
     with shared(f"reference/{file}").open(encoding="utf-8", newline="") as lines:
@@ -53,11 +58,12 @@ def test_every_answered_row_gets_the_authors_grade(evalq, tmp_path, suite, file,
         published[row["model"], row["id"]] = (marks, row["canary_ok"] == "True", score)
 
     manifest = write_csv(tmp_path / "manifest.csv", list(keys.values()))
-    evalq("grade", suite, write_csv(tmp_path / "answers.csv", answers), "--items", manifest)
+    given = write_csv(tmp_path / "answers.csv", answers)
+    evalq("grade", suite, given, "--items", manifest, status=None)  # Each model has some items.
 
     ours = {}
     for row in evalq.rows():
         canaries = [row["grades"].pop(name) for name in CANARIES & fields.keys()]
         ours[row["model"], row["item"]] = (row["grades"], all(canaries), row["score"])
-    assert len(ours) == len(rows) > 50
+    assert len(ours) == len(rows) > 40
     assert ours == published
