@@ -26,7 +26,7 @@ Cause = Literal[
     "too_long",
     "bad_image",
     "filtered",
-    "bad_request",
+    "bad_request",  # Blocked instead, where every call will get it.
 ]
 
 
@@ -44,3 +44,4 @@ class Failure(Value, frozen=True):
     until: float | None = None  # When a block is known to end, in seconds since the epoch.
     maybe_billed: bool = False  # Sent and never answered.
     usage: Usage | None = None  # What the provider billed although it failed.
+    advice: str = ""  # The step that mends it. `presentable` moves it to the end of the message.

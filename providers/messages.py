@@ -98,6 +98,7 @@ class Reply(Value, frozen=True):
     native: str | None = None
     reasoning: str = ""  # What came in a field of its own. A <think> block stays in `text`.
     unknown_stop: str | None = None  # The server's reason for stopping, if evalq does not know it.
+    first_token_ms: int | None = None  # Known only of a reply that was streamed.
 
 
 class Guess(Value, frozen=True):

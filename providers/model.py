@@ -47,10 +47,13 @@ class Quirks(Value, frozen=True, forbid_unknown_fields=True):
     cap_bounds_cost: bool = True
     elastic: bool = False  # A hosted service, which refuses calls rather than queueing them.
     quota_timezone: str = "UTC"  # Daily quotas end at midnight here.
+    requests_header_is_daily: bool = False  # Its x-ratelimit-limit-requests counts a day.
     key_header: str | None = None  # In place of the protocol's own.
     cap_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"  # In openai-chat.
     # How an effort is sent: in the protocol's own field, as a token budget, or nested in an object.
     effort_form: Literal["native", "budget", "nested"] = "native"
+    # How an answer's schema is sent: to be enforced, or in the prompt, with or without JSON mode.
+    schema_form: Literal["native", "json_mode", "prompt"] = "native"
     efforts: tuple[str, ...] | None = None  # Those that it takes; None when unknown.
     reasons_by_default: bool = False
     sampling: Literal["always", "without_reasoning", "never", "ignored"] = "always"

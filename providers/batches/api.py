@@ -1,8 +1,8 @@
 """One model's batch API. Whatever goes wrong is a `BatchError`."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -10,21 +10,17 @@ from msgspec.structs import replace
 from yarl import URL
 
 from evalq.providers.batches import anthropic, gemini, openai
+from evalq.providers.batches.reading import line_reader, parsed_in_steps
 from evalq.providers.batches.wire import Answer, Ask, BatchAdapter, Upstream
-from evalq.providers.client import (
-    ODD_SHAPE,
-    Client,
-    Response,
-    presentable,
-    read_response,
-    request_body,
-)
+from evalq.providers.client import Client, read_response, request_body
 from evalq.providers.errors import Failure
+from evalq.providers.hiding import presentable, without_key
+from evalq.providers.http import Reader, Response
 from evalq.providers.messages import Hint, Prompt, Reply
 from evalq.providers.model import Access, Model, Protocol
 from evalq.providers.protocols import ADAPTERS
 from evalq.providers.protocols.failures import failure_of
-from evalq.providers.protocols.wire import Endpoint, Images, Json, Unfinished
+from evalq.providers.protocols.wire import ODD_SHAPE, Endpoint, Images, Json, parsed
 
 BATCH_ADAPTERS: dict[Protocol, BatchAdapter] = {
     "openai-chat": openai,
@@ -122,39 +118,54 @@ class BatchApi:
 
     async def results(self, batch: Upstream) -> dict[str, Reply | Failure]:
         """By entry id. A line that cannot be read is left out."""
-        lines: list[Any] = [*batch.inline]
-        for data in await self._downloads(batch):
-            lines += data.splitlines()
-        found = {}
-        for line in lines:
-            with suppress(msgspec.DecodeError, *ODD_SHAPE):
-                fields = msgspec.json.decode(line) if isinstance(line, bytes) else line
+        found = await self.answers(batch)
+        return {entry_id: self.outcome(answer, None) for entry_id, answer in found.items()}
+
+    async def answers(self, batch: Upstream) -> dict[str, Reply | Failure | Response]:
+        """As `results`, but an error is left for `outcome` to class beside its call's prompt."""
+        found: dict[str, Reply | Failure | Response] = {}
+
+        def take(line: bytes | Json) -> None:
+            with suppress(*ODD_SHAPE):
+                fields = parsed(line) if isinstance(line, bytes) else line
                 entry_id, answer = self._adapter.read_result(fields)
-                found[entry_id] = self._outcome(answer)
+                found[entry_id] = self._read(answer)
+
+        for fields in batch.inline:
+            take(fields)
+            await asyncio.sleep(0)
+        for ask, origin in self._downloads(batch):
+            await self._send(ask, origin, line_reader(take, _MAX_RESULT_BYTES))
         return found
+
+    def outcome(self, answer: Reply | Failure | Response, prompt: Prompt | None) -> Reply | Failure:
+        leg = read_response(self._model, answer, prompt) if isinstance(answer, Response) else answer
+        if isinstance(leg, Failure):
+            return presentable(leg, self._access)
+        if isinstance(leg, Reply):
+            return without_key(leg, self._access)
+        # Part of a reply must not be cached as the whole, unless the cap has ended it.
+        usage, cap = leg.reply.usage, self._model.params.max_output_tokens
+        if not (usage and cap and usage.output_tokens >= cap):
+            return Failure("invalid", "too_long", _UNFINISHED, usage=usage)
+        return without_key(leg.reply, self._access)
 
     def rest(self, batch: Upstream) -> Failure:
         """What became of the calls that are not among its results."""
         return presentable(batch.rest or _MISSING, self._access)
 
-    def _outcome(self, answer: Answer | Failure) -> Reply | Failure:
+    def _read(self, answer: Answer | Failure) -> Reply | Failure | Response:
         if isinstance(answer, Failure):
             return answer
         response = Response(answer.status, {}, msgspec.json.encode(answer.body))
-        outcome = read_response(self._model, response)
-        if isinstance(outcome, Unfinished):
-            # Part of a reply must not be cached as the whole, unless the cap has ended it.
-            usage, cap = outcome.reply.usage, self._model.params.max_output_tokens
-            if not (usage and cap and usage.output_tokens >= cap):
-                return Failure("invalid", "too_long", _UNFINISHED, usage=usage)
-            return outcome.reply
-        return presentable(outcome, self._access) if isinstance(outcome, Failure) else outcome
+        leg = read_response(self._model, response)
+        return leg if isinstance(leg, Reply) else response
 
-    async def _downloads(self, batch: Upstream) -> list[bytes]:
+    def _downloads(self, batch: Upstream) -> list[tuple[Ask, str | None]]:
         origin = f"{URL(self._access.url).origin()}"
         if batch.results_url and batch.results_url.startswith(f"{origin}/"):
-            return [await self._send(Ask("GET", batch.results_url.removeprefix(origin)), origin)]
-        return [await self._send(Ask("GET", path)) for path in batch.downloads]
+            return [(Ask("GET", batch.results_url.removeprefix(origin)), origin)]
+        return [(Ask("GET", path), None) for path in batch.downloads]
 
     def _path(self, batch_id: str) -> str:
         return f"{self._adapter.PATH}/{quote(batch_id, safe='')}"
@@ -164,14 +175,16 @@ class BatchApi:
             return self._adapter.read_batch(self._model, await self._json(ask))
 
     async def _json(self, ask: Ask) -> Json:
-        return msgspec.json.decode(await self._send(ask), type=Json)
+        return msgspec.convert(await parsed_in_steps(await self._send(ask)), Json)
 
-    async def _send(self, ask: Ask, origin: str | None = None) -> bytes:
+    async def _send(
+        self, ask: Ask, origin: str | None = None, reader: Reader | None = None
+    ) -> bytes:
         access = replace(self._access, url=origin) if origin else self._access
         headers = self._headers | {"Content-Type": ask.content_type}
         endpoint = Endpoint(ask.path if origin else self._root + ask.path, headers)
         response = await self._client.request(
-            ask.method, access, endpoint, ask.data, _MAX_RESULT_BYTES
+            ask.method, access, endpoint, ask.data, _MAX_RESULT_BYTES, reader=reader
         )
         if isinstance(response, Failure):
             raise self._error(response)
@@ -183,7 +196,7 @@ class BatchApi:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (msgspec.DecodeError, *ODD_SHAPE) as error:
+        except ODD_SHAPE as error:
             message = f"the answer is not in the {self._model.protocol} batch protocol"
             raise self._error(Failure("transient", "garbled", message)) from error
 

@@ -9,18 +9,18 @@ from evalq.providers.messages import (
     Part,
     Prompt,
     Reply,
-    Stop,
     Text,
     ToolCall,
     Usage,
 )
 from evalq.providers.model import DEFAULT_OUTPUT_CAP, Access, Model
-from evalq.providers.protocols.failures import failure_inside_200
 from evalq.providers.protocols.schemas import for_anthropic
+from evalq.providers.protocols.stops import ended, ending_of
 from evalq.providers.protocols.wire import (
     Endpoint,
     Images,
     Json,
+    Reported,
     arguments_text,
     base64_text,
     count,
@@ -28,6 +28,7 @@ from evalq.providers.protocols.wire import (
     has_counts,
     key_header,
     optional_text,
+    paragraphs,
 )
 
 _LEAST_THINKING_TOKENS = 1024
@@ -35,12 +36,6 @@ _VERSION = "2026-10-21"
 _VERSION_WITH_SAMPLING = "2023-06-01"  # The current one refuses temperature and top_p.
 _BEARER_VARIABLE = "ANTHROPIC_AUTH_TOKEN"
 _THINKING_TOKENS = {"low": _LEAST_THINKING_TOKENS, "medium": 4096, "high": 12_288, "max": 32_768}
-_STOPS: dict[str, Stop] = {
-    "max_tokens": "truncated",
-    "model_context_window_exceeded": "truncated",
-    "pause_turn": "truncated",
-    "refusal": "refused",
-}
 _REFUSALS_ALWAYS_BILLED = ("bio", "frontier_llm", "reasoning_extraction")
 
 
@@ -81,14 +76,12 @@ def encode(model: Model, prompt: Prompt, images: Images) -> Json:
     )
 
 
-def decode(model: Model, body: Json) -> Reply | Failure:
+def decode(model: Model, body: Json) -> Reply | Reported | Failure:
     usage = _read_usage(body)
     if body.get("error"):
-        return failure_inside_200(model, body["error"], usage)
+        return Reported(body["error"], usage)
     reason = body.get("stop_reason") or ""
-    if reason == "schema_enforcement_failed":
-        return failure_inside_200(model, "the schema could not be enforced", usage)
-    blocks = body.get("content") or () if reason in _STOPS else body["content"]
+    blocks = body["content"] if ending_of(reason) == "done" else body.get("content") or ()
     details = body.get("stop_details") or {}
     if reason == "refusal" and usage and not usage.output_tokens and not blocks:
         usage = usage if details.get("category") in _REFUSALS_ALWAYS_BILLED else Usage(0, 0)
@@ -98,14 +91,15 @@ def decode(model: Model, body: Json) -> Reply | Failure:
         if block["type"] == "tool_use"
     )
     text = "".join(block["text"] for block in blocks if block["type"] == "text")
-    return Reply(
+    reply = Reply(
         text=text or optional_text(details.get("explanation")) or "",
-        stop=_STOPS.get(reason, "done"),
         usage=usage,
         answered_by=optional_text(body.get("model")),
         tool_calls=calls,
         native=msgspec.json.encode(blocks).decode() if calls else None,
+        reasoning=paragraphs(block.get("thinking") for block in blocks),
     )
+    return ended(reply, reason)
 
 
 def _thinking(model: Model, cap: int) -> Json | None:

@@ -4,6 +4,7 @@ import re
 from urllib.parse import quote
 
 import msgspec
+from msgspec.structs import replace
 
 from evalq.providers.errors import Failure
 from evalq.providers.messages import (
@@ -12,18 +13,18 @@ from evalq.providers.messages import (
     Part,
     Prompt,
     Reply,
-    Stop,
     Text,
     ToolCall,
     Usage,
 )
 from evalq.providers.model import Access, Model
-from evalq.providers.protocols.failures import failure_inside_200
 from evalq.providers.protocols.schemas import for_gemini
+from evalq.providers.protocols.stops import ended, ending_of
 from evalq.providers.protocols.wire import (
     Endpoint,
     Images,
     Json,
+    Reported,
     Unfinished,
     arguments_text,
     base64_text,
@@ -35,19 +36,7 @@ from evalq.providers.protocols.wire import (
 )
 
 _ENDS_WITH_A_VERSION = re.compile(r"/v\d\w*$")
-_TRUNCATIONS = ("MAX_TOKENS", "CONTINUATION")
-_REFUSALS = (
-    *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"),
-    *("IMAGE_", "ESCALATION", "OTHER"),
-)
-_FAULTS = (
-    "MALFORMED_FUNCTION_CALL",
-    "MALFORMED_RESPONSE",
-    "UNEXPECTED_TOOL_CALL",
-    "TOO_MANY_TOOL_CALLS",
-)
 _ERROR_CODES = {"MISSING_THOUGHT_SIGNATURE": 400, "PUP_LIMITED_DISABLED": 403}
-_ERROR_CODES |= dict.fromkeys(_FAULTS, 500)
 
 
 def endpoint(model: Model, access: Access) -> Endpoint:
@@ -88,42 +77,38 @@ def encode(model: Model, prompt: Prompt, images: Images) -> Json:
     )
 
 
-def decode(model: Model, body: Json) -> Reply | Unfinished | Failure:
+def decode(model: Model, body: Json) -> Reply | Unfinished | Reported | Failure:
     usage, answered_by = _read_usage(body), optional_text(body.get("modelVersion"))
     if body.get("error"):
-        return failure_inside_200(model, body["error"], usage)
+        return Reported(body["error"], usage)
     if not body.get("candidates"):
         if (body.get("promptFeedback") or {}).get("blockReason"):
             return Reply("", "refused", usage, answered_by)
-        return failure_inside_200(model, "the response has no candidate", usage)
+        return Reported("the response has no candidate", usage)
     candidate = body["candidates"][0]
     reason = candidate.get("finishReason") or "STOP"
     if code := _ERROR_CODES.get(reason):
-        return failure_inside_200(model, {"code": code, "message": reason}, usage)
+        return Reported({"code": code, "message": reason}, usage)
     content = candidate.get("content") or {}
     parts = content.get("parts") or ()
     calls = tuple(_read_call(part["functionCall"]) for part in parts if part.get("functionCall"))
     text = "".join(part.get("text") or "" for part in parts if not part.get("thought"))
     reply = Reply(
         text=text,
-        stop=_stop(reason, spoke=bool(text or calls)),
         usage=usage,
         answered_by=answered_by,
         tool_calls=calls,
         native=msgspec.json.encode(content | {"role": "model"}).decode() if calls else None,
+        reasoning="".join(part.get("text") or "" for part in parts if part.get("thought")),
     )
     if reason == "CONTINUATION" and (token := candidate.get("continuationToken")):
-        return Unfinished(reply, {"continuationToken": token})
-    return reply
-
-
-def _stop(reason: str, spoke: bool) -> Stop:
-    if reason == "STOP":
-        return "done"
-    if reason in _TRUNCATIONS:
-        return "truncated"
-    # Reasons are added without notice, and a new one must not score an answer 0.
-    return "done" if spoke and not reason.startswith(_REFUSALS) else "refused"
+        return Unfinished(replace(reply, stop="truncated"), {"continuationToken": token})
+    # Here OTHER is a block, and so is nearly every reason that has been added.
+    if reason == "OTHER":
+        return replace(reply, stop="refused")
+    if ending_of(reason) is None and not (text or calls):
+        reply = replace(reply, stop="refused")
+    return ended(reply, reason, optional_text(candidate.get("finishMessage")))
 
 
 def _turn(message: Message, images: Images) -> Json | msgspec.Raw:

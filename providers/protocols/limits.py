@@ -4,18 +4,26 @@ import math
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 
-from evalq.providers.model import Gauge, Gauges
+from msgspec.structs import replace
+
+from evalq.providers.model import Gauge, Gauges, Model
+from evalq.providers.protocols.wire import ODD_SHAPE
 
 _DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)(ms|h|m|s)")
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"([\d.]{1,20})s"')
 _RESET_EPOCH_MS = re.compile(r'"x-ratelimit-reset":\s*"?(\d{13})\b', re.IGNORECASE)
 _VIOLATION = re.compile(r'"quotaId":\s*"([^"]*)"(?:(?!"quotaId").)*?"quotaValue":\s*"?(\d+)', re.S)
-_OPENAI_LIMITS = [f"x-ratelimit-limit-{name}" for name in ("requests", "tokens", "project-tokens")]
-_LONGEST_WAIT_S = 32 * 86400
+# OpenAI's names, then Mistral's and Cerebras's.
+_REQUEST_NAMES = ("requests", "req-minute", "requests-minute")
+_TOKEN_NAMES = ("tokens", "project-tokens", "tokens-minute")
+_OPENAI_LIMITS = [f"x-ratelimit-limit-{name}" for name in (*_REQUEST_NAMES, *_TOKEN_NAMES)]
+_DAY_S = 86400
+_LONGEST_WAIT_S = 32 * _DAY_S
 _EARLIEST_EPOCH_S = 10**9
 
 
@@ -34,12 +42,19 @@ def retry_after_s(headers: Mapping[str, str], body: str) -> float | None:
     return None if wait_s is None else min(max(0.0, wait_s), _LONGEST_WAIT_S)
 
 
+def gauges_in(model: Model, status: int, headers: Mapping[str, str], body: bytes) -> Gauges | None:
+    """Never raises: a header that cannot be read must not cost a paid reply."""
+    with suppress(*ODD_SHAPE):
+        gauges = gauges_in_headers(headers)
+        if gauges and gauges.requests and _counts_a_day(model, gauges.requests):
+            return replace(gauges, requests=None)
+        return gauges or (gauges_in_refusal(body) if status == 429 else None)
+    return None
+
+
 def gauges_in_headers(headers: Mapping[str, str]) -> Gauges | None:
     if any(name in headers for name in _OPENAI_LIMITS):
-        form = "x-ratelimit-{1}-{0}"
-        limits = (_gauge(headers, form, "tokens"), _gauge(headers, form, "project-tokens"))
-        tightest = min(filter(None, limits), key=lambda gauge: gauge.limit, default=None)
-        return Gauges(_gauge(headers, form, "requests"), tightest)
+        return Gauges(_tightest(headers, _REQUEST_NAMES), _tightest(headers, _TOKEN_NAMES))
     form = "anthropic-ratelimit-{0}-{1}"
     requests, inputs, outputs = (
         _gauge(headers, form, name) for name in ("requests", "input-tokens", "output-tokens")
@@ -57,6 +72,21 @@ def gauges_in_refusal(body: bytes) -> Gauges | None:
         if "PerMinute" in quota and int(value)
     }
     return Gauges(**found) if found else None
+
+
+def _counts_a_day(model: Model, requests: Gauge) -> bool:
+    """Groq's header does, under OpenAI's name. The time that it takes to refill gives it away."""
+    if model.quirks.requests_header_is_daily:
+        return True
+    if requests.remaining is None or not requests.reset_s:
+        return False
+    used_if_daily = requests.limit * requests.reset_s / _DAY_S
+    return used_if_daily > 0.5 and abs(requests.limit - requests.remaining - used_if_daily) <= 1
+
+
+def _tightest(headers: Mapping[str, str], names: tuple[str, ...]) -> Gauge | None:
+    found = filter(None, (_gauge(headers, "x-ratelimit-{1}-{0}", name) for name in names))
+    return min(found, key=lambda gauge: gauge.limit, default=None)
 
 
 def _gauge(headers: Mapping[str, str], form: str, name: str) -> Gauge | None:

@@ -5,26 +5,23 @@ from collections.abc import Iterator
 import msgspec
 
 from evalq.providers.errors import Failure
-from evalq.providers.messages import Image, Message, Prompt, Reply, Stop, Text, ToolCall, ToolResult
+from evalq.providers.messages import Image, Message, Prompt, Reply, Text, ToolCall, ToolResult
 from evalq.providers.model import Access, Model
 from evalq.providers.protocols import openai_common
-from evalq.providers.protocols.failures import failure_inside_200
+from evalq.providers.protocols.stops import ended, ending_of
 from evalq.providers.protocols.wire import (
     Endpoint,
     Images,
     Json,
+    Reported,
     arguments_text,
     data_url,
     given,
     key_header,
     optional_text,
+    paragraphs,
     text_of,
 )
-
-_STOPS: dict[str, Stop] = {
-    "length": "truncated",
-    "content_filter": "refused",
-}
 
 
 def endpoint(model: Model, access: Access) -> Endpoint:
@@ -61,26 +58,31 @@ def encode(model: Model, prompt: Prompt, images: Images) -> Json:
     return body
 
 
-def decode(model: Model, body: Json) -> Reply | Failure:
+def decode(model: Model, body: Json) -> Reply | Reported | Failure:
     usage = openai_common.read_usage(body, "prompt_tokens", "completion_tokens")
     if body.get("error"):
-        return failure_inside_200(model, body["error"], usage)
+        return Reported(body["error"], usage)
     choice = body["choices"][0]
-    if choice.get("error") or choice.get("finish_reason") == "error":
-        return failure_inside_200(model, choice.get("error") or "the upstream failed", usage)
-    stop = _STOPS.get(choice.get("finish_reason"), "done")
-    message = choice["message"] if stop == "done" else choice.get("message") or {}
+    reason = choice.get("finish_reason")
+    # OpenRouter squeezes the upstream's reason into five of its own, and gives it beside them.
+    if ending_of(choice.get("native_finish_reason")) not in ("done", None):
+        reason = choice["native_finish_reason"]
+    if choice.get("error") and ending_of(reason) != "bad_call":
+        return Reported(choice["error"], usage)
+    message = choice["message"] if ending_of(reason) == "done" else choice.get("message") or {}
     calls = tuple(_read_call(call) for call in message.get("tool_calls") or ())
     refusal = optional_text(message.get("refusal"))
-    return Reply(
+    reply = Reply(
         text=refusal or _read_text(message.get("content")),
-        stop="refused" if refusal else stop,
+        stop="refused" if refusal else "done",
         usage=usage,
         answered_by=optional_text(body.get("model")),
         billed_nanousd=openai_common.billed_nanousd(body),
         tool_calls=calls,
         native=msgspec.json.encode(message).decode() if calls else None,
+        reasoning=_read_reasoning(message),
     )
+    return ended(reply, reason)
 
 
 def _turns(message: Message, images: Images) -> Iterator[object]:
@@ -114,6 +116,17 @@ def _read_text(content: str | list[Json] | None) -> str:
     if isinstance(content, str):
         return content
     return "".join(part["text"] for part in content or () if part.get("type") == "text")
+
+
+def _read_reasoning(message: Json) -> str:
+    """Servers that have several of these places put the same words in each."""
+    for name in ("reasoning", "reasoning_content"):
+        if said := optional_text(message.get(name)):
+            return said
+    if isinstance(details := message.get("reasoning_details"), list) and details:
+        return paragraphs(detail.get("text") or detail.get("summary") for detail in details)
+    parts = message["content"] if isinstance(message.get("content"), list) else ()
+    return "".join(_read_text(part.get("thinking")) for part in parts)
 
 
 def _read_call(call: Json) -> ToolCall:

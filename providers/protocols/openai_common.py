@@ -6,6 +6,8 @@ from evalq.providers.protocols.schemas import is_strict
 from evalq.providers.protocols.wire import Json, count, has_counts, optional_text
 
 _NANOUSD_A_TICK = 0.1
+_STANDARD_TIERS = ("", "default", "auto", "on_demand")
+_CACHE_READS = ("cached_tokens", "num_cached_tokens", "prompt_cache_hit_tokens")  # Not nested.
 
 
 def answer_format(schema: Json) -> Json:
@@ -42,17 +44,22 @@ def read_usage(body: Json, inputs: str, outputs: str) -> Usage | None:
     return Usage(
         input_tokens=sent,
         output_tokens=output,
-        cache_read_tokens=count(details, "cached_tokens"),
+        cache_read_tokens=count(details, "cached_tokens")
+        or max(count(usage, name) for name in _CACHE_READS),
         cache_write_tokens=count(details, "cache_write_tokens"),
         reasoning_tokens=reasoning,
-        service_tier=None if tier in ("default", "auto") else tier,
+        service_tier=None if tier in _STANDARD_TIERS else tier,
     )
 
 
 def billed_nanousd(body: Json) -> int | None:
     usage = body.get("usage") or {}
     if isinstance(usd := usage.get("cost"), int | float) and usd >= 0:
-        return round(usd * 1e9)
+        if not usage.get("is_byok"):
+            return round(usd * 1e9)
+        # With the user's own key, `cost` is only OpenRouter's fee.
+        upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost")
+        return round((usd + upstream) * 1e9) if isinstance(upstream, int | float) else None
     if usage.get("cost_in_usd_ticks") is not None:
         return round(count(usage, "cost_in_usd_ticks") * _NANOUSD_A_TICK)
     return None

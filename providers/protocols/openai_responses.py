@@ -8,18 +8,22 @@ from evalq.providers.errors import Failure
 from evalq.providers.messages import Image, Message, Prompt, Reply, Stop, Text, ToolCall, ToolResult
 from evalq.providers.model import Access, Model
 from evalq.providers.protocols import openai_common
-from evalq.providers.protocols.failures import failure_inside_200
+from evalq.providers.protocols.stops import ended, ending_of
 from evalq.providers.protocols.wire import (
     Endpoint,
     Images,
     Json,
+    Reported,
     arguments_text,
     data_url,
     given,
     key_header,
     optional_text,
+    paragraphs,
     text_of,
 )
+
+_NOT_ANSWERED = ("failed", "cancelled", "queued", "in_progress")
 
 
 def endpoint(model: Model, access: Access) -> Endpoint:
@@ -51,12 +55,12 @@ def encode(model: Model, prompt: Prompt, images: Images) -> Json:
     return body
 
 
-def decode(model: Model, body: Json) -> Reply | Failure:
+def decode(model: Model, body: Json) -> Reply | Reported | Failure:
     usage = openai_common.read_usage(body, "input_tokens", "output_tokens")
     status = body.get("status") or "completed"
-    if body.get("error") or status not in ("completed", "incomplete"):
-        return failure_inside_200(model, body.get("error") or f"the response is {status}", usage)
-    output = body["output"] if status == "completed" else body.get("output") or ()
+    if body.get("error") or status in _NOT_ANSWERED:
+        return Reported(body.get("error") or f"the response is {status}", usage)
+    output = body.get("output") or () if status == "incomplete" else body["output"]
     messages = [item for item in output if item["type"] == "message"]
     answers = [item for item in messages if item.get("phase") != "commentary"] or messages
     parts = [part for item in answers for part in item.get("content") or ()]
@@ -67,11 +71,12 @@ def decode(model: Model, body: Json) -> Reply | Failure:
         if item["type"] == "function_call"
     )
     stop: Stop = "done"
-    if refusal or (body.get("incomplete_details") or {}).get("reason") == "content_filter":
+    reason = (body.get("incomplete_details") or {}).get("reason")
+    if refusal or ending_of(reason) == "refused":
         stop = "refused"
     elif status == "incomplete":
         stop = "truncated"
-    return Reply(
+    reply = Reply(
         text=refusal or "".join(part["text"] for part in parts if part["type"] == "output_text"),
         stop=stop,
         usage=usage,
@@ -79,7 +84,14 @@ def decode(model: Model, body: Json) -> Reply | Failure:
         billed_nanousd=openai_common.billed_nanousd(body),
         tool_calls=calls,
         native=msgspec.json.encode(output).decode() if calls else None,
+        reasoning=paragraphs(
+            part.get("text")
+            for item in output
+            if item["type"] == "reasoning"
+            for part in item.get("content") or item.get("summary") or ()
+        ),
     )
+    return ended(reply, reason if status == "incomplete" else status)
 
 
 def _items(message: Message, images: Images) -> Iterator[Json]:

@@ -3,7 +3,19 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import msgspec
+from msgspec.structs import replace
+
+from evalq.providers.messages import Prompt, Text
+from evalq.providers.model import Protocol
 from evalq.providers.protocols.wire import Json
+
+# What asks for some JSON object, of no set shape. Anthropic has no such mode.
+JSON_MODES: dict[Protocol, Json] = {
+    "openai-chat": {"response_format": {"type": "json_object"}},
+    "openai-responses": {"text": {"format": {"type": "json_object"}}},
+    "gemini": {"generationConfig": {"responseMimeType": "application/json"}},
+}
 
 _TABLES_OF_SCHEMAS = ("properties", "$defs", "definitions")
 _SCHEMAS = ("items", "prefixItems", "anyOf", "oneOf", "allOf", "additionalProperties")
@@ -17,6 +29,16 @@ _AT_GEMINI = {
     *("items", "prefixItems", "minItems", "maxItems", "minimum", "maximum", "anyOf", "oneOf"),
     *("properties", "additionalProperties", "required", "propertyOrdering"),
 }
+
+
+def schema_in_words(prompt: Prompt) -> Prompt:
+    """For a server that takes no schema. It joins the user's turn: some take no system text."""
+    schema = msgspec.json.encode(prompt.schema).decode()
+    order = Text(f"Reply with nothing but one JSON object that fits this JSON Schema:\n{schema}")
+    messages = list(prompt.messages)
+    last = max((at for at, said in enumerate(messages) if said.role == "user"), default=-1)
+    messages[last] = replace(messages[last], parts=(*messages[last].parts, order))
+    return replace(prompt, messages=tuple(messages), schema=None)
 
 
 def is_strict(schema: Json) -> bool:

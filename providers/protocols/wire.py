@@ -1,16 +1,20 @@
 """What the adapters share."""
 
-from collections.abc import Mapping
+import json as lenient_json
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from msgspec import Raw, json
 
 from evalq.providers.errors import Failure
-from evalq.providers.messages import Image, Message, Prompt, Reply, Text
+from evalq.providers.messages import Image, Message, Prompt, Reply, Text, Usage
 from evalq.providers.model import Access, Model
 
 Json = dict[str, Any]
 Images = Mapping[str, bytes]  # Base64, by digest.
+
+# What reading a body of another shape may raise.
+ODD_SHAPE = (LookupError, TypeError, AttributeError, ValueError, RecursionError, OverflowError)
 
 
 class Endpoint(NamedTuple):
@@ -25,13 +29,34 @@ class Unfinished(NamedTuple):
     ask: Json
 
 
+class Reported(NamedTuple):
+    """An error inside a successful response."""
+
+    error: object
+    usage: Usage | None
+
+
 class Adapter(Protocol):
     def endpoint(self, model: Model, access: Access) -> Endpoint: ...
 
     def encode(self, model: Model, prompt: Prompt, images: Images) -> Json: ...
 
-    def decode(self, model: Model, body: Json) -> Reply | Unfinished | Failure:
+    def decode(self, model: Model, body: Json) -> Reply | Unfinished | Reported | Failure:
         """May raise on a body of another shape, which the client takes as garbled."""
+
+
+def parsed(data: bytes) -> Any:
+    """A model may stop in mid-character, which strict JSON refuses. That one becomes U+FFFD."""
+    try:
+        return json.decode(data)
+    except ValueError:
+        return mended(lenient_json.loads(data.decode(errors="replace")))
+
+
+def mended(value: object) -> Any:
+    """With surrogates paired where they can be, and the lone ones replaced."""
+    text = lenient_json.dumps(value, ensure_ascii=False)
+    return lenient_json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
 
 
 def key_header(model: Model, access: Access, usual: str | None = None) -> dict[str, str]:
@@ -75,6 +100,10 @@ def arguments_text(arguments: object) -> str:
     if not arguments:
         return "{}"
     return arguments if isinstance(arguments, str) else json.encode(arguments).decode()
+
+
+def paragraphs(texts: Iterable[object]) -> str:
+    return "\n\n".join(text for text in texts if text and isinstance(text, str))
 
 
 def optional_text(value: object) -> str | None:

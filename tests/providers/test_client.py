@@ -8,9 +8,10 @@ import sys
 import pytest
 from aiohttp import web
 
-from evalq.providers.client import MAX_REPLY_BYTES
-from evalq.providers.messages import Reply, Usage
-from evalq.providers.model import Params
+from evalq.providers.client import MAX_REPLY_BYTES, request_body
+from evalq.providers.messages import Prompt, Reply, Usage
+from evalq.providers.model import Params, Quirks
+from evalq.providers.protocols import limits
 from tests.support.providers import KEY, QUESTION, access, answering, model
 from tests.support.simulator import PROTOCOLS
 
@@ -96,6 +97,33 @@ async def test_a_key_that_the_provider_echoes_is_scrubbed(client, status, body):
         outcome = repr(await ask(client, url))
     assert "[hidden]" in outcome
     assert KEY[:7] not in outcome
+
+
+@pytest.mark.parametrize("key", ["anything", "sk-no-key-required", "x"])
+async def test_a_placeholder_key_is_left_in_an_answer_and_hidden_in_an_error(client, key):
+    words = f"Next, {key} goes."
+    async with always({"choices": [{"message": {"content": words}}]}) as (url, _):
+        assert await ask(client, url, api_key=key) == Reply(words)
+    async with always({"error": words}, status=500) as (url, _):
+        assert (await ask(client, url, api_key=key)).message == "HTTP 500: Next, [hidden] goes."
+
+
+async def test_a_header_that_cannot_be_read_does_not_cost_the_reply(client, monkeypatch):
+    monkeypatch.setattr(limits, "gauges_in_headers", lambda _: int("many"))
+    async with always() as (url, _):
+        assert await ask(client, url) == Reply("yes")
+
+
+@pytest.mark.parametrize("form", ["json_mode", "prompt"])
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_server_that_takes_no_schema_is_told_it_in_words(protocol, form):
+    typed = Prompt(QUESTION.messages, schema={"type": "object", "required": ["up"]})
+    body = request_body(model(protocol, quirks=Quirks(schema_form=form)), typed, {}, None)
+    sent = json.dumps(body)
+    assert r"\"required\":[\"up\"]" in sent
+    assert '"required"' not in sent
+    has_mode = "json_object" in sent or "application/json" in sent
+    assert has_mode == (form == "json_mode" and protocol != "anthropic")
 
 
 async def test_a_failure_is_one_short_line_that_names_the_keys_variable(client):

@@ -6,7 +6,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.support.providers import read
+from evalq.providers.hiding import presentable
+from evalq.providers.messages import Message, Prompt, Text
+from evalq.providers.model import Params
+from tests.support.providers import IMAGE, QUESTION, access, read
 from tests.support.simulator import PROTOCOLS
 
 LIMITED = "rate_limited rate_limit"
@@ -18,6 +21,7 @@ BAD_KEY = "blocked bad_key"
 UNKNOWN = "blocked unknown_model"
 NO_VISION = "blocked no_vision"
 FORBIDDEN = "blocked forbidden"
+SETTING = "blocked bad_request"
 TOO_LONG = "invalid too_long"
 BAD_IMAGE = "invalid bad_image"
 FILTERED = "invalid filtered"
@@ -95,7 +99,8 @@ OPENAI = [
     (400, openai("bio_policy"), FILTERED),
     (400, openai("content_filter"), FILTERED),
     (400, openai(None, param="service_tier"), FORBIDDEN),
-    (400, openai("unsupported_value", param="temperature"), BAD_REQUEST),
+    (400, openai("unsupported_value", param="temperature"), SETTING),
+    (400, openai("cyber_policy"), FILTERED),
 ]
 ANTHROPIC = [
     (429, anthropic("rate_limit_error"), LIMITED),
@@ -123,6 +128,7 @@ GEMINI = [
     (429, gemini_quota(PER_DAY), DAILY),
     (429, [gemini_quota(PER_MINUTE, PER_DAY)], DAILY),
     (429, gemini_quota(PER_DAY, value="0"), FORBIDDEN),
+    (429, gemini(429, "RESOURCE_EXHAUSTED", "Metric: requests_per_day, limit: 0\n"), FORBIDDEN),
     (429, gemini(429, "RESOURCE_EXHAUSTED", "The project is over its spending cap."), NO_CREDIT),
     *(
         (status, gemini(status, "RESOURCE_EXHAUSTED", "No prepayment credits."), NO_CREDIT)
@@ -214,7 +220,6 @@ def test_each_documented_error_is_sorted_into_its_kind(protocol, cases):
         ("anthropic", {"content": [], "stop_reason": "schema_enforcement_failed"}, SERVER),
         ("gemini", gemini(503, "UNAVAILABLE"), SERVER),
         ("gemini", {"candidates": []}, SERVER),
-        ("gemini", {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}, SERVER),
         ("gemini", {"candidates": [{"finishReason": "MISSING_THOUGHT_SIGNATURE"}]}, BAD_REQUEST),
         ("gemini", {"candidates": [{"finishReason": "PUP_LIMITED_DISABLED"}]}, FORBIDDEN),
     ],
@@ -238,6 +243,95 @@ def test_the_message_is_the_providers_own_sentence():
         b"<p>Not today.</p>",
     )
     assert {read("openai-chat", body, 400).message for body in shapes} == {"HTTP 400: Not today."}
+
+
+def test_openrouters_message_is_that_of_the_upstream():
+    for raw in ("Not today.", '{"error": {"message": "Not today."}}'):
+        body = router(400, "Provider returned error", raw=raw, provider_name="Lab")
+        assert read("openai-chat", body, 400).message == "HTTP 400: Lab said: Not today."
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Why does the log say insufficient_quota?",
+        "My credit balance is too low.",
+        "Could not process image: explain.",
+        "This does not support image input",
+        "Invalid API key",
+        "She lays 16 eggs per day.",
+        "Put some effort in.",
+        "The post was\nflagged for moderation.",
+    ],
+)
+@pytest.mark.parametrize(("status", "expected"), [(400, BAD_REQUEST), (429, LIMITED)])
+def test_an_error_is_never_classed_by_its_echo_of_the_prompt(words, status, expected):
+    prompt = Prompt((Message("user", (IMAGE, Text(words))),))
+    body = openai(None, f"Unsupported input: {words!r}")
+    assert sorted_as(read("openai-chat", body, status, prompt=prompt)) == expected
+    inside_200 = router(status, f"Unsupported input: {words}")
+    assert sorted_as(read("openai-chat", inside_200, prompt=prompt)) == expected
+
+
+def test_an_errors_code_counts_before_its_words_and_whatever_the_prompt_holds():
+    body = openai("context_length_exceeded", "Too long: my credit balance is too low")
+    assert sorted_as(read("openai-chat", body, 400)) == TOO_LONG
+    prompt = Prompt((Message("user", (Text("What is insufficient_quota?"),)),))
+    failure = read("openai-chat", openai("insufficient_quota"), 429, prompt=prompt)
+    assert sorted_as(failure) == NO_CREDIT
+
+
+def test_only_an_error_about_an_image_that_was_sent_is_a_bad_image():
+    mention = openai("invalid_value", "Blocks must be of type text or image_url.")
+    assert sorted_as(read("openai-chat", mention, 400)) == BAD_REQUEST
+    unsent = openai(None, "Could not process image")
+    assert sorted_as(read("openai-chat", unsent, 400, prompt=QUESTION)) == BAD_REQUEST
+
+
+CONTEXT = "This model's maximum context length is"
+
+
+@pytest.mark.parametrize(
+    ("words", "named"),
+    [
+        ("This response_format type is unavailable now", "schema_form"),
+        ("This model does not support response format `json_schema`", "schema_form"),
+        ("The compiled grammar is too large.", "schema_form"),
+        ("Schema is too complex for compilation.", "schema_form"),
+        ("This model does not support the system role", "`system`"),
+        ("System role not supported", "`system`"),
+        ("Developer instruction is not enabled for models/gemma", "`system`"),
+        ("'messages[0].role' does not support 'system' with this model.", "`system`"),
+        ("This model does not support effort level 'xhigh'.", "effort"),
+        ("Thinking level MINIMAL is not supported for this model.", "effort"),
+        ("Unsupported value: 'reasoning.effort' does not support 'none'", "effort"),
+        ("anthropic-workspace-id is required with this key", "header_env"),
+        ("`temperature` and `top_p` cannot both be specified for this model.", "params"),
+        ("Use 'max_completion_tokens' instead.", "cap_field"),
+        (f"{CONTEXT} 4096 tokens. However, you requested 16404 (20, 16384)", "max_output_tokens"),
+        (f"'max_tokens' is too large: 16384. {CONTEXT} 16384 tokens", "max_output_tokens"),
+        ("max_tokens=16384 cannot be greater than max_model_len=4096", "max_output_tokens"),
+        ("max_tokens: 16384 > 8192, which is the maximum allowed", "max_output_tokens"),
+        ("Invalid max_tokens value, the valid range is [1, 8192]", "max_output_tokens"),
+        ("`max_tokens` must be less than or equal to `8192`", "max_output_tokens"),
+    ],
+)
+def test_a_refusal_that_every_call_will_get_blocks_and_names_the_setting(words, named):
+    failure = read("openai-chat", openai(None, words), 400, prompt=QUESTION, params=Params(16_384))
+    assert sorted_as(failure) == SETTING
+    assert named in presentable(failure, access("")).message.partition("To mend it")[2]
+
+
+def test_one_prompt_that_leaves_no_room_for_the_cap_fails_alone_and_names_the_cap():
+    body = openai(None, f"{CONTEXT} 32768 tokens. You requested 36384 (20000, 16384).")
+    failure = read("openai-chat", body, 400, params=Params(16_384))
+    assert (sorted_as(failure), "max_output_tokens" in failure.advice) == (TOO_LONG, True)
+
+
+@pytest.mark.parametrize("status", [504, 524])
+def test_a_gateways_timeout_may_have_been_billed_whatever_its_page_says(status):
+    failure = read("openai-chat", b"<h1>does not support image input</h1>", status)
+    assert (sorted_as(failure), failure.maybe_billed) == ("transient timeout", True)
 
 
 def test_the_servers_advice_on_retrying_is_followed():

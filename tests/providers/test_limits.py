@@ -64,6 +64,31 @@ def test_a_placeholder_is_no_limit(placeholder):
     assert gauges(headers) == Gauges(tokens=Gauge(10))
 
 
+@pytest.mark.parametrize("requests", ["req-minute", "requests-minute"])
+def test_mistrals_and_cerebrass_names_are_read(requests):
+    headers = {f"x-ratelimit-limit-{requests}": "720", f"x-ratelimit-remaining-{requests}": "717"}
+    headers |= {"x-ratelimit-limit-tokens-minute": "5000", "x-ratelimit-limit-requests-day": "9"}
+    assert gauges(headers) == Gauges(Gauge(720, 717), Gauge(5000))
+
+
+@pytest.mark.parametrize(
+    ("remaining", "reset", "told", "daily"),
+    [
+        ("14370", "2m59.56s", False, True),
+        ("14399", "6s", False, True),
+        ("14399", "", True, True),
+        ("14399", "4ms", False, False),
+        ("14000", "30s", False, False),
+    ],
+)
+def test_a_days_requests_are_not_taken_for_a_minutes(remaining, reset, told, daily):
+    stated = {"limit-requests": "14400", "remaining-requests": remaining, "reset-requests": reset}
+    headers = {f"x-ratelimit-{name}": value for name, value in stated.items()}
+    headers["x-ratelimit-limit-tokens"] = "6000"
+    found = limits.gauges_in(model(quirks=Quirks(requests_header_is_daily=told)), 200, headers, b"")
+    assert (found.requests is None, found.tokens) == (daily, Gauge(6000))
+
+
 def test_geminis_limits_are_read_from_its_refusal():
     violations = [
         {"quotaId": "GenerateRequestsPerDayPerProjectPerModel", "quotaValue": "250"},

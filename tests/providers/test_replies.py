@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from evalq.providers.messages import Reply, ToolCall, Usage
 from evalq.providers.model import Price, Quirks
@@ -16,6 +17,11 @@ PRICE = Price(input=1, output=4, cached_input=0.1)
 def chat(message=None, finish="stop", **rest):
     message = {"role": "assistant", "content": "yes"} | (message or {})
     return "openai-chat", {"choices": [{"message": message, "finish_reason": finish}], **rest}
+
+
+def routed(finish, native, content="yes"):
+    reasons = {"finish_reason": finish, "native_finish_reason": native}
+    return "openai-chat", {"choices": [{"message": {"content": content}, **reasons}]}
 
 
 def said(text, **rest):
@@ -155,6 +161,7 @@ PLAIN_YES = [
 ]
 TRUNCATED = [
     chat({"content": None}, "length"),
+    chat(finish="model_length"),
     responses([{"type": "reasoning"}], "max_output_tokens"),
     ("openai-responses", {"status": "incomplete", "output": None}),
     anthropic("max_tokens", content=[]),
@@ -164,6 +171,8 @@ TRUNCATED = [
 ]
 REFUSED = [
     chat({"content": None, "refusal": "No."}),
+    chat(finish="sensitive"),
+    gemini(reason="MODEL_ARMOR"),
     ("openai-chat", {"choices": [{"finish_reason": "content_filter"}]}),
     responses([{"type": "message", "content": [{"type": "refusal", "refusal": "No."}]}]),
     responses([], "content_filter"),
@@ -176,7 +185,92 @@ REFUSED = [
 
 @pytest.mark.parametrize("body", PLAIN_YES)
 def test_reasoning_nulls_and_new_fields_leave_the_text_as_it_is(body):
-    assert read(*body) == Reply("yes")
+    assert replace(read(*body), reasoning="", unknown_stop=None) == Reply("yes")
+
+
+THOUGHT = [{"type": "text", "text": "no"}]
+REASONED = [
+    chat({"reasoning": "no", "reasoning_details": [{"type": "reasoning.text", "text": "no"}]}),
+    chat({"reasoning": None, "reasoning_content": "no"}),
+    chat({"reasoning_details": [{"summary": "no"}, {"type": "reasoning.encrypted", "data": "x"}]}),
+    chat({"content": [{"type": "thinking", "thinking": THOUGHT}, {"type": "text", "text": "yes"}]}),
+    responses([{"type": "reasoning", "summary": THOUGHT}, said("yes")]),
+    responses([{"type": "reasoning", "summary": [], "content": THOUGHT}, said("yes")]),
+    anthropic(content=[THINKING, {"type": "redacted_thinking"}, {"type": "text", "text": "yes"}]),
+    gemini([{"text": "no", "thought": True}, {"text": "yes"}]),
+]
+
+
+@pytest.mark.parametrize("body", REASONED)
+def test_reasoning_is_kept_beside_the_answer(body):
+    assert read(*body) == Reply("yes", reasoning="no")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        *(chat(finish=reason) for reason in ("abort", "error", "network_error", "ABORTED")),
+        chat(finish="insufficient_system_resource"),
+        routed("stop", "abort"),
+        responses(status="in_progress"),
+        responses(incomplete="server_error"),
+        anthropic("schema_enforcement_failed"),
+        gemini(reason="MALFORMED_RESPONSE"),
+    ],
+)
+def test_a_reply_that_the_server_broke_off_is_no_answer(body):
+    assert read(*body).kind == "transient"
+
+
+def test_a_broken_off_reply_is_booked():
+    usage = {"prompt_tokens": 5, "completion_tokens": 7}
+    assert read(*chat(finish="abort", usage=usage)).usage == Usage(5, 7)
+    assert read(*chat(finish="abort")).maybe_billed
+
+
+def test_a_reason_that_evalq_does_not_know_is_graded_and_kept():
+    bodies = (chat(finish="new"), responses(status="new"), anthropic("new"), gemini(reason="new"))
+    assert [read(*body) for body in bodies] == [Reply("yes", unknown_stop="new")] * 4
+
+
+def groq(code, written):
+    error = {"type": "invalid_request_error", "code": code, "failed_generation": written}
+    return "openai-chat", {"error": error}, 400
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        gemini([], "MALFORMED_FUNCTION_CALL"),
+        gemini([{"functionCall": {"name": "unheard_of"}}], "UNEXPECTED_TOOL_CALL"),
+        chat({"content": None}, "function_call_filter: MALFORMED_FUNCTION_CALL"),
+        routed("error", "MALFORMED_FUNCTION_CALL", content=""),
+        groq("tool_use_failed", "<function=f>{4"),
+        groq("tool_use_failed", "<function=f>{4")[:2],
+    ],
+)
+def test_a_botched_tool_call_is_the_models_reply_and_can_be_sent_back(body):
+    reply = read(*body)
+    [call] = reply.tool_calls
+    assert (reply.text, reply.stop, type(json.loads(call.arguments))) == ("", "done", dict)
+
+
+def test_json_that_groq_would_not_pass_on_is_the_models_reply():
+    assert read(*groq("json_validate_failed", '{"a": }')) == Reply('{"a": }')
+    assert read(*groq("json_validate_failed", "max completion tokens reached")).stop == "truncated"
+
+
+@pytest.mark.parametrize("half", [rb"\ud83d", rb"\ude00", b"\xf0\x9f"])
+def test_half_a_character_does_not_spoil_a_reply(half):
+    for protocol, body in (chat(), responses(), anthropic(), gemini()):
+        data = json.dumps(body).encode().replace(b"yes", rb"yes \ud83d\ude00 " + half)
+        assert read(protocol, data) == Reply("yes 😀 \ufffd")
+
+
+def test_with_ones_own_key_at_openrouter_the_upstreams_bill_is_added_to_the_fee():
+    counts = {"prompt_tokens": 1, "cost": 0.001, "cost_details": {"upstream_inference_cost": 0.02}}
+    assert cost(read(*chat(usage=counts | {"is_byok": True}))) == 21_000_000
+    assert cost(read(*chat(usage=counts | {"is_byok": False}))) == 1_000_000
 
 
 @pytest.mark.parametrize("body", TRUNCATED)

@@ -39,10 +39,10 @@ def access(url, **fields):
     return Access(url=url, **usual | limits | fields)
 
 
-def read(protocol, body, status=200, headers=None, **fields):
+def read(protocol, body, status=200, headers=None, prompt=None, **fields):
     data = body if isinstance(body, bytes) else json.dumps(body).encode()
     response = Response(status, CIMultiDict(headers or {}), data)
-    return read_response(model(protocol, **fields), response)
+    return read_response(model(protocol, **fields), response, prompt)
 
 
 @asynccontextmanager

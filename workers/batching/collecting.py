@@ -15,17 +15,18 @@ from evalq.workers.store.queue import Result
 
 
 async def collect(lane: BatchedLane, batch: Batch, upstream: Upstream) -> None:
-    outcomes = await lane.api.results(upstream)
+    answers = await lane.api.answers(upstream)
     rest = lane.api.rest(upstream)
     if rest.kind == "invalid" and batch.size > 1:
         rest = replace(rest, kind="transient")  # One call's fault can fail them all.
     tickets = await through_outages(lambda: tickets_in(lane.store, lane.id, batch.id))
     for start in range(0, len(tickets), AT_ONCE):
         calls = await lane.prepare(batch.id, tickets[start : start + AT_ONCE], with_images=False)
-        settled = [
-            _result(call, outcomes.get(entry_id(batch.id, call.ticket.job.key), rest), batch)
-            for call in calls
-        ]
+        settled = []
+        for call in calls:
+            answer = answers.get(entry_id(batch.id, call.ticket.job.key))
+            outcome = lane.api.outcome(answer, call.task.prompt) if answer else rest
+            settled.append(_result(call, outcome, batch))
         await lane.settle(batch.id, settled)
 
 

@@ -1,0 +1,141 @@
+"""The one place that does HTTP. An exchange ends in a response or a failure, never an exception."""
+
+import asyncio
+import socket
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple, Self
+from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
+
+import aiohttp
+from yarl import URL
+
+from evalq.providers.errors import Failure
+from evalq.providers.model import Access
+from evalq.providers.protocols.wire import Endpoint
+
+_CONNECT_S = 15
+_KEEP_ALIVE_S = 60
+
+# Takes a successful response's body as it comes, and gives back whatever it did not take.
+Reader = Callable[[aiohttp.ClientResponse], Awaitable[bytes]]
+
+
+class Response(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+
+class OversizedError(Exception):
+    """Its argument is the limit, in bytes."""
+
+
+class Http:
+    async def __aenter__(self) -> Self:
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ttl_dns_cache=60, socket_factory=_kept_alive),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": "evalq", "Content-Type": "application/json"},
+        )
+        self._route = lru_cache(maxsize=256)(_route)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def request(
+        self,
+        method: str,
+        access: Access,
+        endpoint: Endpoint,
+        data: bytes | None,
+        max_bytes: int,
+        deadline: float | None = None,
+        *,
+        reader: Reader | None = None,
+        silence_s: float | None = None,
+    ) -> Response | Failure:
+        """One exchange under one deadline. A redirect is not followed: it would carry the key."""
+        url, proxy = self._route(access.url, endpoint.path)
+        if isinstance(proxy, Failure):
+            return proxy
+        try:
+            async with (
+                asyncio.timeout_at(deadline) if deadline else asyncio.timeout(access.timeout_s),
+                self._session.request(
+                    method,
+                    url,
+                    data=data,
+                    headers=endpoint.headers | access.headers,
+                    proxy=proxy,
+                    allow_redirects=False,
+                    timeout=_timeouts(silence_s),
+                ) as response,
+            ):
+                if reader and response.status < 300:
+                    body = await reader(response)
+                else:
+                    body = await read_at_most(response, max_bytes)
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            return Failure("transient", "unreachable", str(error))
+        except aiohttp.ClientHttpProxyError as error:
+            return Failure("transient", "unreachable", f"the proxy answered HTTP {error.status}")
+        except aiohttp.SocketTimeoutError:
+            message = f"the stream was silent for {silence_s:g} s (silence_s)"
+            return Failure("transient", "timeout", message, maybe_billed=True)
+        except TimeoutError:
+            message = f"no whole reply within {access.timeout_s:g} s (timeout_s)"
+            return Failure("transient", "timeout", message, maybe_billed=True)
+        except (aiohttp.ClientError, OSError) as error:
+            message = f"the connection was cut ({type(error).__name__})"
+            return Failure("transient", "cut_connection", message, maybe_billed=True)
+        except OversizedError as error:
+            message = f"the reply is over {error.args[0] // 2**20} MB; lower max_output_tokens"
+            return Failure("invalid", "too_long", message, maybe_billed=True)
+        return Response(response.status, response.headers, body)
+
+
+async def read_at_most(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
+    if (response.content_length or 0) > max_bytes:
+        raise OversizedError(max_bytes)
+    chunks, size = [], 0
+    while chunk := await response.content.readany():
+        chunks.append(chunk)
+        size += len(chunk)
+        if size > max_bytes:
+            raise OversizedError(max_bytes)
+    return b"".join(chunks)
+
+
+@lru_cache(maxsize=64)
+def _timeouts(silence_s: float | None) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_S, sock_read=silence_s)
+
+
+def _kept_alive(address: aiohttp.AddrInfoType) -> socket.socket:
+    """A model may think for minutes, and routers drop a connection that is silent so long."""
+    opened = socket.socket(*address[:3])
+    opened.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"):  # macOS has the second.
+        if hasattr(socket, name):
+            opened.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), _KEEP_ALIVE_S)
+    return opened
+
+
+def _route(base_url: str, path: str) -> tuple[URL, URL | Failure | None]:
+    """Proxy variables are read once. With `trust_env`, aiohttp would use a thread each call."""
+    base, _, query = base_url.partition("?")
+    url = URL(base + path).extend_query(query)
+    proxies = getproxies_environment()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    on_this_machine = url.host in ("localhost", "127.0.0.1", "::1")
+    if not proxy or on_this_machine or proxy_bypass_environment(f"{url.host}:{url.port}", proxies):
+        return url, None
+    with suppress(ValueError):
+        address = URL(proxy if "://" in proxy else f"http://{proxy}")
+        if address.host and address.scheme in ("http", "https"):
+            return url, address
+    variable = f"{url.scheme if url.scheme in proxies else 'all'}_proxy".upper()
+    return url, Failure("blocked", "forbidden", f"{variable} must be an http:// or https:// URL")
