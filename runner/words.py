@@ -1,8 +1,39 @@
 """Amounts in words, the same on every screen."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 SIMULATED = "SIMULATED: no real model was called, and no real money spent."
+
+
+class HasModels(Protocol):
+    """A run, or its status."""
+
+    @property
+    def simulated(self) -> bool: ...
+
+    @property
+    def simulated_models(self) -> list[str]: ...
+
+
+def simulated_notice(*runs: HasModels) -> str:
+    """Empty when every model is real."""
+    names = list(dict.fromkeys(name for run in runs for name in run.simulated_models))
+    if not names:
+        return ""
+    if all(run.simulated for run in runs):
+        return SIMULATED
+    return (
+        f"SIMULATED in part: the replies and costs of {listed(names)} are made up. "
+        "The other models are real, and so is what they cost."
+    )
+
+
+def simulated_mark(run: HasModels) -> str:
+    """To follow a title."""
+    if run.simulated:
+        return " (simulated)"
+    return " (partly simulated)" if run.simulated_models else ""
 
 
 def usd(amount: float | None) -> str:

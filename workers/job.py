@@ -58,7 +58,13 @@ class Run(Value, frozen=True):
 
     @property
     def simulated(self) -> bool:
-        return any(model.simulated for model in self.lane_models)
+        """Whether all its calls are. A model whose answers were given has no address."""
+        called = [model for model in self.lane_models if model.base_url]
+        return bool(called) and all(model.simulated for model in called)
+
+    @property
+    def simulated_models(self) -> list[str]:
+        return list(dict.fromkeys(model.name for model in self.lane_models if model.simulated))
 
     @property
     def lane_ids(self) -> list[str]:

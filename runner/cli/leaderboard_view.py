@@ -18,7 +18,7 @@ from evalq.runner.report.measures import (
     seconds,
 )
 from evalq.runner.runs.snapshot import StoredRun
-from evalq.runner.words import SIMULATED, usd
+from evalq.runner.words import simulated_notice, usd
 
 
 def show_leaderboard(
@@ -39,8 +39,8 @@ def show_leaderboard(
     for doubt in () if in_report else doubts(stored.name, standings):
         say(doubt, "yellow")
     out.print()
-    if stored.simulated:
-        say(SIMULATED, "magenta")
+    if notice := simulated_notice(stored.run):
+        say(notice, "magenta")
 
 
 def _show_scores(stored: StoredRun, rows: Sequence[Standing], shown: Sequence[Measure]) -> None:

@@ -22,7 +22,7 @@ from evalq.runner.report.markdown import comparison_markdown, report_markdown
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.findings import compare as read_comparison
 from evalq.runner.usecases.findings import report as read_report
-from evalq.runner.words import SIMULATED
+from evalq.runner.words import simulated_notice
 
 Markdown = Annotated[bool, Parameter(help="Print a summary in Markdown.")]
 _STYLES = {"better": "green", "worse": "red"}
@@ -142,8 +142,8 @@ async def compare(
         _show_grid(*changes.models_grid(comparison))
         _show_grid(*changes.items_grid(comparison))
         say("\n" + "\n".join(changes.summary(comparison)))
-        if result.simulated:
-            say(SIMULATED, "magenta")
+        if notice := simulated_notice(result.before.run, result.after.run):
+            say(notice, "magenta")
     for warning in result.warnings:
         warn(warning)
     return report_breaches(result.gate_failures)

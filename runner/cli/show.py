@@ -16,7 +16,7 @@ from evalq.runner.runs.snapshot import load_run
 from evalq.runner.runs.transcript import TranscriptTurn
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.readings import read_item, row_pages
-from evalq.runner.words import SIMULATED, usd
+from evalq.runner.words import simulated_notice, usd
 from evalq.workers.values import as_text
 
 _LONGEST_VALUE = 80
@@ -47,8 +47,8 @@ async def show(
         say(f"\n[reference]\n{reference.strip()}")
     for row in rows:
         _show_row(row, stored.snapshot.repeats > 1)
-    if stored.simulated:
-        say(SIMULATED, "magenta")
+    if notice := simulated_notice(stored.run):
+        say(notice, "magenta")
 
 
 def _show_transcript(turns: list[TranscriptTurn]) -> None:

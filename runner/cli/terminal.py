@@ -17,7 +17,7 @@ from evalq.runner.runs.plan import Plan
 from evalq.runner.runs.plan_words import left_out_lines, plan_lines
 from evalq.runner.runs.status import RunStatus
 from evalq.runner.usecases.listener import Listener
-from evalq.runner.words import SIMULATED, usd
+from evalq.runner.words import simulated_notice, usd
 
 _ASK_OVER_USD = 5
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -35,8 +35,8 @@ class Terminal(Listener):
         warn(text)
 
     def planned(self, plan: Plan) -> None:
-        if plan.stored.simulated:
-            note(SIMULATED, "magenta")
+        if notice := simulated_notice(plan.run):
+            note(notice, "magenta")
         for title, text in plan_lines(plan).items():
             note(f"{title:<9}{text}")
         for line in left_out_lines(plan):

@@ -17,7 +17,7 @@ from evalq.runner.report import charts, headlines, heat, measures
 from evalq.runner.report.drilldown import DISPUTES_SHOWN, read_drilldown
 from evalq.runner.report.images import data_urls
 from evalq.runner.runs.snapshot import StoredRun
-from evalq.runner.words import SIMULATED, counted, usd
+from evalq.runner.words import counted, simulated_mark, simulated_notice, usd
 from evalq.workers.store.cache import get_blobs
 from evalq.workers.store.connection import Store
 
@@ -68,6 +68,11 @@ def _templates() -> Environment:
     )
     templates.filters.update(usd=usd, counted=counted, signed=headlines.signed, as_text=_as_text)
     templates.globals.update(charts=charts, heat=heat, words=headlines, measures=measures)
-    templates.globals.update(link=heat.link, SIMULATED=SIMULATED, QUORUM=QUORUM)
+    templates.globals.update(
+        link=heat.link,
+        simulated_mark=simulated_mark,
+        simulated_notice=simulated_notice,
+        QUORUM=QUORUM,
+    )
     templates.globals.update(FEW_ITEMS=FEW_ITEMS, DISPUTES_SHOWN=DISPUTES_SHOWN)
     return templates

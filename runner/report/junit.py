@@ -10,13 +10,14 @@ from evalq.runner.analysis.gates import Gate, breaches
 from evalq.runner.analysis.gradebook import Gradebook
 from evalq.runner.analysis.leaderboard import is_full
 from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.words import simulated_mark
 
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error"}
 
 
 def report_junit(stored: StoredRun, book: Gradebook, gates: Sequence[Gate]) -> str:
-    root = Element("testsuites", name=stored.name + (" (simulated)" if stored.simulated else ""))
+    root = Element("testsuites", name=stored.name + simulated_mark(stored.run))
     for row, standing in enumerate(book.standings):
         suite = SubElement(root, "testsuite", name=standing.label)
         group = f"{book.spec.name}.{standing.label}"

@@ -9,7 +9,7 @@ from evalq.runner.report import changes
 from evalq.runner.report.headlines import headlines
 from evalq.runner.report.measures import interval_text, legend, measures, passed_text, score_text
 from evalq.runner.runs.snapshot import StoredRun
-from evalq.runner.words import SIMULATED, counted, usd
+from evalq.runner.words import counted, simulated_notice, usd
 
 # An underscore inside a word is no markup, and field names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#@]|(?<![^\W_])_|_(?![^\W_])")
@@ -33,7 +33,7 @@ def report_markdown(stored: StoredRun, findings: Findings, failures: Sequence[st
     points = [f"- **{each.topic}.** {_text(each.text)}" for each in headlines(stored, findings)]
     return _document(
         f"{spec.name}: {counted(findings.items, 'item')}, run {stored.name}",
-        stored.simulated,
+        simulated_notice(stored.run),
         failures,
         ["\n".join(points), _table(headers, cells), legend(shown)],
     )
@@ -46,11 +46,11 @@ def comparison_markdown(
     blocks += [_table(*changes.models_grid(comparison)), _table(*changes.items_grid(comparison))]
     blocks += map(_text, changes.summary(comparison))
     title = f"{before.name} → {after.name}"
-    return _document(title, before.simulated or after.simulated, failures, blocks)
+    return _document(title, simulated_notice(before.run, after.run), failures, blocks)
 
 
-def _document(title: str, simulated: bool, failures: Sequence[str], blocks: list[str]) -> str:
-    opening = [f"## {_text(title)}", f"> {SIMULATED}" if simulated else ""]
+def _document(title: str, notice: str, failures: Sequence[str], blocks: list[str]) -> str:
+    opening = [f"## {_text(title)}", f"> {_text(notice)}" if notice else ""]
     opening += [f"**Gate failed:** {_text(failure)}" for failure in failures]
     return "\n\n".join(filter(None, [*opening, *blocks]))
 

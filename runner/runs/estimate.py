@@ -80,14 +80,18 @@ class LanePlan:
         return self._usd(FEW_TOKENS) or 0.0, self._usd(MANY_TOKENS) or 0.0
 
     @property
-    def reserved_at_once_usd(self) -> float:
-        """With as many calls in flight as it takes not to be slowed."""
+    def reservation_usd(self) -> float:
+        """Of an average call."""
         input_nanousd, output_cap_nanousd = reservation_rates(self.model)
         factor, added = INPUT_MARGIN if self.batched else (1, 0)
         tokens = self.input_tokens / self.calls * factor + added
-        each = tokens * input_nanousd + output_cap_nanousd
+        return (tokens * input_nanousd + output_cap_nanousd) * self._share / 1e9
+
+    @property
+    def reserved_at_once_usd(self) -> float:
+        """With as many calls in flight as it takes not to be slowed."""
         at_once = self.calls if self.batched else min(self.calls, _CALLS_AT_ONCE_WANTED)
-        return at_once * each * self._share / 1e9
+        return at_once * self.reservation_usd
 
     @property
     def _share(self) -> float:

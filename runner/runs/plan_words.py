@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from evalq.providers.catalog import Catalog
 from evalq.runner.runs.estimate import LanePlan
 from evalq.runner.runs.plan import Plan
+from evalq.runner.runs.shortfall import ample_budget_usd, budget_option
 from evalq.runner.runs.transcript import prompt_text
 from evalq.runner.words import counted, usd
 
@@ -116,6 +117,9 @@ def _estimate(plan: Plan) -> str:
     if plan.range_usd:
         least, most = map(usd, plan.range_usd)
         text += f"; from {least} to {most}, as the length of the replies is not known yet"
+    if plan.run.simulated_models and not plan.run.simulated:
+        made_up = sum(lane.estimated_usd or 0 for lane in plan.lanes if lane.model.simulated)
+        text += f"; {usd(made_up)} of the estimate is simulated"
     return text
 
 
@@ -127,10 +131,16 @@ def _money_warnings(buying: Sequence[LanePlan], estimate: float, budget_usd: flo
             "Set `price` in evalq.toml."
         )
     reserved = sum(lane.reserved_at_once_usd for lane in buying if not lane.batched)
-    if estimate > budget_usd:
+    one_each = [lane.reservation_usd for lane in buying]
+    ample = budget_option(ample_budget_usd(sum(lane.range_usd[1] for lane in buying), one_each))
+    if max(one_each, default=0) > budget_usd:
         found.append(
-            "The estimate is over the budget. The run will pause when the budget is used; "
-            "`evalq resume --budget USD` raises it."
+            f"A call reserves its worst case, up to {usd(max(one_each))} here, which is over the "
+            f"budget. The run will pause; {ample} should cover it."
+        )
+    elif estimate > budget_usd:
+        found.append(
+            f"The estimate is over the budget. The run will pause; {ample} should cover it."
         )
     elif reserved > budget_usd:
         found.append(

@@ -35,6 +35,7 @@ class ReportResult:
             "run": stored.name,
             "suite": stored.run.suite,
             "simulated": stored.simulated,
+            "simulated_models": stored.run.simulated_models,
             "summary": {each.topic: each.text for each in headlines(stored, self.findings)},
             "gate_failures": self.gate_failures,
         } | asdict(self.findings)
@@ -50,13 +51,16 @@ class CompareResult:
 
     @property
     def simulated(self) -> bool:
-        return self.before.simulated or self.after.simulated
+        return self.before.simulated and self.after.simulated
 
     def as_json(self) -> dict[str, object]:
         return {
             "before": self.before.name,
             "after": self.after.name,
             "simulated": self.simulated,
+            "simulated_models": sorted(
+                {*self.before.run.simulated_models, *self.after.run.simulated_models}
+            ),
             "warnings": self.warnings,
             "gate_failures": self.gate_failures,
         } | asdict(self.comparison)
