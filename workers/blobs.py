@@ -10,6 +10,7 @@ from evalq.workers.job import Task
 from evalq.workers.retry import through_outages
 from evalq.workers.store import cache
 from evalq.workers.store.connection import Store
+from evalq.workers.store.errors import Found
 
 T = TypeVar("T")
 
@@ -26,7 +27,7 @@ class BlobCache(Generic[T]):
     async def fetch(self, digests: Iterable[str]) -> dict[str, T]:
         """Takes one round trip at most. A blob that Redis has lost is left out."""
         wanted = set(digests)
-        found = {digest: self._kept[digest][0] for digest in wanted if digest in self._kept}
+        found = Found((digest, self._kept[digest][0]) for digest in wanted if digest in self._kept)
         if missing := list(wanted - found.keys()):
             blobs = await through_outages(lambda: cache.get_blobs(self._store, missing))
             for digest, data in blobs.items():

@@ -18,6 +18,7 @@ from evalq.workers.retry import through_outages
 from evalq.workers.steps import next_call
 from evalq.workers.store import cache
 from evalq.workers.store.connection import Store
+from evalq.workers.store.errors import LostError, UnreadableError
 from evalq.workers.store.queue import Result, Ticket
 
 _HOPELESS = {
@@ -68,8 +69,14 @@ class Caller:
     async def start(
         self, tickets: Sequence[Ticket], lanes: Mapping[str, ServedLane], calls: asyncio.TaskGroup
     ) -> None:
-        for prepared in await self.prepare(tickets, lanes, self._finish):
-            calls.create_task(self._call(prepared))
+        try:
+            for prepared in await self.prepare(tickets, lanes, self._finish):
+                calls.create_task(self._call(prepared))
+        except UnreadableError as error:
+            if len(tickets) == 1:
+                return self._finish(results.handed_back(tickets[0], str(error)))
+            for ticket in tickets:  # One at a time, to find whose fault it is.
+                await self.start([ticket], lanes, calls)
 
     async def prepare(
         self,
@@ -78,13 +85,14 @@ class Caller:
         finish: Callable[[Result], None],
         with_images: bool = True,
     ) -> list[Prepared]:
-        """Fetches for all the tickets together. Those that will make no call are finished."""
-        live, prepared = [], []
+        """Fetches for all the tickets together. Those that will make no call are finished.
+
+        If any needs something that cannot be read, this raises and finishes none.
+        """
         for ticket in tickets:
-            if failure := _HOPELESS.get(ticket.verdict):
-                finish(results.failed(lanes[ticket.lane], ticket, failure))
-            else:
-                live.append(ticket)
+            if ticket.unreadable:
+                raise UnreadableError(ticket.unreadable)
+        live, prepared = [each for each in tickets if each.verdict not in _HOPELESS], []
         tasks = await self._tasks.fetch(ticket.job.task for ticket in live)
         images = await self._images.fetch(
             image.digest for task in tasks.values() if with_images for image in task.prompt.images
@@ -93,6 +101,9 @@ class Caller:
         keys = {key for trail in trails for key in trail}
         stored = await through_outages(lambda: cache.get_replies(self._store, keys))
 
+        for ticket in tickets:
+            if failure := _HOPELESS.get(ticket.verdict):
+                finish(results.failed(lanes[ticket.lane], ticket, failure))
         for ticket, trail in zip(live, trails, strict=True):
             lane = lanes[ticket.lane]
             try:
@@ -100,7 +111,7 @@ class Caller:
                 shown = task.prompt.images if with_images else ()
                 own_images = {image.digest: images[image.digest] for image in shown}
                 earlier = [stored[key] for key in trail]
-            except KeyError:
+            except LostError:
                 finish(results.failed(lane, ticket, _LOST))
                 continue
             if ticket.verdict == "cached":

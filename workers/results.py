@@ -47,6 +47,13 @@ def cached(
     return result
 
 
+def handed_back(ticket: Ticket, why: str) -> Result:
+    """For a job that this evalq cannot read."""
+    result = _result(ticket, "unreadable")
+    result.message = why
+    return result
+
+
 def failed(lane: ServedLane, ticket: Ticket, failure: Failure, ran_s: float = 0) -> Result:
     result = _result(ticket, failure.kind)
     result.cause, result.message = failure.cause, failure.message

@@ -11,8 +11,10 @@ import socket
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from evalq.providers.client import Client
+from evalq.providers.errors import InputError
 from evalq.providers.model import Access, Model
 from evalq.workers.batching.service import Batching
 from evalq.workers.calls import Caller
@@ -22,20 +24,29 @@ from evalq.workers.logs import log
 from evalq.workers.retry import through_outages, unless_outage
 from evalq.workers.steps import Router
 from evalq.workers.store import queue, runs
-from evalq.workers.store.connection import Store
+from evalq.workers.store.connection import FORMAT_VERSION, Store
+from evalq.workers.store.errors import UnreadableError
 from evalq.workers.store.queue import Result
-from evalq.workers.store.state import Hold, Presence
+from evalq.workers.store.state import Hold, Presence, read_run_state
 
 DEFAULT_CAPACITY = 2048
 
 _BATCH = 256
 _MAX_IMAGE_BYTES_IN_FLIGHT = 256 * 2**20
 _LOOK_FOR_LANES_EVERY_S = 0.5
+_FIRST_RETRY_S, _LONGEST_RETRY_S = 2, 600  # Of a run that cannot be read.
 _TICK_S = 0.01
 _TICK_FROM_CALLS = 16
-_FREED_BY_A_RESULT = {"slots", "budget", "outage"}
+_FREED_BY_A_RESULT = {"slots", "budget", "first_reply", "outage"}
 _REDIS_AWAY: tuple[int, Hold] = (500, "worker")
 _OUT_OF_JOBS = {"idle", "backoff"}
+_DAMAGED = "Its ledger or one of its jobs is lost or damaged. Start the run anew."
+
+
+class _LeftAlone(NamedTuple):
+    why: str
+    wait_s: float
+    retry_at: float
 
 
 class Worker:
@@ -59,6 +70,8 @@ class Worker:
         self._lease_ms = lease_ms
         self._runs: dict[str, list[ServedLane]] = {}
         self._lanes: dict[str, ServedLane] = {}
+        self._left_alone: dict[str, _LeftAlone] = {}
+        self._refusal: InputError | None = None
         self._held: dict[str, str] = {}  # Call key to attempt id, until it is settled.
         self._unsettled = 0
         self._finished: list[Result] = []
@@ -66,6 +79,7 @@ class Worker:
         self._wake = asyncio.Event()
         self._stopping = False
         self._stopped = asyncio.Event()
+        self._told = self._serving()
         self._beat_at = 0.0
         self._look_at = 0.0
 
@@ -94,6 +108,7 @@ class Worker:
     async def work(self) -> None:
         async with Client() as client, asyncio.TaskGroup() as tasks:
             caller = Caller(self._store, client, self._finish)
+            await through_outages(self._store.raise_format)
             await through_outages(self._look_for_lanes)
             beating = tasks.create_task(self._keep_beating())
             batching = Batching(self._store, caller, client, self._access, self.id, self._lease_ms)
@@ -112,6 +127,8 @@ class Worker:
             await batched
             beating.cancel()
         await through_outages(lambda: queue.sign_off(self._store, self.id))
+        if self._refusal:
+            raise self._refusal
 
     def _finish(self, result: Result) -> None:
         self._finished.append(result)
@@ -144,6 +161,8 @@ class Worker:
                     self._held.pop(result.key, None)
                 if result.kind == "blocked":
                     log.info("lane paused", lane=result.lane, reason=result.message)
+                elif result.kind == "unreadable":
+                    self._leave_alone(run_of(result.lane), str(result.message))
             self._ask_again_after(batch)
             if len(self._finished) < _BATCH:
                 return
@@ -171,31 +190,55 @@ class Worker:
         tickets, holds = admitted or ([], [_REDIS_AWAY] * len(due))
         for lane, (wait_ms, hold) in zip(due, holds, strict=True):
             lane.ask_at, lane.hold = now + wait_ms / 1000, hold
+            if hold == "unreadable":
+                self._leave_alone(lane.router.run.name, _DAMAGED)
         self._unsettled += len(tickets)
         self._held |= {ticket.job.key: ticket.attempt_id for ticket in tickets if ticket.attempt_id}
         await caller.start(tickets, self._lanes, tasks)
 
+    def _leave_alone(self, run: str, why: str) -> None:
+        """It is tried again less and less often, in case it has been mended."""
+        before, now = self._left_alone.get(run), time.monotonic()
+        if before and before.retry_at > now:
+            return
+        if not before:
+            log.warning("leaving alone a run that cannot be read", run=run, reason=why)
+        wait_s = min(2 * before.wait_s, _LONGEST_RETRY_S) if before else _FIRST_RETRY_S
+        self._left_alone[run] = _LeftAlone(why, wait_s, now + wait_s)
+        self._look_at = 0.0
+
     async def _look_for_lanes(self) -> None:
-        active = await queue.active_lanes(self._store)
-        names = set(map(run_of, active))
-        if self._only_run:
-            names = {self._only_run}
+        try:
+            await self._store.check_format()
+        except InputError as error:  # A newer evalq has begun to use this store.
+            self._refusal = error
+            self.stop()
+            return
+        active, now = await queue.active_lanes(self._store), time.monotonic()
+        names = {self._only_run} if self._only_run else set(map(run_of, active))
+        self._left_alone = {name: left for name, left in self._left_alone.items() if name in names}
+        names -= {name for name, left in self._left_alone.items() if left.retry_at > now}
         # All a run's lanes are opened together, since its judge's is empty at first.
-        new = {name: await self._open_lanes(name) for name in names - self._runs.keys()}
-        self._runs = {name: lanes for name, lanes in (self._runs | new).items() if name in names}
+        for name in names - self._runs.keys():
+            try:
+                self._runs[name] = await self._open_lanes(name)
+            except UnreadableError as error:
+                self._leave_alone(name, str(error))
+        self._runs = {name: lanes for name, lanes in self._runs.items() if name in names}
         self._lanes = {lane.terms.lane: lane for lanes in self._runs.values() for lane in lanes}
         for name, lane in self._lanes.items():
             if name not in active:
                 lane.ask_at = math.inf
             elif lane.ask_at == math.inf:
                 lane.ask_at = 0.0
-        if new:
+        if self._told != self._serving():
             await self._beat()
 
     async def _open_lanes(self, run_name: str) -> list[ServedLane]:
         run = await runs.get_run(self._store, run_name)
         if run is None:
             return []
+        await read_run_state(self._store, run)  # It refuses a run with a part missing.
         router, lanes = Router(run), []
         for index, model in enumerate(run.lane_models):
             if access := self._access(model):
@@ -215,6 +258,12 @@ class Worker:
             self.saturation = min(1.0, max(cpu_share, self._unsettled / self._capacity))
 
     async def _beat(self) -> None:
-        presence = Presence(self.id, list(self._lanes), self._unsettled, self.saturation)
+        lanes, left = self._serving()
+        presence = Presence(self.id, lanes, self._unsettled, self.saturation, FORMAT_VERSION, left)
         await queue.heartbeat(self._store, presence, self._held, self._lease_ms)
-        self._beat_at = time.time()
+        self._told, self._beat_at = (lanes, left), time.time()
+
+    def _serving(self) -> tuple[list[str], dict[str, str]]:
+        """Its lanes, and why it leaves each other run alone."""
+        left = {run: each.why for run, each in self._left_alone.items() if run not in self._runs}
+        return list(self._lanes), left

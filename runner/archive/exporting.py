@@ -47,8 +47,9 @@ async def _write_run(store: Store, stored: StoredRun, write: Callable[[Record], 
     replies: set[str] = set()
     async for page in contents(store, stored):
         for digests in _batches(page.blobs - blobs, _BLOBS_AT_ONCE):
-            for digest, data in (await cache.get_blobs(store, digests)).items():
-                write(Blob(digest, data))
+            found = await cache.get_blobs(store, digests)
+            for digest in digests:
+                write(Blob(digest, found[digest]))
         for keys in _batches(page.replies - replies, _REPLIES_A_RECORD):
             write(Replies(await cache.get_replies(store, keys)))
         write(Page(page.entries, page.records, page.grades))

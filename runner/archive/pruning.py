@@ -31,19 +31,21 @@ class Pruning:
     store: Store
     runs: list[str] = field(default_factory=list)
     unfinished: list[str] = field(default_factory=list)
+    shrinks_files: bool = False  # A shared Redis's files are its owner's to rewrite.
 
     async def choose(self, named: Sequence[str], older_than_days: float, keep: int) -> None:
         before = time.time() - older_than_days * _DAY_S
-        by_age = list((await prune.stored_at(self.store)).items())[keep:]
-        at_work = await prune.runs_at_work(self.store)
+        stored_at = await prune.stored_at(self.store)
+        by_age = list(stored_at.items())[keep:]
         for name in dict.fromkeys(named or [name for name, moment in by_age if moment <= before]):
-            run = await runs.find_run(self.store, name)
-            busy = name in at_work or await prune.has_jobs(self.store, run)
-            (self.unfinished if busy else self.runs).append(name)
+            if name not in stored_at:
+                await runs.find_run(self.store, name)  # It names the nearest.
+            (self.unfinished if await prune.is_busy(self.store, name) else self.runs).append(name)
 
     async def preview(self) -> Pruned:
         result = Pruned(False, self.runs, unfinished=self.unfinished)
-        result.postponed = bool(await prune.runs_at_work(self.store))
+        served = not await prune.is_nearly_full(self.store)
+        result.postponed = bool(await prune.runs_at_work(self.store, served=served))
         if not result.postponed:
             replies, blobs = await self._unnamed(without=self.runs)
             result.replies, result.blobs = len(replies), len(blobs)
@@ -52,16 +54,20 @@ class Pruning:
 
     async def delete(self) -> Pruned:
         result = Pruned(True, [], unfinished=[*self.unfinished])
-        for run in await runs.get_runs(self.store, self.runs):
-            gone = await prune.delete_run(self.store, run)
-            (result.runs if gone else result.unfinished).append(run.name)
+        # In a full Redis, workers wait for this sweep, so it cannot wait for them.
+        served = not await prune.is_nearly_full(self.store)
+        for name in self.runs:
+            gone = await prune.delete_run(self.store, name)
+            (result.runs if gone else result.unfinished).append(name)
         # Read before anything else, so that whatever starts from here on stops the sweep.
         uses = await prune.use_count(self.store)
-        result.postponed = bool(await prune.runs_at_work(self.store))
+        result.postponed = bool(await prune.runs_at_work(self.store, served=served))
         if not result.postponed:
             replies, blobs = await self._unnamed(without=())
             result.replies = await self._sweep("reply", replies, uses, result)
             result.blobs = await self._sweep("blob", blobs, uses, result)
+        if self.shrinks_files and (result.runs or result.bytes):
+            await prune.shrink_files(self.store)
         return result
 
     async def _sweep(self, kind: prune.Kind, sizes: dict[str, int], uses: int, into: Pruned) -> int:

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from evalq.runner.runs.status import read_status
+from evalq.runner.runs.listing import read_statuses
 from evalq.workers.store import prune, runs
 from evalq.workers.store.connection import Store
 
@@ -25,8 +25,8 @@ class Stats(msgspec.Struct):
 
 
 async def read_stats(store: Store) -> Stats:
-    kept = await runs.get_runs(store, await runs.names(store))
-    statuses = [await read_status(store, run) for run in kept]
+    kept = await runs.names(store)
+    statuses, _ = await read_statuses(store, kept)
     simulated = [status for status in statuses if status.simulated]
     replies, blobs = await prune.sizes(store, "reply"), await prune.sizes(store, "blob")
     return Stats(

@@ -70,8 +70,9 @@ async def prune(
         raise InputError("Name the runs to delete, or choose by --older-than and --keep; not both.")
     if older_than is None:
         older_than = _OLD_AFTER_DAYS if keep is None else 0
-    async with open_store(Settings.load()) as store:
-        pruning = Pruning(store)
+    settings = Settings.load()
+    async with open_store(settings) as store:
+        pruning = Pruning(store, shrinks_files=not settings.shared_redis_url)
         await pruning.choose(runs, older_than, keep or 0)
         result = await (pruning.delete() if yes and not dry_run else pruning.preview())
         asks = sys.stdin.isatty() and sys.stderr.isatty() and not (yes or dry_run or json)

@@ -11,6 +11,7 @@ from evalq.runner.cli.output import note, out, plain, print_json, say, table
 from evalq.runner.cli.progress import following, render
 from evalq.runner.exits import STOPPED_SHORT
 from evalq.runner.local.connect import open_store
+from evalq.runner.runs.listing import read_statuses
 from evalq.runner.runs.progress import Pace, reasons
 from evalq.runner.runs.status import RunStatus, read_status
 from evalq.runner.settings import Settings
@@ -59,12 +60,12 @@ async def _watch(store: Store, run: Run) -> RunStatus:
 
 async def runs(*, json: Json = False) -> None:
     async with open_store(Settings.load()) as store:
-        statuses = [
-            await read_status(store, await find_run(store, name)) for name in await names(store)
-        ]
+        statuses, problems = await read_statuses(store, await names(store))
+    for problem in problems:
+        note(problem, "yellow")
     if json:
         print_json(statuses)
-    elif not statuses:
+    elif not (statuses or problems):
         say("There are no runs yet. `evalq run dashboard --models all --simulate` makes one.")
     else:
         grid = table("run", "suite", "started", "state", ">models", ">answered", ">spent")

@@ -10,12 +10,13 @@ from evalq.providers.errors import InputError
 from evalq.runner.local.private_redis import PrivateRedis
 from evalq.runner.settings import Settings
 from evalq.workers.store.connection import Store, is_outage
+from evalq.workers.store.errors import LostError
 
 _CHECK_EVERY_S = 1
 
 
 class StoreLostError(Exception):
-    """Redis stopped taking commands after it had been reached."""
+    """Redis stopped taking commands after it had been reached, or has lost data."""
 
 
 @asynccontextmanager
@@ -36,12 +37,19 @@ async def open_store(settings: Settings) -> AsyncIterator[Store]:
             ) from None
         try:
             yield store
+        except ExceptionGroup as group:  # From beside a worker.
+            if isinstance(group.exceptions[0], LostError):
+                raise StoreLostError(str(group.exceptions[0])) from None
+            raise
+        except LostError as error:
+            raise StoreLostError(str(error)) from None
         except RedisError as error:
             if not is_outage(error):
                 raise
             raise StoreLostError(
                 f"Redis at {store.address} is away or full: {str(error).rstrip('.')}. What it has "
-                "stored is safe. Mend that, then `evalq resume` or repeat the command."
+                "stored is safe. Mend that (`evalq cache prune` frees memory), then `evalq resume` "
+                "or repeat the command."
             ) from None
 
 

@@ -1,6 +1,7 @@
 """What a run would buy, and roughly for how much, before anything is spent."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from evalq.providers.keys import model_digest
 from evalq.providers.messages import Prompt
@@ -15,6 +16,7 @@ from evalq.workers.judging import judge_prompt
 from evalq.workers.steps import Router, answer_count
 from evalq.workers.store import runs
 from evalq.workers.store.connection import Store
+from evalq.workers.store.errors import UnreadableError
 from evalq.workers.store.state import read_run_state
 
 _RUNS_REMEMBERED = 200
@@ -117,10 +119,15 @@ async def make_plan(store: Store, draft: Draft, budget_usd: float) -> Plan:
         missing = [cursor for cursor in cursors if cursor.step]
         if missing and earlier is None:
             earlier = await _earlier_runs(store, stored.run)
-            plan.misses = await _misses(store, stored, earlier)
+            with suppress(UnreadableError):  # Earlier runs only add detail to the plan.
+                plan.misses = await _misses(store, stored, earlier)
         if missing and plan.misses:
-            await plan.misses.count(store, missing)
-    await _recall_lengths(store, plan, earlier or [])
+            try:
+                await plan.misses.count(store, missing)
+            except UnreadableError:
+                plan.misses = None
+    with suppress(UnreadableError):
+        await _recall_lengths(store, plan, earlier or [])
     plan.add_answers_to_judge()
     return plan
 

@@ -16,6 +16,7 @@ _HOLDS = {
     "budget": "budget reserved",
     "backoff": "retrying",
     "outage": "provider failing",
+    "redis_full": "Redis is full",
     "worker": "workers busy",
     "judge": "the judge",
     "paused": "last replies",

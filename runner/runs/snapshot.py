@@ -11,6 +11,7 @@ from evalq.runner.grading.spec import Item, SuiteSpec
 from evalq.workers.job import Reading, Run
 from evalq.workers.store import runs
 from evalq.workers.store.connection import Store
+from evalq.workers.store.errors import decoded
 
 NO_ROW = "the answers file has no reply to this item"
 
@@ -54,6 +55,7 @@ class Place(NamedTuple):
         return self.entry.tasks[self.variant]
 
 
+_decode_snapshot = msgspec.msgpack.Decoder(Snapshot).decode
 _decode_entry = msgspec.msgpack.Decoder(Entry).decode
 
 
@@ -107,11 +109,11 @@ class StoredRun:
     async def page(self, store: Store, number: int) -> list[Entry]:
         size = self.items_a_page
         packed = await runs.get_items(store, self.name, number * size, size)
-        return [_decode_entry(data) for data in packed]
+        return [decoded(_decode_entry, data, f"an item of {self.name}") for data in packed]
 
 
 async def load_run(store: Store, name: str | None) -> StoredRun:
     run = await runs.find_run(store, name)
     packed = await runs.get_part(store, run.name, "snapshot")
     assert packed, "a run and its snapshot are stored together"
-    return StoredRun(run, msgspec.msgpack.decode(packed, type=Snapshot))
+    return StoredRun(run, decoded(_decode_snapshot, packed, f"the run {run.name}"))

@@ -34,8 +34,13 @@ _PAUSES = {
         "the provider does not know a batch that was bought",
         "`{resume}` with that account's key, or cancel the run first to buy its calls again.",
     ),
+    "unreadable": ("a worker cannot read its batch", "Then `{resume}`."),
     "batch_fault": ("a fault in evalq", "The worker's log has the details; `{resume}` goes on."),
 }
+_REDIS_FULL = (
+    "Redis is full, so no call starts. Free it with `evalq cache prune`, or raise its `maxmemory`; "
+    "the run then goes on by itself."
+)
 
 
 class ModelStatus(Struct):
@@ -202,8 +207,12 @@ def _lane_status(run: Run, state: RunState, index: int, pending: int) -> ModelSt
     pause = None if over else lane.pause
     if lane.id in state.served and (not pause or (lane.in_flight and not pause.batch)):
         status.state, status.waiting_for = "running", _waiting_for(lane, state.now_ms)
+        if state.redis_full:
+            status.waiting_for, status.reason = "redis_full", _REDIS_FULL
     elif pause:
         _pause(status, run, run.lane_models[index], pause)
+    elif state.left_alone:
+        status.state, status.cause, status.reason = "paused", "unreadable", state.left_alone
     else:
         status.state, status.cause = "paused", "no_worker"
         status.reason = f"nothing is working on it. `evalq resume {run.name}` goes on."

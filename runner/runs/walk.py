@@ -9,6 +9,7 @@ from evalq.workers.job import Reading, Task
 from evalq.workers.steps import JUDGE_ASKS, NO_VERDICT, RoutedCall, Router
 from evalq.workers.store import cache, queue, runs
 from evalq.workers.store.connection import Store
+from evalq.workers.store.errors import Found
 from evalq.workers.store.prune import relying
 from evalq.workers.store.queue import Move, Planned, as_json
 
@@ -34,7 +35,7 @@ async def load_tasks(store: Store, digests: Iterable[str]) -> dict[str, Task]:
 
 
 def decode_tasks(blobs: Mapping[str, bytes]) -> dict[str, Task]:
-    return {digest: cache.decode_task(data) for digest, data in blobs.items()}
+    return Found({digest: cache.decode_task(data) for digest, data in blobs.items()})
 
 
 async def walk(

@@ -15,6 +15,7 @@ from evalq.runner.words import counted
 from evalq.workers.job import Run
 from evalq.workers.retry import through_outages
 from evalq.workers.store.connection import Store
+from evalq.workers.store.errors import UnreadableError
 from evalq.workers.worker import DEFAULT_CAPACITY, Worker
 
 _SPARE_FILES = 128
@@ -44,7 +45,12 @@ async def local_worker(
             stopper = tasks.create_task(stop_when_told())
             keeper = tasks.create_task(keep_private_redis_up(settings))
             working = tasks.create_task(worker.work())
-            yield worker
+            try:
+                yield worker
+            except UnreadableError:  # The calls in flight are paid for all the same.
+                worker.stop()
+                await working
+                raise
             worker.stop()
             await working
             stopper.cancel()

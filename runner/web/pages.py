@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from evalq.runner.runs.listing import read_statuses
 from evalq.runner.runs.progress import reasons, state_words
 from evalq.runner.runs.status import ModelStatus, RunStatus, read_status
 from evalq.runner.web.history import RateChart, draw
@@ -48,8 +49,10 @@ class LaneRow(NamedTuple):
 async def runs_page(store: Store, page: int) -> str:
     names = await runs.names(store)
     shown = names[(page - 1) * _RUNS_A_PAGE : page * _RUNS_A_PAGE]
+    statuses, problems = await read_statuses(store, shown)
     return _templates.get_template("runs.html").render(
-        runs=[await read_status(store, await runs.find_run(store, name)) for name in shown],
+        runs=statuses,
+        problems=problems,
         workers=len(await live_workers(store)),
         page=page,
         has_older=len(names) > page * _RUNS_A_PAGE,

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from cachetools import LRUCache
 from redis.exceptions import RedisError
 
+from evalq.providers.errors import InputError
 from evalq.runner.runs.progress import Pace
 from evalq.runner.runs.status import summarise
 from evalq.runner.web.history import History
@@ -57,7 +58,8 @@ class Watcher:
         served = {run_of(lane) for worker in workers for lane in worker.lanes}
         # Those served at the last look get one more, which sees how they ended.
         for name in served | self._served:
-            if run := await runs.get_run(self._store, name):
+            with contextlib.suppress(InputError):  # It is gone, or cannot be read.
+                run = await runs.find_run(self._store, name)
                 state = await read_run_state(self._store, run)
                 followed = self._followed.setdefault(name, Followed())
                 followed.history.observe(state)
@@ -70,7 +72,10 @@ class Watcher:
         with_jobs = {run_of(lane) for lane in await queue.active_lanes(self._store)}
         unfinished = [name for name in names if name in with_jobs][:_UNFINISHED_RUNS]
         chosen = {*names[:_LATEST_RUNS], *unfinished, *self._followed}
-        views = [await self._view(name) for name in names if name in chosen]
+        views = []
+        for name in filter(chosen.__contains__, names):
+            with contextlib.suppress(InputError):
+                views.append(await self._view(name))
         return StoreCollector(views, await live_workers(self._store))
 
     async def _view(self, name: str) -> RunView:

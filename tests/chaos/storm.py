@@ -154,7 +154,7 @@ class Storm:
         self.struck_calls |= {each for each in self._attempts() if f"-{worker.pid}-" in each}
 
     def _has_jobs(self):
-        return self.redis.client.exists("evalq:lanes")
+        return self.redis.client.exists("evalq:active-lanes")
 
     def _decode(self, name, kind):
         return msgspec.msgpack.decode(self.redis.client.get(name), type=kind)

@@ -124,7 +124,7 @@ def has_stopped(status):
 
 def leftovers(client):
     """The leases, reservations, slots and jobs that a Redis holds. None outlasts a run."""
-    kinds = ("leases", "holders", "lanes", "jobs:*", "attempts:*", "queue:*")
+    kinds = ("leases", "holders", "*lanes", "jobs:*", "attempts:*", "queue:*")
     found = [name.decode() for kind in kinds for name in client.keys(f"evalq:{kind}")]
     for kind, field in (("ledger", "reserved"), ("lane", "in_flight"), ("limit", "in_flight")):
         for name in client.keys(f"evalq:{kind}:*"):

@@ -16,6 +16,7 @@ from evalq.workers.logs import log
 from evalq.workers.retry import through_outages
 from evalq.workers.steps import next_call
 from evalq.workers.store.batches import Outlook, gather
+from evalq.workers.store.errors import UnreadableError
 from evalq.workers.store.queue import Terms, Ticket
 from evalq.workers.store.state import Pause
 
@@ -48,7 +49,11 @@ class Sender:
         """Returns whether another batch should follow at once."""
         lane, batch = self._lane, f"evalq{secrets.token_hex(8)}"
         self._ready, self._provider_full = 0, False
-        entries, more = await self._fill(batch)
+        try:
+            entries, more = await self._fill(batch)
+        except UnreadableError:
+            await lane.drop(batch)
+            raise
         if not entries:
             return False
         try:

@@ -20,6 +20,7 @@ from evalq.workers.retry import through_outages
 from evalq.workers.steps import Router
 from evalq.workers.store import batches, runs
 from evalq.workers.store.connection import Store
+from evalq.workers.store.errors import UnreadableError
 from evalq.workers.store.queue import LEASE_MS
 from evalq.workers.store.state import Pause
 
@@ -91,6 +92,9 @@ class Batching:
                 await tracker.advance(outlook)
                 if ours and sender.is_due(outlook):
                     await self._send_wave(sender)
+            except UnreadableError as error:
+                await lane.pause(Pause("unreadable", str(error), batch="any"))
+                await self._rest(_LOOKS_A_LEASE)
             except Exception as error:
                 # One lane's surprise must not cut off the others, nor the live calls.
                 log.exception("a batch broke evalq", lane=lane.id)
@@ -106,7 +110,7 @@ class Batching:
 
     async def _open(self, lane_id: str) -> ServedLane | None:
         name, _, index = lane_id.rpartition(":")
-        run = await through_outages(partial(runs.get_run, self._store, name))
+        run = next(iter(await through_outages(partial(runs.get_runs, self._store, [name]))), None)
         access = run and self._access(run.lane_models[int(index)])
         return ServedLane.open(Router(run), int(index), access) if run and access else None
 

@@ -6,15 +6,13 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from evalq.workers.job import Job
 from evalq.workers.store.connection import Store, key
-from evalq.workers.store.queue import Terms, Ticket
+from evalq.workers.store.queue import Terms, Ticket, read_ticket
 
 # A live lane's first call goes alone, to see a bill. That would cost a batch a day, so until then
 # its calls reserve their estimated input times this factor, plus these tokens.
 INPUT_MARGIN = (2, 200)
 
-_decode_job = msgspec.json.Decoder(Job).decode
 _decode_call = msgspec.msgpack.Decoder(tuple[str, int]).decode
 
 
@@ -47,7 +45,7 @@ async def gather(
     request = {"terms": terms, "room": room, "lease_ms": lease_ms, "margin": INPUT_MARGIN}
     more, found = await store.script("batch_gather", worker=worker, batch=batch, **request)
     tickets = [
-        Ticket(terms.lane, verdict.decode(), _decode_job(job), attempt.decode(), attempts)
+        read_ticket(terms.lane, verdict.decode(), job, attempt.decode(), attempts)
         for verdict, job, attempt, attempts in found
     ]
     return tickets, bool(more)
@@ -56,7 +54,7 @@ async def gather(
 async def tickets_in(store: Store, lane: str, batch: str) -> list[Ticket]:
     """The batch's calls that are not settled."""
     calls = map(_decode_call, await store.redis.hvals(key("batch-calls", batch)))
-    return [Ticket(lane, "call", _decode_job(job), batch, n) for job, n in calls]
+    return [read_ticket(lane, "call", job.encode(), batch, n) for job, n in calls]
 
 
 async def unsettled(store: Store, lanes: Iterable[str]) -> list[Batch]:

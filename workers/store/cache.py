@@ -6,15 +6,20 @@ import msgspec
 
 from evalq.workers.job import StoredReply, Task
 from evalq.workers.store.connection import Store, key
+from evalq.workers.store.errors import Found, decoded
 
 _REPLY, _BLOB = key("reply", ""), key("blob", "")
 _decode_reply = msgspec.json.Decoder(StoredReply).decode
-decode_task = msgspec.json.Decoder(Task).decode
+_decode_task = msgspec.json.Decoder(Task).decode
+
+
+def decode_task(data: bytes) -> Task:
+    return decoded(_decode_task, data, "a run's prompt")
 
 
 async def get_replies(store: Store, call_keys: Iterable[str]) -> dict[str, StoredReply]:
     found = await _get_stored(store, _REPLY, list(call_keys))
-    return {call_key: _decode_reply(data) for call_key, data in found.items()}
+    return Found({name: decoded(_decode_reply, data, "a reply") for name, data in found.items()})
 
 
 async def put_replies(store: Store, replies: Mapping[str, StoredReply]) -> None:
@@ -44,4 +49,4 @@ async def missing_blobs(store: Store, digests: Sequence[str]) -> list[str]:
 
 async def _get_stored(store: Store, prefix: str, names: Sequence[str]) -> dict[str, bytes]:
     values = await store.redis.mget([prefix + name for name in names]) if names else []
-    return {name: data for name, data in zip(names, values, strict=True) if data is not None}
+    return Found((name, data) for name, data in zip(names, values, strict=True) if data is not None)

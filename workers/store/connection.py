@@ -15,7 +15,7 @@ from redis.commands.core import AsyncScript
 
 from evalq.providers.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # A script is its own file after the Lua modules that it uses.
 _MODULES = {
@@ -27,6 +27,7 @@ _MODULES = {
     "put": ("jobs",),
     "reopen": ("jobs", "health"),
     "cancel": ("jobs",),
+    "delete_run": ("jobs",),
 }
 _BATCH_MODULES = (*_MODULES["settle"], "batches")
 _MODULES |= {
@@ -34,8 +35,10 @@ _MODULES |= {
     "batch_gather": (*_BATCH_MODULES, "budget", "awaiting"),
     "batch_settle": (*_BATCH_MODULES, "batch_claim", "settle"),
 }
-# When Redis is full no new work starts, but replies that were paid for still land.
-_ALLOWED_WHEN_FULL = {"settle", "heartbeat", "cancel", "batch_look", "batch_note", "batch_settle"}
+# When Redis is full no new work starts, but replies that were paid for still land, and
+# runs can be read and deleted.
+_REFUSED_WHEN_FULL = {"put", "reopen", "admit", "batch_gather", "batch_intend"}
+_COMMAND_WHEN_FULL = "#!lua flags=allow-oom\nreturn redis.call(unpack(ARGV))"
 
 
 def key(*parts: str) -> str:
@@ -107,14 +110,27 @@ class Store:
         return int(seconds * 1000 + microseconds // 1000)
 
     async def check_format(self) -> None:
-        stored = await self.redis.get(key("format"))
-        if stored is None:
-            await self.redis.set(key("format"), FORMAT_VERSION, nx=True)
-        elif int(stored) > FORMAT_VERSION:
+        stored = int(await self.redis.get(key("format")) or 0)
+        if stored > FORMAT_VERSION:
             raise InputError(
-                f"The data in {self.address} has format {int(stored)}, and this evalq knows only "
+                f"The data in {self.address} has format {stored}, and this evalq knows only "
                 f"format {FORMAT_VERSION}. Nothing was changed. Upgrade evalq."
             )
+
+    async def raise_format(self) -> None:
+        """Before storing a run or working on one. To read a store leaves older evalqs its use."""
+        await self.script("raise_format", format=FORMAT_VERSION)
+
+    async def is_full(self) -> bool:
+        try:
+            await self.redis.eval("#!lua\nreturn", 0)
+        except exceptions.OutOfMemoryError:
+            return True
+        return False
+
+    async def write_although_full(self, *command: str | bytes | int) -> None:
+        """For the little that reading a run stores, so that a full Redis can be backed up."""
+        await self.redis.eval(_COMMAND_WHEN_FULL, 0, *command)
 
     async def warnings(self) -> list[str]:
         """What in this Redis's settings could lose replies that were paid for."""
@@ -130,7 +146,7 @@ class Store:
 @cache
 def _source(name: str) -> str:
     folder = files("evalq.workers.store") / "lua"
-    header = "#!lua flags=allow-oom" if name in _ALLOWED_WHEN_FULL else "#!lua"
+    header = "#!lua" if name in _REFUSED_WHEN_FULL else "#!lua flags=allow-oom"
     once_each = dict.fromkeys(("common", *_with_modules(name)))  # Lua allows 200 locals in all.
     parts = [(folder / f"{part}.lua").read_text() for part in once_each]
     return "\n".join([header, *parts])

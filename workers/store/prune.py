@@ -1,18 +1,22 @@
 """Measures the store and deletes from it, without pulling anything from under a run.
 
 Whatever may come to rely on a stored reply or blob says so first: a command with `relying`, a
-worker in its heartbeat. Both raise one counter, and a sweep stops as soon as that has moved.
+worker as it is handed a cached reply. Both raise one counter, and a sweep stops when that moves.
 """
 
+import asyncio
 import secrets
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Literal
 
-from redis.exceptions import WatchError
+from redis.exceptions import ResponseError
 
 from evalq.workers.job import Run, run_of
 from evalq.workers.store.connection import Store, key
+from evalq.workers.store.errors import UnreadableError
+from evalq.workers.store.queue import active_lanes
+from evalq.workers.store.runs import find_run
 from evalq.workers.store.state import live_workers, read_run_state
 
 Kind = Literal["reply", "blob"]
@@ -20,11 +24,7 @@ Kind = Literal["reply", "blob"]
 _USES, _USERS = key("cache-uses"), key("cache-users")
 _USER_KEPT_MS = 3_600_000  # For one that was killed.
 _AT_ONCE = 1000
-_KEYS_OF_A_RUN = (
-    *("run", "ledger", "items", "readings", "grades"),
-    *("jobs", "attempts", "lost", "failures"),
-)
-_KEYS_OF_A_LANE = ("lane", "queue", "batches", "cuts")
+_NEARLY_FULL = 0.9
 
 
 @asynccontextmanager
@@ -43,16 +43,30 @@ async def use_count(store: Store) -> int:
     return int(await store.redis.get(_USES) or 0)
 
 
-async def runs_at_work(store: Store) -> set[str]:
-    """Those that are being stored or queued, or that a live worker serves."""
+async def runs_at_work(store: Store, *, served: bool = True) -> set[str]:
+    """Those that are being stored or queued, and with `served` those that a live worker serves."""
     users = await store.redis.zrange(_USERS, await store.now_ms(), "+inf", byscore=True)
     names = [user.decode() for user in users]
-    names += [lane for worker in await live_workers(store) for lane in worker.lanes]
+    if served:
+        names += [lane for worker in await live_workers(store) for lane in worker.lanes]
     return set(map(run_of, names))
 
 
-async def has_jobs(store: Store, run: Run) -> bool:
-    return any(lane.active for lane in (await read_run_state(store, run)).lanes)
+async def is_busy(store: Store, name: str) -> bool:
+    """The jobs of a run that is damaged, or cannot be read, do not keep it."""
+    if name in await runs_at_work(store):
+        return True
+    run = await _whole_run(store, name)
+    return run is not None and not (await active_lanes(store)).isdisjoint(run.lane_ids)
+
+
+async def _whole_run(store: Store, name: str) -> Run | None:
+    try:
+        run = await find_run(store, name)
+        await read_run_state(store, run)
+    except UnreadableError:
+        return None
+    return run
 
 
 async def stored_at(store: Store) -> dict[str, float]:
@@ -78,33 +92,44 @@ async def memory_bytes(store: Store) -> int:
     return int((await store.redis.info("memory"))["used_memory"])
 
 
-async def delete_run(store: Store, run: Run) -> bool:
+async def is_nearly_full(store: Store) -> bool:
+    memory = await store.redis.info("memory")
+    return bool(0 < _NEARLY_FULL * memory.get("maxmemory", 0) < memory["used_memory"])
+
+
+async def delete_run(store: Store, name: str) -> bool:
     """Leaves a run that has jobs or is at work, and then returns False."""
-    lanes = [key(kind, lane) for kind in _KEYS_OF_A_LANE for lane in run.lane_ids]
-    async with store.redis.pipeline() as pipeline:
-        await pipeline.watch(_USERS, *lanes)
-        if run.name in await runs_at_work(store) or await has_jobs(store, run):
-            return False
-        pipeline.multi()
-        pipeline.unlink(*lanes, *(key(kind, run.name) for kind in _KEYS_OF_A_RUN))
-        try:
-            await pipeline.zrem(key("runs"), run.name).execute()
-        except WatchError:
-            return False
-    return True
+    if await is_busy(store, name):
+        return False
+    if run := await _whole_run(store, name):
+        return bool(await store.script("delete_run", run=name, lanes=run.lane_ids))
+    lanes = {lane for lane in await active_lanes(store) if run_of(lane) == name}
+    async for found in store.redis.scan_iter(key("lane", name, "*"), _AT_ONCE):
+        lanes.add(found.decode().removeprefix(key("lane", "")))
+    return bool(await store.script("delete_run", run=name, lanes=lanes, unreadable=True))
 
 
 async def sweep(store: Store, kind: Kind, names: Sequence[str], uses: int) -> int:
     """Deletes these in order for as long as the use count is `uses`. Returns how many."""
     for start in range(0, len(names), _AT_ONCE):
-        async with store.redis.pipeline() as pipeline:
-            await pipeline.watch(_USES)
-            if await use_count(store) != uses:
-                return start
-            pipeline.multi()
-            pipeline.unlink(*(key(kind, name) for name in names[start : start + _AT_ONCE]))
-            try:
-                await pipeline.execute()
-            except WatchError:
-                return start
+        some = names[start : start + _AT_ONCE]
+        if not await store.script("sweep", kind=kind, names=some, uses=uses):
+            return start
     return len(names)
+
+
+async def shrink_files(store: Store) -> None:
+    """Redis's files keep what was deleted until they are rewritten."""
+    # One that is under way may have started before the deletion.
+    await _rewrites_ended(store)
+    with suppress(ResponseError):  # Redis has just begun one by itself.
+        await store.redis.bgrewriteaof()
+    await _rewrites_ended(store)
+
+
+async def _rewrites_ended(store: Store) -> None:
+    while True:
+        info = await store.redis.info("persistence")
+        if not (info["aof_rewrite_in_progress"] or info["aof_rewrite_scheduled"]):
+            return
+        await asyncio.sleep(0.02)

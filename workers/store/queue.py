@@ -1,7 +1,7 @@
 """The queue's transitions. Each is one Lua script, and takes a handful of jobs at a time."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -10,11 +10,12 @@ from evalq.providers.messages import Value
 from evalq.providers.model import Gauges
 from evalq.workers.job import Job, Reading, Run
 from evalq.workers.store.connection import Store, key
+from evalq.workers.store.errors import UnreadableError, decoded
 from evalq.workers.store.state import Hold, Presence
 
 LEASE_MS = 10_000
 
-ResultKind = Literal["reply", "cached"] | FailureKind
+ResultKind = Literal["reply", "cached", "unreadable"] | FailureKind
 
 _decode_job = msgspec.json.Decoder(Job).decode
 
@@ -55,6 +56,16 @@ class Ticket(NamedTuple):
     job: Job
     attempt_id: str
     attempts: int  # On this call, the one now starting included.
+    unreadable: str | None = None  # Why its job is only a name, and must be handed back.
+
+
+def read_ticket(lane: str, verdict: Any, job: bytes, attempt_id: str, attempts: int) -> Ticket:
+    try:
+        return Ticket(lane, verdict, decoded(_decode_job, job, "a job"), attempt_id, attempts)
+    except UnreadableError as error:
+        fields = msgspec.json.decode(job)
+        named = Job(fields["reading"], fields["key"], "", 0)
+        return Ticket(lane, verdict, named, attempt_id, attempts, str(error))
 
 
 class Move(Value, frozen=True):
@@ -127,7 +138,7 @@ async def admit(
     )
     return (
         [
-            Ticket(lane.decode(), verdict.decode(), _decode_job(job), attempt.decode(), attempts)
+            read_ticket(lane.decode(), verdict.decode(), job, attempt.decode(), attempts)
             for lane, verdict, job, attempt, attempts in tickets
         ],
         [(wait_ms, reason.decode()) for wait_ms, reason in holds],
@@ -155,10 +166,11 @@ async def sign_off(store: Store, worker: str) -> None:
 
 async def active_lanes(store: Store) -> set[str]:
     """The lanes that have jobs, queued or in flight."""
-    return {lane.decode() for lane in await store.redis.smembers(key("lanes"))}
+    return {lane.decode() for lane in await store.redis.sunion(key("active-lanes"), key("lanes"))}
 
 
 async def reopen(store: Store, run: Run, budget_nanousd: int | None) -> None:
+    await store.raise_format()
     await store.script("reopen", run=run.name, lanes=run.lane_ids, budget=budget_nanousd)
 
 

@@ -1,6 +1,7 @@
 """Runs, with the snapshots, items and grades that the runner keeps in them as plain bytes."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 
 import msgspec
@@ -9,9 +10,11 @@ from redis.exceptions import WatchError
 from evalq.providers.errors import InputError
 from evalq.workers.job import Reading, Run
 from evalq.workers.store.connection import Store, key
+from evalq.workers.store.errors import LostError, UnreadableError, decoded
 from evalq.workers.store.state import Lane, Ledger
 
 _STAGED_FOR_S = 3600
+_decode_run = msgspec.json.Decoder(Run).decode
 _decode_reading = msgspec.json.Decoder(Reading).decode
 
 
@@ -56,6 +59,7 @@ async def publish(
 ) -> None:
     """Makes the whole run appear at once, or not at all."""
     documents = {key("ledger", run.name): ledger, **{key("lane", each.id): each for each in lanes}}
+    await store.raise_format()
     async with store.redis.pipeline() as pipeline:
         await pipeline.watch(key("run", run.name))
         await refuse_taken_name(store, run.name)
@@ -88,14 +92,16 @@ async def names(store: Store) -> list[str]:
 
 async def get_run(store: Store, name: str) -> Run | None:
     data = await store.redis.hget(key("run", name), "run")
-    return msgspec.json.decode(data, type=Run) if data else None
+    return decoded(_decode_run, data, f"the run {name}") if data else None
 
 
 async def get_runs(store: Store, run_names: Sequence[str]) -> list[Run]:
-    pipeline = store.redis.pipeline(transaction=False)
+    """Those that are there and can be read."""
+    found = []
     for name in run_names:
-        pipeline.hget(key("run", name), "run")
-    return [msgspec.json.decode(data, type=Run) for data in await pipeline.execute() if data]
+        with suppress(UnreadableError):
+            found.append(await get_run(store, name))
+    return [run for run in found if run]
 
 
 async def find_run(store: Store, name: str | None) -> Run:
@@ -103,6 +109,8 @@ async def find_run(store: Store, name: str | None) -> Run:
     if name and (run := await get_run(store, name)):
         return run
     known = await names(store)
+    if name in known:
+        raise LostError(f"the run {name}")
     if name:
         nearest = get_close_matches(name, known, n=1)
         advice = f"Did you mean {nearest[0]}?" if nearest else "`evalq runs` lists them."
@@ -121,17 +129,19 @@ async def get_part(store: Store, name: str, part: str) -> bytes | None:
 
 
 async def put_part(store: Store, name: str, part: str, data: bytes) -> None:
-    await store.redis.hset(key("run", name), part, data)
+    await store.write_although_full("HSET", key("run", name), part, data)
 
 
 async def get_items(store: Store, name: str, start: int, count: int) -> list[bytes]:
     items: list[bytes] = await store.redis.lrange(key("items", name), start, start + count - 1)
+    if not items:
+        raise LostError(f"the items of {name}")
     return items
 
 
 async def get_readings(store: Store, name: str, numbers: Sequence[int]) -> list[Reading | None]:
     found = await store.redis.hmget(key("readings", name), list(numbers))
-    return [_decode_reading(data) if data else None for data in found]
+    return [decoded(_decode_reading, data, "a reading") if data else None for data in found]
 
 
 async def get_grades(store: Store, name: str, page: int) -> bytes | None:
@@ -140,4 +150,4 @@ async def get_grades(store: Store, name: str, page: int) -> bytes | None:
 
 
 async def put_grades(store: Store, name: str, page: int, grades: bytes) -> None:
-    await store.redis.hset(key("grades", name), page, grades)
+    await store.write_although_full("HSET", key("grades", name), page, grades)

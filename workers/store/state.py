@@ -6,7 +6,8 @@ import msgspec
 from msgspec import Struct
 
 from evalq.workers.job import Run
-from evalq.workers.store.connection import Store, key
+from evalq.workers.store.connection import FORMAT_VERSION, Store, key
+from evalq.workers.store.errors import LostError
 
 # Why a lane's next job is not starting just now.
 Hold = Literal[
@@ -23,6 +24,7 @@ Hold = Literal[
     "paused",
     "idle",
     "batch",
+    "unreadable",
 ]
 
 
@@ -117,6 +119,8 @@ class Presence(Struct):
     lanes: list[str]  # Those that it can serve.
     in_flight: int
     saturation: float  # From 0 to 1: how much of its room or its processor is in use.
+    format: int = 1  # The newest that it knows.
+    left_alone: dict[str, str] = {}  # The runs that it cannot read, and why.
 
 
 class Lease(Struct):
@@ -140,9 +144,13 @@ class RunState(Struct):
     limits: list[Limit]
     oldest_call_s: dict[str, float]
     served: set[str]  # The lanes that a live worker can serve.
+    left_alone: str | None = None  # Why live workers do not serve the run, if they cannot read it.
+    redis_full: bool = False  # Only looked at while the run has jobs.
 
 
 async def read_run_state(store: Store, run: Run) -> RunState:
+    if lost := await store.script("audit", run=run.name, lanes=run.lane_ids):
+        raise LostError(f"the {lost.decode()} of {run.name}")
     pipeline = store.redis.pipeline(transaction=False)  # A full Redis refuses transactions.
     pipeline.get(key("ledger", run.name)).zrange(key("leases"), 0, -1)
     pipeline.mget([key("lane", lane) for lane in run.lane_ids])
@@ -156,6 +164,7 @@ async def read_run_state(store: Store, run: Run) -> RunState:
     now_ms = await store.now_ms()
     leases = [msgspec.msgpack.decode(packed, type=Lease) for packed in holders]
     leases.sort(key=lambda lease: lease.sent_at, reverse=True)
+    workers = await live_workers(store)
     return RunState(
         now_ms=now_ms,
         ledger=msgspec.msgpack.decode(ledger, type=Ledger),
@@ -163,8 +172,19 @@ async def read_run_state(store: Store, run: Run) -> RunState:
         queued=queued,
         limits=[msgspec.msgpack.decode(data, type=Limit) if data else Limit() for data in limits],
         oldest_call_s={lease.lane: (now_ms - lease.sent_at) / 1000 for lease in leases},
-        served={lane for worker in await live_workers(store) for lane in worker.lanes},
+        served={lane for worker in workers for lane in worker.lanes},
+        left_alone=_why_left_alone(run, workers),
+        redis_full=any(lane.active for lane in lanes) and await store.is_full(),
     )
+
+
+def _why_left_alone(run: Run, workers: list[Presence]) -> str | None:
+    for worker in workers:
+        if why := worker.left_alone.get(run.name):
+            return f"the worker {worker.id} leaves it alone. {why}"
+    if workers and all(worker.format < FORMAT_VERSION for worker in workers):
+        return "the live workers are of an older evalq, and leave it alone. Upgrade them."
+    return None
 
 
 async def live_workers(store: Store) -> list[Presence]:

@@ -5,9 +5,10 @@ import pytest
 from evalq.providers.messages import Reply
 from evalq.runner.archive.pruning import Pruning
 from evalq.runner.archive.stats import read_stats
-from evalq.workers.job import StoredReply
-from evalq.workers.store import cache, prune, queue
+from evalq.workers.job import Job, StoredReply
+from evalq.workers.store import cache, prune, queue, runs
 from evalq.workers.store.state import Presence
+from tests.support.pacing import RUN, TERMS
 from tests.support.waiting import eventually
 
 ORPHANS = {f"{number:032x}": StoredReply(Reply("unnamed")) for number in range(3)}
@@ -90,9 +91,12 @@ async def a_command_plans(store):
         assert await prune.runs_at_work(store) == {"new"}
 
 
-async def a_worker_serves(store):
-    await queue.heartbeat(store, Presence("w", ["paused:0"], 0, 0), {})
-    await queue.sign_off(store, "w")
+async def a_worker_is_handed_a_cached_reply(store):
+    await runs.stage_items(store, "draft", [b""])
+    await runs.create(store, RUN, "draft", b"", 1, 0)
+    job = Job(0, next(iter(ORPHANS)), "task", 1)
+    await queue.put(store, RUN.name, [queue.Planned(0, queue.Move.to_job(TERMS.lane, job))])
+    await queue.admit(store, [TERMS], 1, "w:")
 
 
 async def a_worker_idles(store):
@@ -100,7 +104,8 @@ async def a_worker_idles(store):
 
 
 @pytest.mark.parametrize(
-    ("meanwhile", "swept"), [(a_command_plans, 0), (a_worker_serves, 0), (a_worker_idles, 3)]
+    ("meanwhile", "swept"),
+    [(a_command_plans, 0), (a_worker_is_handed_a_cached_reply, 0), (a_worker_idles, 3)],
 )
 async def test_work_that_came_and_went_since_the_count_stops_the_sweep(store, meanwhile, swept):
     await cache.put_replies(store, ORPHANS)

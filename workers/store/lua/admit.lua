@@ -28,6 +28,7 @@ end
 -- For a job that needs no call. It stays in the queue, out of reach for one lease's length.
 local function hand_over(lane, job, text, verdict, attempts)
   queue(lane, job.reading, now + request.lease_ms)
+  if verdict == 'cached' then redis.call('INCR', key('cache-uses')) end -- It stops a prune's sweep.
   tickets[#tickets + 1] = { lane.id, verdict, text, '', attempts }
 end
 
@@ -53,8 +54,9 @@ end
 
 -- Deals with one job, or returns why the lane must wait.
 local function admit_job(lane, terms, reading)
-  local text = redis.call('HGET', key('jobs', lane.run), reading)
-  local job, ledger = cjson.decode(text), load('ledger', lane.run)
+  local job, text = read_job(lane.run, reading)
+  if not job then return IDLE_MS, 'unreadable' end
+  local ledger = load('ledger', lane.run)
   local attempts = tonumber(redis.call('HGET', key('attempts', lane.run), reading)) or 0
   if redis.call('EXISTS', key('reply', job.key)) == 1 then
     return hand_over(lane, job, text, 'cached', attempts)
@@ -96,7 +98,11 @@ local function admit_lane(lane, terms, room)
   if lane.pause and (lane.pause.until_ms or math.huge) <= now then
     end_pause(lane)
   end
-  if not lane.active then return IDLE_MS, 'idle' end
+  if not lane.active then
+    unlist(lane.id) -- Redis may have lost the lane itself.
+    return IDLE_MS, 'idle'
+  end
+  if not is_whole(lane) then return IDLE_MS, 'unreadable' end
   if lane.pause or load('ledger', lane.run).cancelled then return IDLE_MS, 'paused' end
   if terms.batched and not lane.unbatched then return IDLE_MS, lane.batch_hold or 'batch' end
   for _, gate in ipairs(terms.gates) do gate.limit = load('limit', gate.scope) end

@@ -11,6 +11,7 @@ if batch.owner ~= request.worker or ledger.cancelled or lane.pause then return {
 
 local function needs_no_call(reading, text, verdict, attempts)
   queue(lane, reading, now + request.lease_ms)
+  if verdict == 'cached' then redis.call('INCR', key('cache-uses')) end -- It stops a prune's sweep.
   tickets[#tickets + 1] = { verdict, text, '', attempts }
 end
 

@@ -12,7 +12,9 @@ local function key(...)
   return 'evalq:' .. table.concat({ ... }, ':')
 end
 
-local LEASES, HOLDERS, ACTIVE_LANES = key('leases'), key('holders'), key('lanes')
+local LEASES, HOLDERS = key('leases'), key('holders')
+-- A worker of format 1 checks the format only as it starts, and serves whatever its set lists.
+local ACTIVE_LANES, FORMAT_1_LANES = key('active-lanes'), key('lanes')
 
 -- Lanes, ledgers and limits are MessagePack documents, which keep doubles exact. Each is read
 -- once a script and written back by `save` if it changed.
@@ -22,10 +24,16 @@ local function load(kind, id)
   local name = key(kind, id)
   if not documents[name] then
     local packed = redis.call('GET', name)
-    documents[name] = packed and cmsgpack.unpack(packed) or { id = id }
+    local _, document = pcall(cmsgpack.unpack, packed)
+    documents[name] = type(document) == 'table' and document or { id = id }
     as_loaded[name] = cmsgpack.pack(documents[name])
   end
   return documents[name]
+end
+
+-- False for a lane whose run is deleted, lost or damaged.
+local function is_whole(lane)
+  return lane.run and load('ledger', lane.run).models
 end
 
 local function save()

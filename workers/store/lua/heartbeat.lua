@@ -6,8 +6,6 @@ local RECLAIMED_AT_ONCE = 2000
 local workers = key('workers')
 redis.call('HSET', workers, request.worker, request.presence)
 redis.call('ZADD', key('worker-leases'), now + request.lease_ms, request.worker)
--- A worker with lanes may come to rely on any stored reply, so this stops a prune's sweep.
-if #cjson.decode(request.presence).lanes > 0 then redis.call('INCR', key('cache-uses')) end
 for _, dead in ipairs(redis.call('ZRANGE', key('worker-leases'), '-inf', now, 'BYSCORE')) do
   redis.call('HDEL', workers, dead)
   redis.call('ZREM', key('worker-leases'), dead)
@@ -28,17 +26,23 @@ if math.abs(now - (clock.beat_at or now)) > request.lease_ms / 2 then
 end
 clock.beat_at = now
 
+local function reclaim(call_key)
+  local attempt = holder(call_key)
+  if not attempt then return redis.call('ZREM', LEASES, call_key) end
+  release(call_key, attempt)
+  local lane = load('lane', attempt.lane)
+  if not is_whole(lane) then return end
+  local cost = likely_cost(lane, attempt)
+  book_unconfirmed(lane, cost, 1)
+  redis.call('HSET', key('lost', lane.run), attempt.id, cost, attempt.id .. ':reserved', attempt.reserved)
+  if attempt.probe then lane.probe_at = now end
+  if current_job(lane.run, attempt.reading, call_key) then queue(lane, attempt.reading, attempt.reading) end
+  retire_if_empty(lane)
+end
+
 if now >= (clock.reclaim_at or 0) then
   for _, call_key in ipairs(redis.call('ZRANGE', LEASES, '-inf', now, 'BYSCORE', 'LIMIT', 0, RECLAIMED_AT_ONCE)) do
-    local attempt = holder(call_key)
-    local lane = load('lane', attempt.lane)
-    local cost = likely_cost(lane, attempt)
-    release(call_key, attempt)
-    book_unconfirmed(lane, cost, 1)
-    redis.call('HSET', key('lost', lane.run), attempt.id, cost, attempt.id .. ':reserved', attempt.reserved)
-    if attempt.probe then lane.probe_at = now end
-    if current_job(lane.run, attempt.reading, call_key) then queue(lane, attempt.reading, attempt.reading) end
-    retire_if_empty(lane)
+    reclaim(call_key)
   end
 end
 save()

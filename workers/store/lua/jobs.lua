@@ -5,9 +5,22 @@ local function owner_lane(run, reading)
   return load('lane', run .. ':' .. reading % load('ledger', run).models)
 end
 
+-- Returns the job and its text, or nothing if it is lost or damaged.
+local function read_job(run, reading)
+  local text = redis.call('HGET', key('jobs', run), reading)
+  local _, job = pcall(cjson.decode, text)
+  if type(job) == 'table' and job.key and job.reading and job.input_tokens then return job, text end
+end
+
 local function drop_job(run, reading)
   redis.call('HDEL', key('jobs', run), reading)
   redis.call('HDEL', key('attempts', run), reading)
+end
+
+local function refund_attempt(run, reading)
+  if redis.call('HEXISTS', key('attempts', run), reading) == 1 then
+    redis.call('HINCRBY', key('attempts', run), reading, -1)
+  end
 end
 
 local function queue(lane, reading, ready_at)
@@ -19,10 +32,15 @@ local function queue(lane, reading, ready_at)
   end
 end
 
+local function unlist(lane_id)
+  redis.call('SREM', ACTIVE_LANES, lane_id)
+  redis.call('SREM', FORMAT_1_LANES, lane_id)
+end
+
 local function retire_if_empty(lane)
   if lane.active and lane.in_flight == 0 and redis.call('EXISTS', key('queue', lane.id)) == 0 then
     lane.active, lane.pause = nil, nil
-    redis.call('SREM', ACTIVE_LANES, lane.id)
+    unlist(lane.id)
   end
 end
 

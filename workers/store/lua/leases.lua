@@ -4,11 +4,11 @@ local LONG_CALL_MS = 1000 -- At least this, and at least the lane's mean.
 
 local function hold(attempt, amount)
   local lane = load('lane', attempt.lane)
-  local ledger = load('ledger', lane.run)
+  for _, scope in ipairs(attempt.scopes) do occupy(load('limit', scope), amount) end
+  if not is_whole(lane) then return end
   add(lane, 'in_flight', amount)
   if attempt.was_cut then add(lane, 'cut_retries', amount) end
-  add(ledger, 'reserved', amount * attempt.reserved)
-  for _, scope in ipairs(attempt.scopes) do occupy(load('limit', scope), amount) end
+  add(load('ledger', lane.run), 'reserved', amount * attempt.reserved)
 end
 
 local function lease(call_key, attempt, lease_ms)
@@ -50,6 +50,6 @@ local function unbilled_cost(lane, attempt, result)
 end
 
 local function current_job(run, reading, call_key)
-  local job = redis.call('HGET', key('jobs', run), reading)
-  return job and cjson.decode(job).key == call_key
+  local job = read_job(run, reading)
+  return job and job.key == call_key
 end

@@ -96,18 +96,26 @@ local function settle(lane, result)
     drop_job(lane.run, result.reading)
     advance(lane.run, result.reading, result.move, result.reading)
   elseif attempt then
-    if result.refunded and redis.call('HEXISTS', key('attempts', lane.run), result.reading) == 1 then
-      redis.call('HINCRBY', key('attempts', lane.run), result.reading, -1)
-    end
+    if result.refunded then refund_attempt(lane.run, result.reading) end
     queue(lane, result.reading, result.backoff_ms and now + result.backoff_ms or result.reading)
   end
+end
+
+-- For a job that made no call: it goes back as it was, to a worker that can read it.
+local function hand_back(lane, result)
+  local attempt = holder(result.key)
+  if not attempt or attempt.id ~= result.attempt then return end
+  release(result.key, attempt)
+  refund_attempt(lane.run, result.reading)
+  if attempt.probe then lane.probe_at = now end
+  if current_job(lane.run, result.reading, result.key) then queue(lane, result.reading, result.reading) end
 end
 
 local touched = {}
 for _, result in ipairs(request.results) do
   local lane = load('lane', result.lane)
-  if lane.run then
-    settle(lane, result)
+  if is_whole(lane) then
+    if result.kind == 'unreadable' then hand_back(lane, result) else settle(lane, result) end
     touched[lane] = true
   end
 end
