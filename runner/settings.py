@@ -12,6 +12,8 @@ from platformdirs import user_data_path
 from evalq.providers.catalog import Catalog
 from evalq.providers.errors import InputError
 
+_copied_from_file: dict[str, str] = {}
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -23,10 +25,14 @@ class Settings:
             from_file = dotenv_values(".env", encoding="utf-8-sig")
         except UnicodeDecodeError as error:
             raise InputError(".env is not UTF-8 text. Save it as UTF-8.") from error
+        # A notebook outlives an edit to the file, such as a mended key.
+        for name, copied in list(_copied_from_file.items()):
+            if os.environ.get(name) == copied != from_file.get(name):
+                os.environ.pop(name, None)
         # Proxy variables in the file must reach the HTTP client and child processes too.
         for name, value in from_file.items():
             if value and not os.environ.get(name):
-                os.environ[name] = value
+                os.environ[name] = _copied_from_file[name] = value
         return cls({name: value for name, value in os.environ.items() if value})
 
     @property

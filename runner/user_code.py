@@ -2,9 +2,10 @@
 
 import re
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+from threading import RLock
 from types import ModuleType
 from typing import Any
 
@@ -16,6 +17,14 @@ _OWN_IMPORT = re.compile(
     rb"^([ \t]*from )(?:evalq\.)?(?=runner\.(?:benchmarks|suites)\.|workers\.judging )",
     re.MULTILINE,
 )
+_one_thread = RLock()
+
+
+@contextmanager
+def running_user_code() -> Iterator[None]:
+    """What it prints goes to stderr. Two threads that swapped stdout would leave it swapped."""
+    with _one_thread, redirect_stdout(sys.stderr):
+        yield
 
 
 def split_reference(reference: str, default_function: str) -> tuple[str, str]:
@@ -38,16 +47,17 @@ def as_first_released(code: bytes) -> bytes:
 def load_function(path: Path, code: bytes, name: str) -> Callable[..., Any]:
     """Runs `code`, not the file as it is by now, so that what runs is what was hashed."""
     module_name = f"evalq_suite_{digest(code)}"
-    if module_name not in sys.modules:
-        module = sys.modules[module_name] = ModuleType(module_name)
-        module.__file__ = str(path.resolve())
-        sys.path.append(str(path.resolve().parent))  # It may import its neighbours.
-        try:
-            with redirect_stdout(sys.stderr):
+    with running_user_code():
+        if module_name not in sys.modules:
+            module = sys.modules[module_name] = ModuleType(module_name)
+            module.__file__ = str(path.resolve())
+            sys.path.append(str(path.resolve().parent))  # It may import its neighbours.
+            try:
                 exec(compile(_OWN_IMPORT.sub(rb"\1evalq.", code), path, "exec"), vars(module))
-        except (Exception, SystemExit) as error:
-            del sys.modules[module_name]
-            raise InputError(f"{path} fails to load: {described(error, path)}. Mend it.") from None
+            except (Exception, SystemExit) as error:
+                del sys.modules[module_name]
+                problem = described(error, path)
+                raise InputError(f"{path} fails to load: {problem}. Mend it.") from None
     function: Callable[..., Any] | None = getattr(sys.modules[module_name], name, None)
     if not callable(function):
         raise InputError(f"{path} has no function `{name}`. Define it.")

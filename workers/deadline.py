@@ -4,7 +4,6 @@ Python cannot interrupt a thread, so that is a child process. It starts at the f
 again after one that had to be killed.
 """
 
-import atexit
 import math
 import os
 import re
@@ -12,6 +11,7 @@ import signal
 import subprocess
 import sys
 import threading
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
@@ -30,21 +30,22 @@ class _Child:
     def __init__(self) -> None:
         self.connection, theirs = Pipe()
         with theirs:
-            self._process = subprocess.Popen(
+            process = subprocess.Popen(
                 [sys.executable, "-P", "-c", f"import {__name__} as d; d.serve({theirs.fileno()})"],
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # What a grader prints must not mix with a command's JSON.
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        atexit.register(self.kill)
+        # Also when its thread has ended, and at exit.
+        self.kill = weakref.finalize(self, _kill, process, self.connection)
 
-    def kill(self) -> None:
-        atexit.unregister(self.kill)
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
-        self.connection.close()
+
+def _kill(process: subprocess.Popen[bytes], connection: Connection) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    connection.close()
 
 
 _own = threading.local()  # A child for each thread, so that one's slow call holds up no other.

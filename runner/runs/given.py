@@ -12,7 +12,8 @@ from evalq.providers.model import Model
 from evalq.runner.grading.spec import Item
 from evalq.runner.runs.snapshot import NO_ROW, Place, StoredRun
 from evalq.runner.runs.walk import UNSTARTED, queue_readings
-from evalq.runner.suites.answers import Answer, read_answers
+from evalq.runner.suites.answers import GivenAnswer, read_answers
+from evalq.runner.suites.tables import GivenRows
 from evalq.workers.job import Reading, StoredReply
 from evalq.workers.steps import Router
 from evalq.workers.store import cache, queue
@@ -21,9 +22,9 @@ from evalq.workers.store.queue import Move, Planned, as_json
 
 
 class GivenAnswers:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path | GivenRows) -> None:
         self.unanswered: list[str] = []
-        self._answers: dict[tuple[str, str, int], Answer] = {}
+        self._answers: dict[tuple[str, str, int], GivenAnswer] = {}
         for answer in read_answers(path):
             first = self._answers.setdefault((answer.model, answer.item, answer.repeat), answer)
             if first is not answer:

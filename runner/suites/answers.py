@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from evalq.providers.errors import InputError
 from evalq.runner.suites.numbers import read_number
-from evalq.runner.suites.tables import Row, read_rows
+from evalq.runner.suites.tables import GivenRows, Row, read_rows
 from evalq.workers.values import as_text
 
 MAX_REPEAT = 999
@@ -14,7 +14,7 @@ MAX_REPEAT = 999
 _NEEDED = ("model", "item", "reply")
 
 
-class Answer(NamedTuple):
+class GivenAnswer(NamedTuple):
     model: str
     item: str
     reply: str | None  # None for an exported reading that was never answered.
@@ -24,7 +24,7 @@ class Answer(NamedTuple):
     reasoning: str
 
 
-def read_answers(path: Path) -> Iterator[Answer]:
+def read_answers(path: Path | GivenRows) -> Iterator[GivenAnswer]:
     for row in read_rows(path, (*_NEEDED, "repeat", "cost_usd")):
         columns = row.columns
         if missing := [name for name in _NEEDED if not columns.has(name)]:
@@ -44,7 +44,7 @@ def read_answers(path: Path) -> Iterator[Answer]:
             None if columns.get("status") in ("failed", "pending") else as_text(columns["reply"])
         )
         reasoning, cost_usd = as_text(columns.get("reasoning")), _amount(row, "cost_usd")
-        yield Answer(model, item, reply, int(repeat), cost_usd, row.place, reasoning)
+        yield GivenAnswer(model, item, reply, int(repeat), cost_usd, row.place, reasoning)
 
 
 def _amount(row: Row, column: str) -> float | None:

@@ -102,10 +102,13 @@ def locate(reference: str, base: Path = Path()) -> Path:
     )
 
 
-def read_source(reference: str) -> Source:
-    path = locate(reference)
-    if path.suffix.lower() == ".toml":
-        table, folders = _with_bases(path, _MOST_EXTENDED)
+def read_source(reference: str | dict[str, Any]) -> Source:
+    """A dict is read as a suite.toml in the working folder would be."""
+    if isinstance(reference, dict):
+        path = Path("suite")
+        table, folders = _with_bases(path, {"name": "suite"} | reference, _MOST_EXTENDED)
+    elif (path := locate(reference)).suffix.lower() == ".toml":
+        table, folders = _with_bases(path, read_toml(path), _MOST_EXTENDED)
         table.setdefault("name", path.resolve().parent.name)
     elif path.suffix.lower() in (*SUFFIXES, ".ndjson"):
         table, folders = {"name": path.stem, "items": path.name, **_BARE_SUITE}, [path.parent]
@@ -122,13 +125,13 @@ def _named_columns(file: SuiteFile) -> set[str]:
     return {name for name in named if isinstance(name, str)}
 
 
-def _with_bases(path: Path, depth: int) -> tuple[dict[str, Any], list[Path]]:
-    table = read_toml(path)
+def _with_bases(path: Path, table: dict[str, Any], depth: int) -> tuple[dict[str, Any], list[Path]]:
     if not isinstance(table.get("extends"), str):
         return table, [path.parent]
     if not depth:
         raise InputError(f"{path}: `extends` goes round in a circle. Remove one.")
-    base, folders = _with_bases(locate(table["extends"], path.parent), depth - 1)
+    extended = locate(table["extends"], path.parent)
+    base, folders = _with_bases(extended, read_toml(extended), depth - 1)
     base.pop("name", None)
     if table.keys() & {"items", "generator"}:
         base = {key: value for key, value in base.items() if key not in ("items", "generator")}

@@ -1,9 +1,7 @@
 """Items that a suite's generator makes, kept so that a library upgrade cannot void the cache."""
 
 import shutil
-import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import redirect_stdout
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import Any
@@ -21,6 +19,7 @@ from evalq.runner.user_code import (
     described,
     load_function,
     read_code,
+    running_user_code,
     split_reference,
 )
 
@@ -81,15 +80,11 @@ class Generated:
         if sum(map(callable, drawings)) < _WORTH_A_POOL:
             yield from map(_bytes_of, drawings)
             return
-        from concurrent.futures import ProcessPoolExecutor
-        from multiprocessing import get_context
+        from loky import ProcessPoolExecutor  # Unlike `spawn`, it does not run `__main__` again.
 
         loading = (self._path, self._code, self._function)
-        pool = ProcessPoolExecutor(None, get_context("spawn"), load_function, loading)
-        try:
+        with ProcessPoolExecutor(initializer=load_function, initargs=loading) as pool:
             yield from pool.map(_bytes_of, drawings, chunksize=4)
-        finally:
-            pool.shutdown(cancel_futures=True)
 
     def _has_every_image(self, listing: bytes) -> bool:
         _, drawn = msgspec.json.decode(listing, type=tuple[msgspec.Raw, list[str]])
@@ -99,7 +94,7 @@ class Generated:
         function = load_function(self._path, self._code, self._function)
         arguments = {} if self._seed is None else {"seed": self._seed}
         try:
-            with redirect_stdout(sys.stderr):
+            with running_user_code():
                 items = [self._listed(*each) for each in enumerate(function(**arguments))]
             return msgspec.json.encode([items, [path.name for path in self._drawings]])
         except (Exception, SystemExit) as error:

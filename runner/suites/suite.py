@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from cachetools import LRUCache
 
@@ -21,7 +22,7 @@ from evalq.runner.suites.key import AnswerKey, list_in_cell
 from evalq.runner.suites.prompts import Prompts
 from evalq.runner.suites.scenario import with_scenario
 from evalq.runner.suites.schema import read_schema, schema_of
-from evalq.runner.suites.tables import Row, read_rows
+from evalq.runner.suites.tables import GivenRows, Row, read_rows
 from evalq.runner.suites.templates import Templates, missing_column
 from evalq.runner.user_code import split_reference
 from evalq.workers.job import Task
@@ -31,12 +32,14 @@ _PLACES_KEPT = 10_000
 _GOLDEN_RATIO = 0.6180339887
 
 
-def open_suite(reference: str, *, items: Path | None = None, home: Path) -> "Suite":
+def open_suite(
+    reference: str | dict[str, Any], *, items: Path | GivenRows | None = None, home: Path
+) -> "Suite":
     return Suite(read_source(reference), items, home)
 
 
 class Suite:
-    def __init__(self, source: Source, items_file: Path | None, home: Path) -> None:
+    def __init__(self, source: Source, items_file: Path | GivenRows | None, home: Path) -> None:
         file = source.file
         self._source, self._items_file = source, items_file
         self._templates = Templates(source.path, source.folders)
@@ -132,7 +135,9 @@ class Suite:
 
     def _file_rows(self) -> Iterator[Row]:
         path = self._items_file or self._source.find(self._source.file.items or "")
-        paths = sorted(path.parent.glob(path.name)) if "*" in path.name else [path]
+        paths: Sequence[Path | GivenRows] = ()
+        if isinstance(path, Path) and "*" in path.name:
+            paths = sorted(path.parent.glob(path.name))
         for each in paths or [path]:
             yield from read_rows(each, self._source.columns)
 

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -36,8 +37,22 @@ class Row(NamedTuple):
     decimal_mark: DecimalMark = "."
 
 
-def read_rows(path: Path, wanted: Collection[str]) -> Iterator[Row]:
+@dataclass(frozen=True)
+class GivenRows:
+    """Rows that a program holds. They are read as a JSON file in the working folder would be."""
+
+    name: str
+    rows: list[object]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def read_rows(path: Path | GivenRows, wanted: Collection[str]) -> Iterator[Row]:
     """`wanted` are column names that may occur: they tell a header from a title above it."""
+    if isinstance(path, GivenRows):
+        yield from _listed(Path(path.name), decode_json(msgspec.json.encode(path.rows).decode()))
+        return
     try:
         match path.suffix.lower():
             case ".csv" | ".tsv":

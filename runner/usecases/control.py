@@ -58,6 +58,11 @@ async def resume(
         return await work_on(settings, store, stored, listener, gates, wait, detach)
 
 
+async def load(settings: Settings, name: str | None) -> RunResult:
+    async with open_store(settings) as store:
+        return await graded(store, await load_run(store, name))
+
+
 async def regrade(settings: Settings, name: str | None, listener: Listener) -> RunResult:
     """Replaces the grades of an earlier release's graders. It makes no call."""
     async with open_store(settings) as store:

@@ -20,6 +20,7 @@ from evalq.runner.runs.snapshot import Goal, Snapshot, StoredRun
 from evalq.runner.runs.walk import queue_missing
 from evalq.runner.settings import Settings
 from evalq.runner.suites.suite import Suite, open_suite
+from evalq.runner.suites.tables import GivenRows
 from evalq.runner.usecases.listener import Listener
 from evalq.runner.usecases.options import GradeOptions, RunOptions, nanousd
 from evalq.runner.usecases.work import RunResult, refuse_gates_of_a_pick, work_on
@@ -32,7 +33,7 @@ from evalq.workers.store.prune import relying
 
 async def run(
     settings: Settings,
-    suite: str,
+    suite: str | Suite,
     options: RunOptions,
     listener: Listener,
     *,
@@ -47,7 +48,7 @@ async def run(
             "enqueue returns before there are scores. Give --fail-under to `evalq run`, "
             "or later to `evalq report`."
         )
-    opened = open_suite(suite, items=options.items, home=settings.home)
+    opened = _opened(settings, suite, options)
     gates = parse_gates(options.fail_under, opened.spec)
     async with open_store(settings) as store:
         for_a_fleet = detach and bool(settings.shared_redis_url)
@@ -59,6 +60,12 @@ async def run(
         result = await work_on(settings, store, stored, listener, gates, options.wait, detach)
     result.plan = plan
     return result
+
+
+def _opened(settings: Settings, suite: str | Suite, options: GradeOptions) -> Suite:
+    if isinstance(suite, Suite):
+        return suite
+    return open_suite(suite, items=options.items, home=settings.home)
 
 
 def goal_of_a_pick(at_least: float | None, best: bool, seed: int) -> Goal:
@@ -135,10 +142,14 @@ def _refuse_unfit_images(draft: Draft) -> None:
 
 
 async def grade(
-    settings: Settings, suite: str, answers: Path, options: GradeOptions, listener: Listener
+    settings: Settings,
+    suite: str | Suite,
+    answers: Path | GivenRows,
+    options: GradeOptions,
+    listener: Listener,
 ) -> RunResult:
     """Makes a run from replies obtained elsewhere. Only a judge is called."""
-    opened = open_suite(suite, items=options.items, home=settings.home)
+    opened = _opened(settings, suite, options)
     spec, given = opened.spec, GivenAnswers(answers)
     gates = parse_gates(options.fail_under, spec)
     new_run = Run(run_name(options.name, spec.name), spec.name, 0, given.models)

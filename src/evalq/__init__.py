@@ -1,1 +1,53 @@
-"""Evaluate language and vision models: nothing lost, nothing paid twice."""
+"""Evaluate language and vision models: nothing lost, nothing paid twice.
+
+    run = evalq.run("my-suite", models="openai/gpt-5.5", limit=50, budget=5)
+    run.scores, run.rows(), run.report()
+
+The names in `__all__` are the public interface. The packages below them are internal.
+"""
+
+from typing import TYPE_CHECKING
+
+__all__ = [
+    "EvalRun",
+    "GateError",
+    "InputError",
+    "StoreLostError",
+    "arun",
+    "cancel",
+    "compare",
+    "enqueue",
+    "grade",
+    "load",
+    "pick",
+    "resume",
+    "run",
+]
+
+if TYPE_CHECKING:
+    from evalq.runner.api import (
+        EvalRun,
+        GateError,
+        InputError,
+        StoreLostError,
+        arun,
+        cancel,
+        compare,
+        enqueue,
+        grade,
+        load,
+        pick,
+        resume,
+        run,
+    )
+else:
+    # Every command imports this file, so the API is loaded at its first use.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'evalq' has no attribute {name!r}")
+        from evalq.runner import api
+
+        return getattr(api, name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

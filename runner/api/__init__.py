@@ -1,0 +1,32 @@
+"""The door for Python programs. `import evalq` gives these names."""
+
+from evalq.providers.errors import InputError
+from evalq.runner.api.eval_run import EvalRun, GateError
+from evalq.runner.api.functions import (
+    arun,
+    cancel,
+    compare,
+    enqueue,
+    grade,
+    load,
+    pick,
+    resume,
+    run,
+)
+from evalq.runner.local.connect import StoreLostError
+
+__all__ = [
+    "EvalRun",
+    "GateError",
+    "InputError",
+    "StoreLostError",
+    "arun",
+    "cancel",
+    "compare",
+    "enqueue",
+    "grade",
+    "load",
+    "pick",
+    "resume",
+    "run",
+]

@@ -1,0 +1,46 @@
+"""Runs a coroutine for a caller that does not await: in any thread, in a running loop or not."""
+
+import asyncio
+from collections.abc import Coroutine
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from contextvars import copy_context
+from threading import Thread
+from typing import Any, TypeVar
+
+import uvloop
+
+T = TypeVar("T")
+
+_LOOK_FOR_AN_INTERRUPT_EVERY_S = 0.1  # A signal that another thread takes does not end a wait.
+
+
+def blocking(coroutine: Coroutine[Any, Any, T]) -> T:
+    """It gets a thread and a loop of its own, so the caller's loop and signals stay as they are.
+
+    Ctrl-C cancels it and lets it end in good order. A second one does not wait.
+    """
+    loop = uvloop.new_event_loop()
+    task, ended = loop.create_task(coroutine), Future[None]()
+
+    def work() -> None:
+        try:
+            with asyncio.Runner(loop_factory=lambda: loop) as runner:
+                runner.run(asyncio.wait([task]))
+        finally:
+            ended.set_result(None)
+
+    def wait_for_the_end(*, patient: bool = True) -> None:
+        try:
+            while not ended.done():
+                wait([ended], _LOOK_FOR_AN_INTERRUPT_EVERY_S)
+        except BaseException:  # Also a test's timeout, or `sys.exit` in a signal handler.
+            with suppress(RuntimeError):  # The loop has just closed.
+                loop.call_soon_threadsafe(task.cancel)
+            if patient:
+                wait_for_the_end(patient=False)
+            raise
+
+    Thread(target=copy_context().run, args=(work,), name="evalq", daemon=True).start()
+    wait_for_the_end()
+    return task.result()

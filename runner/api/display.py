@@ -1,0 +1,106 @@
+"""What a program's user sees: warnings on stderr, and progress in a notebook or on a terminal."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+from evalq.runner.report import measures
+from evalq.runner.runs.plan import Plan
+from evalq.runner.runs.progress import Pace, headline, reasons, state_words
+from evalq.runner.runs.status import RunStatus
+from evalq.runner.usecases.listener import Listener
+from evalq.runner.words import usd
+
+Show = Callable[[RunStatus], None]
+
+
+class Display(Listener):
+    def __init__(self, progress: bool) -> None:
+        super().__init__()
+        self.run: str | None = None
+        self.is_working = False
+        self._progress = progress
+
+    def note(self, text: str) -> None:
+        print(f"evalq: {text}", file=sys.stderr)
+
+    def warn(self, text: str) -> None:
+        self.note(f"warning: {text}")
+
+    def planned(self, plan: Plan) -> None:
+        for warning in plan.warnings:
+            self.warn(warning)
+
+    def started(self, run: str) -> None:
+        self.run = run
+
+    @contextmanager
+    def working(self) -> Iterator[Show]:
+        showing = super().working()
+        if self._progress and _is_notebook():
+            showing = _in_a_notebook()
+        elif self._progress and sys.stderr.isatty():
+            showing = _on_a_terminal()
+        self.is_working = True
+        with showing as show:
+            yield show
+        self.is_working = False
+
+
+def _is_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return bool(ipython and hasattr(ipython.get_ipython(), "kernel"))
+
+
+@contextmanager
+def _in_a_notebook() -> Iterator[Show]:
+    """Plain HTML that is replaced as the run goes on, so it needs no widget extension."""
+    handle: Any = sys.modules["IPython"].display.display({}, raw=True, display_id=True)
+    pace = Pace()
+
+    def show(status: RunStatus) -> None:
+        pace.observe(status)
+        line = headline(status, pace)
+        html = template("progress.html").render(status=status, headline=line)
+        handle.update({"text/html": html, "text/plain": line}, raw=True)
+
+    try:
+        yield show
+    finally:
+        handle.update({"text/html": "", "text/plain": ""}, raw=True)
+
+
+@contextmanager
+def _on_a_terminal() -> Iterator[Show]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    pace, columns = Pace(), (BarColumn(20), TextColumn("{task.description}", markup=False))
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task = bar.add_task("", total=None)
+
+    def show(status: RunStatus) -> None:
+        pace.observe(status)
+        done = status.answered + status.failed
+        bar.update(task, description=headline(status, pace), completed=done, total=status.readings)
+
+    with bar:
+        yield show
+
+
+@cache
+def template(name: str) -> Template:
+    templates = Environment(
+        loader=PackageLoader("evalq.runner.api"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(usd=usd, state_words=state_words, reasons=reasons)
+    templates.globals.update(measures=measures)
+    return templates.get_template(name)

@@ -1,0 +1,205 @@
+"""A run, as a Python program holds it."""
+
+import heapq
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from evalq.providers.errors import InputError
+from evalq.runner.analysis.gates import breaches, parse_gates
+from evalq.runner.api.blocking import blocking
+from evalq.runner.api.display import template
+from evalq.runner.api.inputs import FilePath, Gates, Where, as_texts
+from evalq.runner.local.connect import open_store
+from evalq.runner.report.measures import measures, score_text
+from evalq.runner.runs.plan_words import plan_lines
+from evalq.runner.runs.progress import headline, reasons
+from evalq.runner.runs.snapshot import load_run
+from evalq.runner.runs.status import State
+from evalq.runner.settings import Settings
+from evalq.runner.usecases.readings import row_pages
+from evalq.runner.usecases.work import RunResult, graded, refuse_gates_of_a_pick
+from evalq.runner.words import SIMULATED
+from evalq.workers.values import as_text
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_WORST_SHOWN = 5
+_TEXT_SHOWN = 200
+
+
+class GateError(AssertionError):
+    """A score is too low, or not known. `result` is what the call would have returned."""
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+class EvalRun:
+    """Its attributes are as they were when it was returned; its methods read the store."""
+
+    def __init__(self, settings: Settings, result: RunResult) -> None:
+        self._settings, self._result = settings, result
+
+    @property
+    def name(self) -> str:
+        return self._result.stored.name
+
+    @property
+    def state(self) -> State:
+        return self._result.status.state
+
+    @property
+    def spent_usd(self) -> float | None:
+        """What this run paid, judges included. None if the prices are not known."""
+        return self._result.status.spent_usd
+
+    @property
+    def scores(self) -> dict[str, float | None]:
+        """By model. One that is not wholly answered and graded has None."""
+        return {name: model.score for name, model in self._result.status.models.items()}
+
+    @property
+    def model(self) -> str | None:
+        """A pick's choice, once it has one."""
+        return self._result.status.model or None
+
+    @property
+    def problems(self) -> list[str]:
+        """Why it stopped short, or readings have no grade, with the next step."""
+        return [*self._result.errors, *reasons(self._result.status)]
+
+    @property
+    def status(self) -> dict[str, Any]:
+        """What the command prints with --json."""
+        return as_dict(self._result.as_json())
+
+    def rows(self, where: Where = ()) -> list[dict[str, Any]]:
+        """One for each reading, as `evalq export` writes them."""
+        return blocking(self._rows(as_texts(where)))
+
+    def to_pandas(self, where: Where = ()) -> "DataFrame":
+        try:
+            import pandas
+        except ImportError:
+            raise InputError("This needs pandas. Install it: pip install 'evalq[pandas]'") from None
+        return pandas.DataFrame(self.rows(where))
+
+    def report(self, *, html: FilePath | None = None, where: Where = ()) -> dict[str, Any]:
+        """The findings, as `evalq report --json` prints them. `html` gets the whole report."""
+        from evalq.runner.usecases.findings import report  # It loads scipy.
+
+        found = blocking(
+            report(self._settings, self._stored_name, where=as_texts(where), html=bool(html))
+        )
+        if html:
+            Path(html).parent.mkdir(parents=True, exist_ok=True)
+            Path(html).write_text(found.html, encoding="utf-8")
+        return as_dict(found.as_json())
+
+    def assert_at_least(self, score: Gates) -> None:
+        """Raises GateError, with the worst readings, unless every model is graded and scores this.
+
+        `{"FIELD": 0.9}` asks it of one field or check.
+        """
+        __tracebackhide__ = True
+        if not (wanted := as_texts(score)):
+            raise InputError("Say what score is needed, from 0 to 1.")
+        blocking(self._assert_at_least(wanted))
+
+    async def _assert_at_least(self, wanted: Sequence[str]) -> None:
+        __tracebackhide__ = True
+        stored = self._result.stored
+        gates = parse_gates(wanted, stored.snapshot.spec)
+        if stored.snapshot.pick:
+            refuse_gates_of_a_pick(gates)
+        async with open_store(self._settings) as store:
+            now = await graded(store, await load_run(store, self._stored_name), gates)
+        if not now.gate_failures:
+            return
+        failing = {(row.model, row.variant) for row in now.standings if breaches(gates, [row])}
+        rows = [row for row in await self._rows(()) if (row["model"], row["variant"]) in failing]
+        worst = _worst(rows, [gate.field for gate in gates])
+        lines = [*now.gate_failures, *EvalRun(self._settings, now)._lines()]
+        if worst:
+            lines += ["", "The worst readings:", *map(_described, worst)]
+            lines += [f"`evalq show {self.name} ITEM` has all of one."]
+        raise GateError("\n".join(lines), self)
+
+    async def _rows(self, where: Sequence[str]) -> list[dict[str, Any]]:
+        async with open_store(self._settings) as store:
+            pages = row_pages(store, await load_run(store, self._stored_name), where)
+            return [as_dict(row) async for page in pages for row in page]
+
+    @property
+    def _stored_name(self) -> str:
+        if self._result.is_dry_run:
+            raise InputError("A dry run has no readings. Run it without `dry_run`.")
+        return self.name
+
+    def _lines(self) -> list[str]:
+        result = self._result
+        if result.plan and result.is_dry_run:
+            plan = plan_lines(result.plan)
+            lines = ["A dry run", *(f"{title}: {text}" for title, text in plan.items())]
+        else:
+            lines = [headline(result.status), *self.problems]
+        if result.picker and self.state == "done":
+            lines.append(f"Picked: {self.model or 'no model is good enough'}")
+        if result.page_url:
+            lines.append(f"Live page: {result.page_url}")
+        return [*lines, SIMULATED] if result.stored.simulated else lines
+
+    def __repr__(self) -> str:
+        rows = () if self._result.picker else self._result.standings
+        scores = [
+            f"  {score_text(row):>5}  {row.label}  {', '.join(row.notes)}".rstrip() for row in rows
+        ]
+        first, *rest = self._lines()
+        return "\n".join([first, *scores, *rest])
+
+    def _repr_html_(self) -> str:
+        # A pick's scores are over different items, so they make no leaderboard.
+        rows = () if self._result.picker else self._result.standings
+        shown = measures(self._result.stored.snapshot.spec, rows)
+        return template("run.html").render(rows=rows, shown=shown, lines=self._lines())
+
+
+def as_dict(document: object) -> dict[str, Any]:
+    """Through JSON, so that it equals what the command prints: no tuples, and no NaN."""
+    return msgspec.json.decode(msgspec.json.encode(document), type=dict[str, Any])
+
+
+def _worst(rows: list[dict[str, Any]], fields: Sequence[str | None]) -> list[dict[str, Any]]:
+    """By the fields that the gates are about. Readings with no grade are among the problems."""
+
+    def least(row: dict[str, Any]) -> float:
+        values = (row["grades"].get(field) if field else row["score"] for field in fields)
+        return min((value for value in values if value is not None), default=1.0)
+
+    return heapq.nsmallest(_WORST_SHOWN, (row for row in rows if least(row) < 1), key=least)
+
+
+def _described(row: dict[str, Any]) -> str:
+    title = f"  {row['model']}, item {row['item']}: score {row['score'] or 0:.2f}"
+    if row["outcome"] != "ok":
+        title += f", {row['outcome']}"
+    missed = {name: row["reasons"].get(name) for name, grade in row["grades"].items() if grade < 1}
+    parts = {
+        "expected": as_text(row["expected"] or None),
+        "reply": row["reply"] or "(empty)",
+        "missed": "; ".join(f"{name} ({why})" if why else name for name, why in missed.items()),
+    }
+    lines = (f"    {name}: {_cut(text)}" for name, text in parts.items() if text)
+    return "\n".join([title, *lines])
+
+
+def _cut(text: str) -> str:
+    """Both ends, as an answer is mostly at one. As `repr` has it, it cannot move the cursor."""
+    if len(text) > _TEXT_SHOWN:
+        text = f"{text[: _TEXT_SHOWN // 2]} … {text[-_TEXT_SHOWN // 2 :]}"
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

@@ -1,0 +1,222 @@
+"""The functions of `import evalq`. Each calls one use case."""
+
+import asyncio
+import os
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
+from typing import Any, Unpack
+
+from evalq.providers.errors import InputError
+from evalq.runner.api.blocking import blocking
+from evalq.runner.api.display import Display
+from evalq.runner.api.eval_run import EvalRun, GateError, as_dict
+from evalq.runner.api.inputs import (
+    Gates,
+    GradeKeywords,
+    Names,
+    Rows,
+    RunKeywords,
+    SuiteGiven,
+    Where,
+    as_texts,
+    file_or_rows,
+    options_from,
+    suite_table,
+)
+from evalq.runner.runs.snapshot import Goal
+from evalq.runner.settings import Settings
+from evalq.runner.suites.suite import Suite, open_suite
+from evalq.runner.usecases import control, start
+from evalq.runner.usecases.options import GradeOptions, RunOptions
+from evalq.runner.usecases.work import RunResult
+
+UseCase = Callable[[Settings, Display], Coroutine[Any, Any, RunResult]]
+
+
+def run(
+    suite: SuiteGiven, models: Names, *, progress: bool = True, **options: Unpack[RunKeywords]
+) -> EvalRun:
+    """Runs a suite on some models, buying only what is not cached.
+
+    `suite` is a built-in name, a path, or a dict of suite.toml's keys. The options are those of
+    `evalq run`, and `items` may also be a DataFrame or dicts. Bad input raises InputError; a run
+    that stops short is returned, with its `state`. After Ctrl-C, `evalq.resume()` goes on.
+    """
+    __tracebackhide__ = True
+    return blocking(_start(suite, models, options, progress))
+
+
+async def arun(
+    suite: SuiteGiven, models: Names, *, progress: bool = True, **options: Unpack[RunKeywords]
+) -> EvalRun:
+    """`run`, on the caller's event loop. If it is cancelled, its calls in flight finish first."""
+    __tracebackhide__ = True
+    return await _start(suite, models, options, progress)
+
+
+def enqueue(suite: SuiteGiven, models: Names, **options: Unpack[RunKeywords]) -> EvalRun:
+    """Starts a run that outlives this program. `load` shows how far it is."""
+    return blocking(_start(suite, models, options, progress=False, detach=True))
+
+
+def pick(
+    suite: SuiteGiven,
+    models: Names,
+    *,
+    at_least: float | None = None,
+    best: bool = False,
+    seed: int = 0,
+    progress: bool = True,
+    **options: Unpack[RunKeywords],
+) -> EvalRun:
+    """Finds the cheapest model that scores `at_least`, or the `best`. It is the run's `model`."""
+    goal = start.goal_of_a_pick(at_least, best, seed)
+    return blocking(_start(suite, models, options, progress, goal=goal))
+
+
+def grade(
+    suite: SuiteGiven, answers: Rows, *, progress: bool = True, **options: Unpack[GradeKeywords]
+) -> EvalRun:
+    """Makes a run from replies obtained elsewhere: a file or rows with model, item and reply."""
+    __tracebackhide__ = True
+    chosen, rows = options_from(options, GradeOptions), file_or_rows(answers, "answers")
+    opener = _opener(suite, options.get("items"))
+    return blocking(
+        _attend(
+            lambda settings, display: start.grade(
+                settings, opener(settings), rows, chosen, display
+            ),
+            progress,
+            chosen.fail_under,
+        )
+    )
+
+
+def resume(
+    run: str | EvalRun | None = None,
+    *,
+    budget: float | None = None,
+    detach: bool = False,
+    wait: bool = False,
+    fail_under: Gates = (),
+    progress: bool = True,
+) -> EvalRun:
+    """Asks again for a run's failed and pending readings. `budget` is its new budget in all."""
+    __tracebackhide__ = True
+    gates = as_texts(fail_under)
+
+    async def resuming(settings: Settings, display: Display) -> RunResult:
+        return await control.resume(
+            settings, _name(run), display, budget=budget, detach=detach, wait=wait, fail_under=gates
+        )
+
+    return blocking(_attend(resuming, progress, gates))
+
+
+def load(run: str | EvalRun | None = None) -> EvalRun:
+    """A stored run as it stands now; by default the latest. It makes no call."""
+    settings = Settings.load()
+    return EvalRun(settings, blocking(control.load(settings, _name(run))))
+
+
+def cancel(run: str | EvalRun | None = None) -> EvalRun:
+    """Stops a run. What was paid for is kept."""
+    return load(blocking(control.cancel(Settings.load(), _name(run), Display(False))).run)
+
+
+def compare(
+    a: str | EvalRun,
+    b: str | EvalRun,
+    *,
+    pair: Mapping[str, str] = {},
+    where: Where = (),
+    fail_on_regression: bool = False,
+    max_drop: float | None = None,
+) -> dict[str, Any]:
+    """What moved from run `a` to `b`, as `evalq compare --json` prints it.
+
+    `pair` sets a model against its successor. A gate that fails raises GateError.
+    """
+    __tracebackhide__ = True
+    from evalq.runner.usecases import findings  # It loads scipy.
+
+    found = blocking(
+        findings.compare(
+            Settings.load(),
+            _name(a) or "",
+            _name(b) or "",
+            pairs=pair,
+            where=as_texts(where),
+            fail_on_regression=fail_on_regression,
+            max_drop=max_drop,
+        )
+    )
+    document = as_dict(found.as_json())
+    if found.gate_failures:
+        raise GateError("\n".join(found.gate_failures), document)
+    return document
+
+
+async def _start(
+    suite: SuiteGiven,
+    models: Names,
+    keywords: RunKeywords,
+    progress: bool,
+    detach: bool = False,
+    goal: Goal | None = None,
+) -> EvalRun:
+    __tracebackhide__ = True
+    options = options_from({**keywords, "models": models or ()}, RunOptions)
+    opener = _opener(suite, keywords.get("items"))
+
+    async def starting(settings: Settings, display: Display) -> RunResult:
+        opened = opener(settings)
+        return await start.run(settings, opened, options, display, detach=detach, goal=goal)
+
+    return await _attend(starting, progress, options.fail_under)
+
+
+def _opener(suite: SuiteGiven, items: Rows | None) -> Callable[[Settings], Suite]:
+    reference: str | dict[str, Any]
+    if isinstance(suite, Mapping):
+        table = dict(suite)
+        if not isinstance(table.get("items", ""), str | os.PathLike):
+            own = table.pop("items")
+            items = own if items is None else items
+        reference = suite_table(table)
+    elif isinstance(suite, str | os.PathLike):
+        reference = os.fspath(suite)
+    else:
+        raise InputError(
+            f"The suite is a {type(suite).__name__}. Give a name, a path or a dict of "
+            "suite.toml's keys; rows go in `items`."
+        )
+    rows = None if items is None else file_or_rows(items, "items")
+    return lambda settings: open_suite(reference, items=rows, home=settings.home)
+
+
+async def _attend(use_case: UseCase, progress: bool, gates: tuple[str, ...]) -> EvalRun:
+    __tracebackhide__ = True
+    settings, display = Settings.load(), Display(progress)
+    task = asyncio.create_task(use_case(settings, display))
+    try:
+        result = await asyncio.shield(task)
+    except asyncio.CancelledError:
+        display.stop.set()
+        if not display.is_working:  # Nothing is in flight, so nothing is worth waiting for.
+            task.cancel()
+        with suppress(asyncio.CancelledError):
+            await task
+        if display.run:
+            display.note(f"stopped. evalq.resume({display.run!r}) goes on.")
+        raise
+    found = EvalRun(settings, result)
+    if result.gate_failures:
+        await found._assert_at_least(gates)
+    for problem in found.problems if not result.detached else ():
+        display.warn(problem)
+    return found
+
+
+def _name(run: str | EvalRun | None) -> str | None:
+    return run.name if isinstance(run, EvalRun) else run

@@ -1,0 +1,208 @@
+import asyncio
+import logging
+import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from typing import get_type_hints
+
+import numpy as np
+import pandas as pd
+import pytest
+import structlog
+
+import evalq
+from evalq.runner.api.inputs import GradeKeywords, RunKeywords
+from evalq.runner.usecases.options import GradeOptions, RunOptions
+from tests.support.waiting import eventually
+
+SUMS = {"prompt": "{{ q }}", "checks": {"a": {"grade": "number"}}}
+ITEMS = [{"id": "easy", "q": "2 + 2?", "a": 4}, {"id": "hard", "q": "7 × 6?", "a": 42}]
+
+
+def many(count):
+    return [{"q": f"Question {number}?", "a": 4} for number in range(count)]
+
+
+def process_state():
+    handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+    logs = [*logging.root.handlers, logging.root.level, structlog.is_configured()]
+    return handlers, logs, asyncio.get_event_loop_policy(), sys.stdout, sys.stderr
+
+
+def test_a_run_gives_what_the_commands_print_and_leaves_the_process_as_it_was(user, capfd):
+    before = process_state()
+
+    run = evalq.run(SUMS, items=ITEMS, models="lab/m", name="first", budget=5)
+
+    assert (run.name, run.state, run.scores) == ("first", "done", {"lab/m": 0.5})
+    assert run.spent_usd == user.json("status")["spent_usd"] > 0
+    assert run.rows() == user.rows()
+    assert list(run.to_pandas(where={"id": "hard"}).score) == [0]
+    assert run.report(html="out/report.html") == user.json("report")
+    assert "7 × 6?" not in repr(run) and "0.500  lab/m" in repr(run)
+    assert (user.folder / "out/report.html").read_text().startswith("<!doctype html>")
+    assert evalq.load("first").scores == evalq.load().scores == run.scores
+    assert (process_state(), capfd.readouterr().out) == (before, "")
+
+
+def test_items_in_any_form_make_the_same_calls(user, simulator):
+    user.write("items.csv", "id,q,a\neasy,2 + 2?,4\nhard,7 × 6?,42\n")
+    forms = [
+        "items.csv",
+        user.folder / "items.csv",
+        iter(ITEMS),
+        pd.DataFrame(ITEMS).set_index("id"),
+        [row | {"a": np.int64(row["a"])} for row in ITEMS],
+    ]
+
+    runs = [evalq.run(SUMS, ["lab/m"], items=form) for form in forms]
+    runs.append(evalq.run(SUMS | {"items": ITEMS}, "lab/m"))
+
+    assert {(each["item"], each["score"]) for run in runs for each in run.rows()} == {
+        ("easy", 1),
+        ("hard", 0),
+    }
+    assert simulator.total("billed_calls") == 2
+
+
+def test_a_frames_cells_reach_the_prompt_as_they_look():
+    frame = pd.DataFrame(
+        {
+            "share": np.array([0.1], dtype="float32"),
+            "day": pd.to_datetime(["2026-03-04"]),
+            "list": [np.array([1, 2])],
+            "gap": pd.array([None], dtype="Int64"),
+            "a": [4],
+        }
+    )
+    suite = SUMS | {"prompt": "{{ share }} {{ day }} {{ list | sum }} {{ gap or 'empty' }}"}
+
+    plan = evalq.run(suite, "lab/m", items=frame, dry_run=True)
+
+    assert plan.status["first_request"].endswith("0.1 2026-03-04 3 empty")
+    assert "Estimate" in repr(plan)
+    with pytest.raises(evalq.InputError, match="dry run"):
+        plan.rows()
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"limt": 1}, "Did you mean `limit`"),
+        ({"limit": 0}, "1 or more"),
+        ({"limit": "2"}, "Expected `int"),
+        ({"budget": -1}, "US dollars"),
+        ({"budget": float("nan")}, "budget"),
+        ({"models": []}, "is empty"),
+        ({"models": "lab/m", "without": "lab/m"}, "leaves no model"),
+        ({"suite": "nowhere"}, "There is no suite"),
+        ({"suite": ITEMS}, "rows go in `items`"),
+        ({"suite": SUMS | {"promt": "?"}}, "Did you mean `prompt`"),
+        ({"items": []}, "has no items"),
+        ({"items": ["2 + 2?"]}, "items, item 1"),
+        ({"items": {"q": ["2 + 2?"]}}, "list of dicts"),
+        ({"items": [{"q": b"\x89PNG", "a": 4}]}, "path of its file"),
+        ({"items": [{"question": "?", "a": 4}]}, "items, item 1"),
+        ({"fail_under": {"b": 0.5}}, "grades only a"),
+    ],
+)
+def test_bad_input_raises_and_queues_nothing(change, words, redis):
+    with pytest.raises(evalq.InputError, match=words):
+        evalq.run(**{"suite": SUMS, "items": ITEMS, "models": "lab/m"} | change)
+
+    assert not redis.exists("evalq:runs")
+
+
+def test_a_run_that_stops_short_is_returned_and_resumes(capsys):
+    run = evalq.run(SUMS, "lab/m", items=ITEMS, budget=0)
+
+    assert (run.state, run.scores) == ("paused", {"lab/m": None})
+    assert run.problems[0] in capsys.readouterr().err
+    with pytest.raises(evalq.GateError, match="budget"):
+        run.assert_at_least(0)
+    assert evalq.cancel(run).state == "cancelled"
+    assert evalq.resume(run, budget=5).scores == {"lab/m": 0.5}
+
+
+def test_a_key_that_is_mended_in_the_env_file_is_used_by_the_same_process(user, simulator):
+    simulator.put("m", replies=["4"], api_key="right")
+    user.configure(simulator, 'api_key_env = "LAB_KEY"')
+    user.write(".env", "LAB_KEY=wrong")
+    assert evalq.run(SUMS, "lab/m", items=ITEMS).state == "paused"
+
+    user.write(".env", "LAB_KEY=right")
+
+    assert evalq.resume().state == "done"
+
+
+def test_a_failed_gate_names_the_worst_readings():
+    with pytest.raises(AssertionError) as failure:
+        evalq.run(SUMS, "lab/m", items=ITEMS, fail_under=0.9)
+
+    message, run = str(failure.value), failure.value.result
+    assert "lab/m: score is 0.500, under 0.9" in message
+    assert 'item hard: score 0.00\n    expected: {"a":42}\n    reply: 4' in message
+    assert "easy" not in message
+    run.assert_at_least({"a": 0.5})
+
+
+def test_rows_are_graded_and_runs_compared(user):
+    items = [{"id": n, **row} for n, row in enumerate(many(12))]
+    before, after = (
+        evalq.grade(
+            SUMS, pd.DataFrame({"model": "<b>", "item": range(12), "reply": reply}), items=items
+        )
+        for reply in ("4", "5")
+    )
+
+    assert (before.scores, after.scores) == ({"<b>": 1}, {"<b>": 0})
+    assert "&lt;b&gt;" in before._repr_html_()
+    assert evalq.compare(before, after.name) == user.json("compare", before.name, after.name)
+    with pytest.raises(evalq.GateError, match="<b>"):
+        evalq.compare(before, after, fail_on_regression=True)
+
+
+def test_a_pick_names_its_model(simulator):
+    simulator.put("wrong", replies=["5"])
+
+    run = evalq.pick(SUMS, "lab/wrong,lab/m", items=many(12), best=True)
+
+    assert (run.state, run.model) == ("done", "lab/m")
+
+
+async def test_an_enqueued_run_is_done_by_other_workers(rig):
+    rig.worker()
+
+    run = await asyncio.to_thread(evalq.enqueue, SUMS, "lab/m", items=ITEMS)
+
+    await eventually(lambda: evalq.load(run).scores == {"lab/m": 0.5})
+
+
+async def test_runs_work_inside_a_loop_and_from_threads_at_once_and_share_their_calls(simulator):
+    with ThreadPoolExecutor() as pool:
+        others = [pool.submit(evalq.run, SUMS, "lab/m", items=ITEMS) for _ in range(2)]
+        runs = [evalq.run(SUMS, "lab/m", items=ITEMS), *(each.result() for each in others)]
+    runs.append(await evalq.arun(SUMS, "lab/m", items=ITEMS))
+
+    assert [run.scores for run in runs] == [{"lab/m": 0.5}] * 4
+    assert simulator.total("billed_calls") == 2
+
+
+async def test_a_cancelled_arun_stores_its_calls_in_flight(user, simulator):
+    simulator.put("m", replies=["4"], latency_s=[0.5, 0.5])
+    user.configure(simulator, "concurrency = 2")
+    task = asyncio.create_task(evalq.arun(SUMS, "lab/m", items=many(200)))
+    await eventually(lambda: simulator.total("in_flight"))
+
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+
+    assert 0 < evalq.load().status["answered"] == simulator.total("requests") < 200
+
+
+@pytest.mark.parametrize(
+    ("keywords", "options"), [(RunKeywords, RunOptions), (GradeKeywords, GradeOptions)]
+)
+def test_an_editor_knows_every_option(keywords, options):
+    assert get_type_hints(keywords).keys() == get_type_hints(options).keys() - {"models"}
