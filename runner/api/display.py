@@ -13,7 +13,7 @@ from evalq.runner.runs.plan import Plan
 from evalq.runner.runs.progress import Pace, headline, reasons, state_words
 from evalq.runner.runs.status import RunStatus
 from evalq.runner.usecases.listener import Listener
-from evalq.runner.words import usd
+from evalq.runner.words import simulated_notice, usd
 
 Show = Callable[[RunStatus], None]
 
@@ -32,6 +32,8 @@ class Display(Listener):
         self.note(f"warning: {text}")
 
     def planned(self, plan: Plan) -> None:
+        if notice := simulated_notice(plan.run):
+            self.note(notice)
         for warning in plan.warnings:
             self.warn(warning)
 

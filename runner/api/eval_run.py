@@ -21,7 +21,7 @@ from evalq.runner.runs.status import State
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.readings import row_pages
 from evalq.runner.usecases.work import RunResult, graded, refuse_gates_of_a_pick
-from evalq.runner.words import SIMULATED
+from evalq.runner.words import simulated_notice
 from evalq.workers.values import as_text
 
 if TYPE_CHECKING:
@@ -152,7 +152,7 @@ class EvalRun:
             lines.append(f"Picked: {self.model or 'no model is good enough'}")
         if result.page_url:
             lines.append(f"Live page: {result.page_url}")
-        return [*lines, SIMULATED] if result.stored.simulated else lines
+        return list(filter(None, [*lines, simulated_notice(result.stored.run)]))
 
     def __repr__(self) -> str:
         rows = () if self._result.picker else self._result.standings

@@ -79,7 +79,7 @@ def test_the_example_notebook_runs_in_a_real_kernel_and_shows_progress_and_its_l
                 updates.append(message["content"]["data"]["text/html"])
             return super().process_message(message, *rest)
 
-    Client(notebook, timeout=140, extra_arguments=["--transport=ipc"]).execute()
+    Client(notebook, timeout=140).execute()
 
     first, *_, again, _ = (cell.outputs for cell in notebook.cells if cell.cell_type == "code")
     assert any("<progress" in html for html in updates)
