@@ -28,7 +28,7 @@ _LINE_START = re.compile(r"(?:^|\n)[ \t*_#>([•-]{0,8}\Z")
 _INSIDE_A_NAME = re.compile(rf"(?:{words('lettered')} ?|{LETTER}['.\\^]|\\)\Z", re.I)
 _RUNS_ON = re.compile(r"['.][a-z]|-[a-z]{2}|\(\w{1,8}\)| ?=")
 _SENTENCE_START = re.compile(r"(?:^|[.!?:\n])[\s*_\"']{0,8}\Z")
-_A_WORD_FOLLOWS = re.compile(rf" (?!{words('after_a_letter')})[^\W\d_]")
+_A_WORD_FOLLOWS = re.compile(rf" (?!{words('after_a_letter')}|[A-Z](?![\w-]))[^\W\d_]")
 _JOINS = re.compile(rf"(?:[ \t,;、/*_`$()\[\]\"']|{words('both')}|options?\b)*+", re.I)
 _NOTHING = re.compile(rf"[\W_]*+{phrase('nothing')}(?: of (?:them|these|the above))?[\W_]*+", re.I)
 

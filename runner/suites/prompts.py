@@ -1,7 +1,10 @@
 """Renders an item's messages from the suite's wording, or a variant's."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
+
+import msgspec
 
 from evalq.providers.errors import InputError
 from evalq.providers.messages import Image, Message, Prompt, Text
@@ -39,6 +42,8 @@ class Prompts:
         return Prompt(tuple(messages), system if system.strip() else None, schema)
 
     def _turns(self, row: Row, variant: str | None) -> list[Turn]:
+        if self._source.path.suffix.lower() != ".toml" and (thread := _listed_messages(row)):
+            return thread
         file, text = self._source.file, self._templates.text
         own = file.variants[variant] if variant else file
         system = file.system if own.system is None else own.system
@@ -66,3 +71,18 @@ class Prompts:
             raise missing_column(row, column, f"`messages` in {self._source.path}")
         place = f"{row.place}, {column}"
         return checked(list_in_cell(thread, place), list[Turn], place)
+
+
+def _listed_messages(row: Row) -> list[Turn] | None:
+    """In a file that is a suite by itself, `prompt` may be a thread. Any other list is text."""
+    prompt = row.columns.get("prompt")
+    if isinstance(prompt, str) and prompt.lstrip().startswith("["):
+        with suppress(msgspec.DecodeError, RecursionError):
+            prompt = msgspec.json.decode(prompt)
+    if (
+        isinstance(prompt, list)
+        and prompt
+        and all(isinstance(each, dict) and each.keys() >= {"role", "content"} for each in prompt)
+    ):
+        return checked(prompt, list[Turn], f"{row.place}, prompt")
+    return None

@@ -25,6 +25,7 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_ROWS = 20
 _SURE_DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,})|\d{1,3}(\.\d{3})+,\d+)")
 _SURE_DECIMAL_POINT = re.compile(r"[-+]?(0\.\d+|\d+\.(\d{1,2}|\d{4,})|\d{1,3}(,\d{3})+\.\d+)")
+_QUOTED = re.compile(r' *"(?:[^"]|"")*+"')
 _CODE_FENCE = re.compile(r"```\w*\s*")
 _TOTALS = re.compile(r"(grand )?totals?:?,[-+\d.,\s]*", re.IGNORECASE)
 _TOO_LARGE = f"a row is over {MAX_ROW_BYTES // 2**20} MB. Shorten it; images go in files."
@@ -119,7 +120,10 @@ def _row(place: str, entry: object, path: Path) -> Row:
 def _records(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold anything, each with the line that it starts on."""
     csv.field_size_limit(MAX_ROW_BYTES)
-    reader = csv.reader(_lines(path), delimiter=separator, strict=True, skipinitialspace=True)
+    lines = _lines(path)
+    if separator == "\t" and _has_a_row_a_line(path):
+        lines = map(_with_stray_quotes_escaped, lines)
+    reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
     line = 1
     try:
         for cells in reader:
@@ -130,6 +134,24 @@ def _records(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
         problem = f'{error}. Put a cell in quotes, and write a quote inside it as "".'
         too_large = "field limit" in problem
         raise InputError(f"{path}, line {line}: {_TOO_LARGE if too_large else problem}") from None
+
+
+def _has_a_row_a_line(path: Path) -> bool:
+    """Most programs write TSV without quoting, so a cell may just begin with a quotation mark.
+
+    Spreadsheets do quote, but a cell of several lines leaves some of them short of tabs.
+    """
+    counts = (line.count("\t") for line in _lines(path) if line.strip())
+    first = next((count for count in counts if count), 0)
+    return bool(first) and all(count == first for count in counts)
+
+
+def _with_stray_quotes_escaped(line: str) -> str:
+    cells = line.rstrip("\n").split("\t")
+    for place, cell in enumerate(cells):
+        if cell.lstrip(" ").startswith('"') and not _QUOTED.fullmatch(cell):
+            cells[place] = '"' + cell.lstrip(" ").replace('"', '""') + '"'
+    return "\t".join(cells) + "\n"
 
 
 def _find_header(path: Path, wanted: set[str]) -> tuple[str, int]:

@@ -1,20 +1,16 @@
 """A suite's templates. Only text from the suite is ever compiled; an item's text is a value."""
 
-import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jinja2
-from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment
-from jinja2.utils import missing
 
 from evalq.providers.errors import InputError
 from evalq.runner.columns import Columns
+from evalq.runner.suites.jinja import SuiteEnvironment, UnusableError
 from evalq.runner.suites.tables import Row
 
 _ONE_EXPRESSION = re.compile(r"\s*\{\{((?:(?!\}\}|\{\{).)*)\}\}\s*", re.DOTALL)
@@ -40,26 +36,11 @@ def names_in(value: object) -> Iterator[str]:
             yield from (node.name for node in tree.find_all(jinja2.nodes.Name))
 
 
-class _ColumnsContext(Context):
-    def resolve_or_missing(self, key: str) -> Any:
-        found = super().resolve_or_missing(key)
-        return Columns(self.parent).get(key, missing) if found is missing else found
-
-
 class Templates:
     def __init__(self, suite_file: Path, folders: Sequence[Path]) -> None:
         self._suite_file = suite_file
         self._compiled: dict[tuple[str, bool], Callable[[Columns], Any]] = {}
-        self._environment = ImmutableSandboxedEnvironment(
-            loader=jinja2.FileSystemLoader(folders, encoding="utf-8-sig"),
-            undefined=jinja2.StrictUndefined,
-            keep_trailing_newline=True,
-            auto_reload=False,
-            finalize=lambda value: "" if value is None else value,
-        )
-        self._environment.context_class = _ColumnsContext
-        # Jinja's own escapes for HTML, which would show a model \u0027 for each apostrophe.
-        self._environment.filters["tojson"] = partial(json.dumps, ensure_ascii=False)
+        self._environment = SuiteEnvironment(folders)
 
     def text(self, template: str, row: Row, key: str) -> str:
         """`key` says where in the suite the template stands."""
@@ -79,6 +60,7 @@ class Templates:
         try:
             if (template, typed) not in self._compiled:
                 self._compiled[template, typed] = self._compile(template, typed)
+            self._environment.begin(row.columns)
             result = self._compiled[template, typed](row.columns)
             return str(result) if isinstance(result, jinja2.Undefined) else result
         except jinja2.TemplateSyntaxError as error:
@@ -92,6 +74,10 @@ class Templates:
                 f"{self._suite_file}, {key}: there is no file {error.name} to include. "
                 "It must be in the suite's folder, or below it."
             ) from None
+        except UnusableError as error:
+            raise InputError(
+                f"{row.place}: {key} in {self._suite_file} cannot be used: {error}."
+            ) from None
         except Exception as error:  # A template's expressions can raise anything.
             if unknown := _UNDEFINED_NAME.match(str(error)):
                 raise missing_column(row, unknown[1], f"{key} in {self._suite_file}") from None
@@ -102,7 +88,7 @@ class Templates:
 
     def _compile(self, template: str, typed: bool) -> Callable[[Columns], Any]:
         if typed and (whole := _ONE_EXPRESSION.fullmatch(template)):
-            return self._environment.compile_expression(whole[1], undefined_to_none=False)
+            return self._environment.compile_value(whole[1])
         return self._environment.from_string(template).render
 
 

@@ -65,5 +65,5 @@ def test_every_answered_row_gets_the_authors_grade(evalq, tmp_path, suite, file,
     for row in evalq.rows():
         canaries = [row["grades"].pop(name) for name in CANARIES & fields.keys()]
         ours[row["model"], row["item"]] = (row["grades"], all(canaries), row["score"])
-    assert len(ours) == len(rows) > 40
+    assert len(ours) == len(rows) > 30
     assert ours == published

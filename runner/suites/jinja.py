@@ -1,0 +1,210 @@
+"""Jinja as suites get it: the same text for the same item every time, within limits."""
+
+import json
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial, wraps
+from pathlib import Path
+from random import Random
+from typing import Any, TypeVar, cast
+
+import jinja2
+from jinja2 import nodes
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import missing
+from jinja2.visitor import NodeTransformer
+
+from evalq.runner.columns import Columns
+from evalq.runner.suites.tables import MAX_ROW_BYTES
+from evalq.workers.values import as_text
+
+T = TypeVar("T")
+
+MAX_RENDER_S = 5
+
+_CALLED = "()"  # Before the name of an attribute that is called.
+_PADS = ("center", "ljust", "rjust", "zfill", "batch", "slice")
+_GROWS = (*_PADS, "indent", "expandtabs", "replace", "join", "format")
+_WIDE_FORMAT = re.compile(r"[%:][^%{}\s]{0,4}\d{8}")
+_LARGEST_POWER_BITS = 100_000
+
+
+class UnusableError(Exception):
+    """The template runs, but its text is not one to send. The message ends in the next step."""
+
+
+class _ColumnsContext(Context):
+    def resolve_or_missing(self, key: str) -> Any:
+        found = super().resolve_or_missing(key)
+        return Columns(self.parent).get(key, missing) if found is missing else found
+
+
+class _Guarded(NodeTransformer):
+    def visit_Call(self, node: nodes.Call) -> nodes.Node:
+        if isinstance(node.node, nodes.Getattr):
+            node.node.attr = _CALLED + node.node.attr
+        return self.generic_visit(node)
+
+    def visit_For(self, node: nodes.For) -> nodes.Node:
+        self.generic_visit(node)
+        node.iter = _filtered(cast(nodes.Expr, node.iter), "evalq_timed")
+        return node
+
+    def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
+        self.generic_visit(node)
+        return _filtered(node, "evalq_sized")
+
+
+def _filtered(node: nodes.Expr, name: str) -> nodes.Filter:
+    return nodes.Filter(
+        node, name, [], [], None, None, lineno=node.lineno, environment=node.environment
+    )
+
+
+class SuiteEnvironment(ImmutableSandboxedEnvironment):
+    context_class = _ColumnsContext
+    intercepted_binops = frozenset(("*", "**", "+", "%"))
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        super().__init__(
+            loader=jinja2.FileSystemLoader(folders, encoding="utf-8-sig"),
+            undefined=jinja2.StrictUndefined,
+            keep_trailing_newline=True,
+            auto_reload=False,
+            finalize=_printable,
+        )
+        self.concat = _concat  # type: ignore[method-assign]
+        self.begin(Columns())
+        self.filters |= {
+            name: _bounded(name, self.filters[name]) for name in _GROWS if name in self.filters
+        }
+        self.filters |= {
+            # Jinja's own escapes for HTML, which would show a model \u0027 for each apostrophe.
+            "tojson": partial(json.dumps, ensure_ascii=False),
+            # Taking the context keeps Jinja from working these out once, when it compiles.
+            "random": jinja2.pass_context(lambda _, options: self._random().choice(list(options))),
+            "evalq_timed": jinja2.pass_context(lambda _, values: self._timed(values)),
+            "evalq_sized": _sized,
+        }
+
+    def begin(self, columns: Columns) -> None:
+        """Before each rendering. An item's templates all draw alike, so its key can follow."""
+        self._columns, self._deadline = columns, time.thread_time() + MAX_RENDER_S
+        self._drawn: Random | None = None
+
+    def _parse(self, source: str, name: str | None, filename: str | None) -> nodes.Template:
+        tree = super()._parse(source, name, filename)
+        _Guarded().visit(tree)
+        return tree
+
+    def compile_value(self, expression: str) -> Callable[[Columns], Any]:
+        template = self.from_string(f"{{% set result = {expression} %}}")
+        return lambda columns: vars(template.make_module(columns))["result"]
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """`q.items` is the column, if there is one, and `q.items()` the method."""
+        if isinstance(obj, Mapping) and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute.removeprefix(_CALLED))
+
+    def call(self, context: Context, obj: Any, /, *args: Any, **kwargs: Any) -> Any:
+        self._check_time()
+        if isinstance(text := getattr(obj, "__self__", None), str):
+            _check_growth(obj.__name__, (text, *args))
+        return _sized(super().call(context, obj, *args, **kwargs))
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        numbers = [each for each in (left, right) if isinstance(each, int)]
+        if operator == "*" and len(numbers) == 1:
+            _check_size(numbers[0] * max(map(_length, (left, right))))
+        elif operator in ("*", "**") and len(numbers) == 2:
+            bits = (
+                left.bit_length() * right
+                if operator == "**"
+                else left.bit_length() + right.bit_length()
+            )
+            if abs(left) > 1 and bits > _LARGEST_POWER_BITS:
+                raise UnusableError("a number in it is too large. Make it smaller")
+        elif operator == "%":
+            _check_growth("format", (left,))
+        return _sized(super().call_binop(context, operator, left, right))
+
+    def _random(self) -> Random:
+        if self._drawn is None:
+            self._drawn = Random(as_text(self._columns.get("id") or dict(self._columns)))
+        return self._drawn
+
+    def _timed(self, values: Iterable[T]) -> Iterator[T]:
+        for value in values:
+            self._check_time()
+            yield value
+
+    def _check_time(self) -> None:
+        if time.thread_time() > self._deadline:
+            raise UnusableError(f"it takes over {MAX_RENDER_S} s. Shorten its loops")
+
+
+def _printable(value: object) -> object:
+    """A method or a generator prints its address, so every run would buy the prompt again."""
+    if isinstance(value, Iterator):
+        raise UnusableError(
+            "it prints a filter's values without gathering them. Add `| list` or `| join`"
+        )
+    if callable(value) and not isinstance(value, jinja2.Undefined):
+        name = getattr(value, "__name__", "it")
+        raise UnusableError(
+            f"there is no column `{name}`, only a method. Add the column, or write `{name}()`"
+        )
+    return "" if value is None else value
+
+
+def _concat(parts: Iterable[str]) -> str:
+    kept, size = [], 0
+    for part in parts:
+        kept.append(part)
+        _check_size(size := size + len(part))
+    return "".join(kept)
+
+
+def _bounded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def bounded(*args: Any, **kwargs: Any) -> Any:
+        _check_growth(name, (*args, *kwargs.values()))
+        return _sized(function(*args, **kwargs))
+
+    return bounded
+
+
+def _check_growth(name: str, arguments: Sequence[Any]) -> None:
+    """Before a step that could make a text of any size out of small ones."""
+    texts = [each for each in arguments if isinstance(each, str)]
+    width = max((each for each in arguments if isinstance(each, int)), default=0)
+    if name in _PADS:
+        _check_size(width)
+    elif name in ("indent", "expandtabs") and texts:
+        _check_size(width * (1 + texts[0].count("\n") + texts[0].count("\t")))
+    elif name == "replace" and len(texts) == 3:
+        _check_size(texts[0].count(texts[1]) * len(texts[2]))
+    elif name == "join" and texts:
+        _check_size(
+            len(texts[0])
+            * max((_length(each) for each in arguments if each is not texts[0]), default=0)
+        )
+    elif name == "format" and texts and _WIDE_FORMAT.search(texts[0]):
+        _check_size(MAX_ROW_BYTES + 1)
+
+
+def _length(value: object) -> int:
+    return len(value) if isinstance(value, str | list | tuple | range) else 0
+
+
+def _sized(value: T) -> T:
+    _check_size(_length(value))
+    return value
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_ROW_BYTES:
+        raise UnusableError(f"its text is over {MAX_ROW_BYTES >> 20} MB. Cut it")
