@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-SIMULATED = "SIMULATED: no real model was called, and no real money spent."
+_SIMULATED = "SIMULATED: no real model was called, and no real money spent."
 
 
 class HasModels(Protocol):
@@ -22,7 +22,7 @@ def simulated_notice(*runs: HasModels) -> str:
     if not names:
         return ""
     if all(run.simulated for run in runs):
-        return SIMULATED
+        return _SIMULATED
     return (
         f"SIMULATED in part: the replies and costs of {listed(names)} are made up. "
         "The other models are real, and so is what they cost."

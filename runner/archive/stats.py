@@ -27,7 +27,7 @@ class Stats(msgspec.Struct):
 async def read_stats(store: Store) -> Stats:
     kept = await runs.names(store)
     statuses, _ = await read_statuses(store, kept)
-    simulated = [status for status in statuses if status.simulated]
+    simulated = [lane for status in statuses for _, lane in status.lanes if lane.simulated]
     replies, blobs = await prune.sizes(store, "reply"), await prune.sizes(store, "blob")
     return Stats(
         runs=len(kept),
@@ -40,6 +40,6 @@ async def read_stats(store: Store) -> Stats:
         cached=sum(status.cached for status in statuses),
         spent_usd=sum(status.spent_usd or 0.0 for status in statuses),
         saved_usd=sum(status.saved_usd for status in statuses),
-        simulated_spent_usd=sum(status.spent_usd or 0.0 for status in simulated),
-        simulated_saved_usd=sum(status.saved_usd for status in simulated),
+        simulated_spent_usd=sum(lane.spent_usd or 0.0 for lane in simulated),
+        simulated_saved_usd=sum(lane.saved_usd for lane in simulated),
     )

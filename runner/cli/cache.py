@@ -129,7 +129,7 @@ async def import_(
 
 def _money(total_usd: float, simulated_usd: float) -> str:
     real = usd(round(total_usd - simulated_usd, 9))
-    return f"{real}, and {usd(simulated_usd)} in simulated runs" if simulated_usd else real
+    return f"{real}, and {usd(simulated_usd)} on simulated models" if simulated_usd else real
 
 
 def _replies(count: int) -> str:

@@ -7,7 +7,7 @@ from evalq.runner.pick.evidence import Evidence
 from evalq.runner.pick.picker import Picker
 from evalq.runner.runs.progress import headline, reasons
 from evalq.runner.runs.status import RunStatus
-from evalq.runner.words import SIMULATED, usd
+from evalq.runner.words import simulated_notice, usd
 
 _STYLES = {"picked": "bold green", "leading": "cyan", "open": "yellow"}
 
@@ -26,8 +26,8 @@ def show(picker: Picker, status: RunStatus) -> None:
             plain(_explain(picker, each, status), style),
         )
     out.print("", grid, "")
-    if status.simulated:
-        say(SIMULATED, "magenta")
+    if notice := simulated_notice(status):
+        say(notice, "magenta")
     out.print(plain(headline(status)))
     if full_usd := picker.full_run_usd:
         share = (

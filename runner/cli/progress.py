@@ -11,7 +11,7 @@ from rich.progress_bar import ProgressBar
 from evalq.runner.cli.output import err, note, plain, table
 from evalq.runner.runs.progress import Pace, headline, state_words, unbatched_words
 from evalq.runner.runs.status import RunStatus
-from evalq.runner.words import SIMULATED, counted, duration, usd
+from evalq.runner.words import counted, duration, simulated_notice, usd
 
 _LINE_EVERY_S = 10
 _STYLES = {"running": "cyan", "paused": "yellow", "cancelled": "red", "done": "green"}
@@ -38,8 +38,8 @@ def render(status: RunStatus, pace: Pace, max_rows: int | None = None) -> Render
     footer = [plain(headline(status, pace), "bold")]
     if hidden := len(status.lanes) - len(lanes):
         footer.insert(0, plain(f"and {counted(hidden, 'more model')}", "dim"))
-    if status.simulated:
-        footer.append(plain(SIMULATED, "magenta"))
+    if notice := simulated_notice(status):
+        footer.append(plain(notice, "magenta"))
     return Group(grid, *footer)
 
 
@@ -54,8 +54,9 @@ def following() -> Iterator[Callable[[RunStatus], None]]:
         pace.observe(status)
         if status.state == "running" or status.goes_on_later:
             for name, lane in status.lanes:
-                if lane.reason and lane.cause != "no_worker" and name + lane.reason not in said:
-                    said.add(name + lane.reason)
+                news = f"{name} {lane.cause} {lane.resumes_at}"  # A reason's figures may move.
+                if lane.reason and lane.cause != "no_worker" and news not in said:
+                    said.add(news)
                     note(f"{name}: {lane.reason}", "yellow")
                 if lane.unbatched and name not in said:
                     said.add(name)

@@ -15,7 +15,7 @@ from evalq.runner.runs.listing import read_statuses
 from evalq.runner.runs.progress import Pace, reasons
 from evalq.runner.runs.status import RunStatus, read_status
 from evalq.runner.settings import Settings
-from evalq.runner.words import usd
+from evalq.runner.words import simulated_mark, usd
 from evalq.workers.job import Run
 from evalq.workers.store.connection import Store
 from evalq.workers.store.runs import find_run, names
@@ -72,7 +72,7 @@ async def runs(*, json: Json = False) -> None:
         for each in statuses:
             grid.add_row(
                 each.run,
-                plain(f"{each.suite} (simulated)" if each.simulated else each.suite),
+                plain(each.suite + simulated_mark(each)),
                 f"{datetime.fromtimestamp(each.created):%Y-%m-%d %H:%M}",
                 each.state,
                 str(len(each.models)),

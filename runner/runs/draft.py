@@ -37,6 +37,7 @@ class Draft:
         self.stored = StoredRun(run, snapshot)
         self.images: dict[Image, str] = {}  # With the first item that shows each.
         self.judged = False
+        self.planned_costs: list[int | None] = []  # Of a job in each lane, once it is planned.
         self._keyless: list[str] = []
         self._spool = spool
         self._page_sizes: list[int] = []
@@ -102,7 +103,14 @@ class Draft:
         packed = msgspec.msgpack.encode(snapshot)
         parts = {"pick": msgspec.json.encode(Choice())} if snapshot.pick else {}
         await runs.create(
-            store, run, staged_as, packed, each * (not snapshot.sparse), budget_nanousd, parts
+            store,
+            run,
+            staged_as,
+            packed,
+            each * (not snapshot.sparse),
+            budget_nanousd,
+            parts,
+            self.planned_costs,
         )
         return self.stored
 

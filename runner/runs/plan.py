@@ -129,6 +129,9 @@ async def make_plan(store: Store, draft: Draft, budget_usd: float) -> Plan:
     with suppress(UnreadableError):
         await _recall_lengths(store, plan, earlier or [])
     plan.add_answers_to_judge()
+    draft.planned_costs = [
+        round(lane.range_usd[1] * 1e9 / lane.calls) if lane.calls else None for lane in plan.lanes
+    ]
     return plan
 
 
@@ -176,4 +179,5 @@ def _lane_status(lane: LanePlan) -> ModelStatus:
         spent_usd=0.0,
         readings=lane.readings,
         cached=lane.cached,
+        simulated=lane.model.simulated,
     )

@@ -14,6 +14,7 @@ _HOLDS = {
     "retry_after": "told to wait (429)",
     "slots": "concurrency",
     "budget": "budget reserved",
+    "first_reply": "one call until the first bill",
     "backoff": "retrying",
     "outage": "provider failing",
     "redis_full": "Redis is full",
@@ -60,11 +61,13 @@ def headline(status: RunStatus, pace: Pace | None = None) -> str:
     parts += [counted(status.calls, "call")]
     spent = "cost unknown" if status.spent_usd is None else f"{usd(status.spent_usd)} spent"
     parts += [f"{spent} (budget {usd(status.budget_usd)})"]
+    if status.simulated_spent_usd and not status.simulated:
+        parts += [f"{usd(status.simulated_spent_usd)} of that simulated"]
     if status.spent_usd is not None and status.unpriced_calls:
         parts += [f"{counted(status.unpriced_calls, 'call')} of unknown cost"]
     if status.unconfirmed_calls:
         lost = counted(status.unconfirmed_calls, "call")
-        parts += [f"{usd(status.unconfirmed_usd)} unconfirmed ({lost} never answered)"]
+        parts += [f"{usd(status.unconfirmed_usd)} unconfirmed ({lost} with no bill)"]
     left = [pace.left_s(name, lane) or 0 for name, lane in status.lanes] if pace else []
     parts += [f"about {duration(max(left))} left"] if any(left) else []
     return f"{status.run} is {status.state}: {', '.join(parts)}"

@@ -77,4 +77,4 @@ def _cost_of_a_job(lane: Lane, jobs_done: int, guess: int) -> float:
     """By the lane's own bills, with a margin that narrows as they add up; else by the plan."""
     if billed := min(lane.calls.get("reply", 0), max(1, jobs_done)):
         return (lane.spent + lane.unconfirmed) / billed * (_MARGIN + 1 / math.sqrt(billed))
-    return guess
+    return guess if lane.planned_cost is None else lane.planned_cost * _MARGIN

@@ -6,7 +6,8 @@ from typing import Literal
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
-from evalq.providers.model import Model
+from evalq.runner.runs.cuts import cuts_words
+from evalq.runner.runs.shortfall import budget_option, finishing_budget_usd, shortfall_words
 from evalq.workers.job import Run
 from evalq.workers.store import runs
 from evalq.workers.store.connection import Store
@@ -15,7 +16,6 @@ from evalq.workers.store.state import Lane, Pause, RunState, read_run_state
 State = Literal["running", "paused", "cancelled", "done"]
 
 _PAUSES = {
-    "budget": ("the budget is used", "Raise it with `{resume} --budget USD`."),
     "no_credit": ("no credit left", "Add credit or raise the spending limit, then `{resume}`."),
     "daily_quota": ("daily quota reached", "When it has reset, `{resume}`."),
     "bad_key": ("the API key was refused", "Correct the key, then `{resume}`."),
@@ -24,7 +24,6 @@ _PAUSES = {
     "forbidden": ("the provider refuses these calls", "Mend that, then `{resume}`."),
     "rate_limit": ("rate limited for too long", "Check the account's limits, then `{resume}`."),
     "outage": ("the provider keeps failing", "When it is back, `{resume}`."),
-    "cut": ("every call is cut at the same second", "Mend that, then `{resume}`."),
     "bad_request": ("every call is rejected", "Mend the suite or the settings and run again."),
     "batch_unsure": (
         "it is not known whether a batch was bought, so its calls are not sent again",
@@ -45,7 +44,7 @@ _REDIS_FULL = (
 
 class ModelStatus(Struct):
     state: State
-    reason: str | None  # Why it is paused, and the next step.
+    reason: str | None  # Why it is paused or losing calls, and the next step.
     answered: int
     failed: int
     pending: int
@@ -63,6 +62,8 @@ class ModelStatus(Struct):
     batches: int = 0  # Not yet collected. Their calls count as in flight.
     batch_finished: int = 0  # How many of those calls the provider is done with.
     unbatched: str | None = None  # Why its calls are live after all.
+    simulated: bool = False
+    saved_usd: float = 0.0
 
 
 class RunStatus(Struct):
@@ -79,12 +80,14 @@ class RunStatus(Struct):
     models: dict[str, ModelStatus]
     judges: dict[str, ModelStatus]
     suite: str
-    simulated: bool
+    simulated: bool  # Every model that it calls is.
     created: float
     calls: int = 0  # Sent by this run, refused and failed ones included.
     unconfirmed_calls: int = 0
     unpriced_calls: int = 0  # Replies whose cost is unknown, and so not in `spent_usd`.
     saved_usd: float = 0.0
+    reserved_usd: float = 0.0  # The worst case of the calls in flight.
+    finishing_budget_usd: float | None = None  # Only when the budget has paused it.
     goes_on_later: bool = False  # A live worker is sleeping through a pause whose end is known.
     model: str | UnsetType | None = UNSET  # Only a pick has it: its choice.
     between_rounds: bool = False
@@ -93,6 +96,15 @@ class RunStatus(Struct):
     def lanes(self) -> list[tuple[str, ModelStatus]]:
         judges = [(f"{name} (judge)", judge) for name, judge in self.judges.items()]
         return [*self.models.items(), *judges]
+
+    @property
+    def simulated_models(self) -> list[str]:
+        lanes = (*self.models.items(), *self.judges.items())
+        return list(dict.fromkeys(name for name, lane in lanes if lane.simulated))
+
+    @property
+    def simulated_spent_usd(self) -> float:
+        return sum(lane.spent_usd or 0.0 for _, lane in self.lanes if lane.simulated)
 
 
 class Score(Struct, array_like=True):
@@ -164,6 +176,8 @@ def summarise(run: Run, state: RunState, scores: dict[str, Score]) -> RunStatus:
         unconfirmed_calls=sum(lane.unconfirmed_calls for lane in lanes),
         unpriced_calls=sum(lane.unpriced_calls for lane in lanes),
         saved_usd=sum(lane.saved for lane in lanes) / 1e9,
+        reserved_usd=state.ledger.reserved / 1e9,
+        finishing_budget_usd=finishing_budget_usd(run, state),
         goes_on_later=any(
             lane.pause and lane.pause.until_ms and lane.id in state.served for lane in lanes
         ),
@@ -197,6 +211,8 @@ def _lane_status(run: Run, state: RunState, index: int, pending: int) -> ModelSt
         oldest_call_s=state.oldest_call_s.get(lane.id),
         limit_rpm=state.limits[index].rpm,
         unbatched=lane.unbatched,
+        saved_usd=lane.saved / 1e9,
+        simulated=run.lane_models[index].simulated,
     )
     if batches := lane.batches:
         status.batches, status.batch_finished = batches.open + batches.unconfirmed, batches.finished
@@ -207,10 +223,13 @@ def _lane_status(run: Run, state: RunState, index: int, pending: int) -> ModelSt
     pause = None if over else lane.pause
     if lane.id in state.served and (not pause or (lane.in_flight and not pause.batch)):
         status.state, status.waiting_for = "running", _waiting_for(lane, state.now_ms)
+        status.reason = _cuts(run, state, index)
         if state.redis_full:
             status.waiting_for, status.reason = "redis_full", _REDIS_FULL
     elif pause:
-        _pause(status, run, run.lane_models[index], pause)
+        status.state, status.cause = "paused", pause.cause
+        status.resumes_at = pause.until_ms / 1000 if pause.until_ms else None
+        status.reason = _pause_reason(run, state, index, pause)
     elif state.left_alone:
         status.state, status.cause, status.reason = "paused", "unreadable", state.left_alone
     else:
@@ -231,16 +250,34 @@ def _waiting_for(lane: Lane, now_ms: int) -> str:
     return lane.hold
 
 
-def _pause(status: ModelStatus, run: Run, model: Model, pause: Pause) -> None:
+def _cuts(run: Run, state: RunState, index: int) -> str | None:
+    lane = state.lanes[index]
+    if lane.cuts is None or not lane.cuts.are_steady:
+        return None
+    which = "its long calls are" if lane.calls.get("reply") else "every call is"
+    return cuts_words(lane.cuts, run.lane_models[index].provider, which)
+
+
+def _after_cuts(run: Run) -> str:
+    return f"Once that is changed, `evalq resume {run.name}` tries one call before the rest."
+
+
+def _pause_reason(run: Run, state: RunState, index: int, pause: Pause) -> str:
+    provider, cuts = run.lane_models[index].provider, state.lanes[index].cuts
+    if pause.cause == "cut" and cuts:
+        return f"{cuts_words(cuts, provider, 'every call is')} {_after_cuts(run)}"
+    if pause.cause == "budget":
+        if losses := _cuts(run, state, index):
+            return f"{shortfall_words(state)}. Before you raise it: {losses}"
+        option = budget_option(finishing_budget_usd(run, state) or 0)
+        return f"{shortfall_words(state)}. `evalq resume {run.name} {option}` should finish it."
     what, advice = _PAUSES[pause.cause]
-    said = f" ({model.provider}: {pause.message.rstrip('.')})" if pause.message else ""
+    said = f" ({provider}: {pause.message.rstrip('.')})" if pause.message else ""
     if pause.until_ms:
-        status.resumes_at = pause.until_ms / 1000
-        moment = datetime.fromtimestamp(status.resumes_at).astimezone()
+        moment = datetime.fromtimestamp(pause.until_ms / 1000).astimezone()
         what = f"{what}, until {moment:%Y-%m-%d %H:%M %Z}"
         advice = "A detached run goes on by itself then; so does `{resume} --wait`."
-    status.state, status.cause = "paused", pause.cause
-    status.reason = f"{what}{said}. {advice.format(resume=f'evalq resume {run.name}')}"
+    return f"{what}{said}. {advice.format(resume=f'evalq resume {run.name}')}"
 
 
 def _judge_status(run: Run, state: RunState) -> ModelStatus:
@@ -250,6 +287,8 @@ def _judge_status(run: Run, state: RunState) -> ModelStatus:
     status.answered = lane.calls.get("reply", 0)
     status.failed = sum(other.unjudged for other in state.lanes)
     status.readings = status.answered + status.failed + status.pending
+    if status.failed and not status.reason and (losses := _cuts(run, state, index)):
+        status.reason = f"{losses} {_after_cuts(run)}"
     return status
 
 
@@ -274,6 +313,10 @@ def _model_status(
         status.state, status.reason, status.cause = "cancelled", None, None
     elif lane.active:
         pass
+    elif lane.failed and (losses := _cuts(run, state, index)):
+        status.state, status.cause = "paused", "cut"
+        failed = f"{lane.failed:,} of {lane.readings:,} readings failed"
+        status.reason = f"{failed}: {losses} {_after_cuts(run)}"
     elif status.pending and judge and judge.state == "running":
         status.state, status.waiting_for = "running", "judge"
     elif status.pending and judge and judge.reason:

@@ -7,10 +7,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evalq.runner.runs.listing import read_statuses
 from evalq.runner.runs.progress import reasons, state_words
+from evalq.runner.runs.shortfall import budget_option
 from evalq.runner.runs.status import ModelStatus, RunStatus, read_status
 from evalq.runner.web.history import RateChart, draw
 from evalq.runner.web.watcher import Followed
-from evalq.runner.words import SIMULATED, counted, duration, usd
+from evalq.runner.words import counted, duration, simulated_notice, usd
 from evalq.workers.job import Run
 from evalq.workers.store import runs
 from evalq.workers.store.connection import Store
@@ -27,7 +28,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals["simulated_notice"] = SIMULATED
+_templates.globals["simulated_notice"] = simulated_notice
 _templates.filters |= {
     "usd": usd,
     "duration": duration,
@@ -93,6 +94,6 @@ def _resume_command(status: RunStatus) -> str | None:
     timed = all(lane.resumes_at or lane.cause == "judge" for lane in lanes)
     if not lanes or (timed and status.goes_on_later):
         return None
-    needs_money = any(lane.cause == "budget" for lane in lanes)
-    more = f" --budget {max(2 * status.budget_usd, 1):.10g}" if needs_money else ""
+    needed_usd = status.finishing_budget_usd
+    more = f" {budget_option(needed_usd)}" if needed_usd else ""
     return f"evalq resume {status.run}{more} --detach"

@@ -65,6 +65,8 @@ async def test_calls_cut_at_the_same_second_are_not_bought_again_and_again(
     bought = simulator.account("m")["faults"]["hang"]
     assert (status.answered, status.failed) == (30 - LONG_COUNT, LONG_COUNT)
     assert bought < 3 * LONG_COUNT
+    assert status.models["lab/m"].cause == "cut"
+    assert "its long calls are cut after about" in status.models["lab/m"].reason
     assert billed_usd(simulator) <= booked_usd(status)
 
     status = await rig.resume(rig.latest, hurry_s=5)
@@ -78,15 +80,26 @@ async def test_calls_cut_at_the_same_second_are_not_bought_again_and_again(
 async def test_a_lane_whose_every_call_is_cut_pauses_and_resume_tries_one(rig, simulator, suite):
     simulator.put("m", faults={"hang": 1}, gateway={"after_s": 1.2, "status": 504})
     rig.configure("rpm = 60000\nconcurrency = 3\n")
-    status = await rig.run(suite)
+    run, worker = await rig.start(suite), rig.worker()
+    status = await rig.until(run, lambda status: status.models["lab/m"].cause == "cut")
+    assert "every call is cut after about" in status.models["lab/m"].reason
+    await rig.stop(worker)
     bought = simulator.account("m")["requests"]
     assert (status.pending, bought < 15) == (30, True)
 
-    await rig.resume(rig.latest)
+    await rig.resume(run)
     assert simulator.account("m")["requests"] == bought + 1
 
     simulator.put("m")
-    assert (await rig.resume(rig.latest, hurry_s=5)).state == "done"
+    assert (await rig.resume(run, hurry_s=5)).state == "done"
+
+
+async def test_a_lane_that_waits_for_its_first_bill_does_not_blame_the_budget(rig, simulator):
+    simulator.put("m", faults={"hang": 1})
+    run, _ = await rig.start(5, budget=5), rig.worker()
+    held = ("first_reply", "budget")
+    status = await rig.until(run, lambda status: status.models["lab/m"].waiting_for in held)
+    assert status.models["lab/m"].waiting_for == "first_reply"
 
 
 async def test_calls_that_time_out_by_chance_are_all_retried(rig, simulator, suite):

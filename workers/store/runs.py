@@ -38,10 +38,13 @@ async def create(
     readings_each: int,
     budget_nanousd: int,
     parts: Mapping[str, bytes] = {},
+    planned_costs: Sequence[int | None] = (),
 ) -> None:
     lanes = [Lane(lane, run.name, readings_each, answered=0, in_flight=0) for lane in run.lane_ids]
     if run.judge:
         lanes[-1].readings = 0
+    for lane, cost in zip(lanes, planned_costs, strict=False):
+        lane.planned_cost = cost
     ledger = Ledger(run.name, len(run.models), budget_nanousd)
     parts = {**parts, "snapshot": snapshot}
     await publish(store, run, parts, ledger, lanes, draft, ["items"], run.created)

@@ -88,6 +88,7 @@ class Lane(Struct, omit_defaults=True):
     calls: dict[str, int] = {}  # By "reply", or the cause of failure.
     latencies: dict[str, int] = {}  # Replies by their bucket's upper bound in seconds.
     latency_ms: int = 0
+    planned_cost: int | None = None  # Of a job, at the top of the plan's range.
     cuts: Cuts | None = None
     batches: Batches | None = None
     unbatched: str | None = None  # Why it makes live calls, although it was to send batches.
