@@ -11,6 +11,7 @@ import msgspec
 
 from evalq.providers.config import Config, ModelEntry, ProviderEntry, check_base_url, read_config
 from evalq.providers.errors import InputError
+from evalq.providers.keys import keyed_apart_from
 from evalq.providers.model import (
     DEFAULT_OUTPUT_CAP,
     SIMULATOR,
@@ -33,7 +34,7 @@ _QUIRKS_THAT_SURVIVE_ROUTING = (
     "image_rule",
 )
 _SIMULATOR_ADDRESS = "simulator"
-_TIMEOUT_S, _MAX_ATTEMPTS = 600.0, 5
+_TIMEOUT_S, _SILENCE_S, _MAX_ATTEMPTS = 600.0, 300.0, 5
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,7 +69,7 @@ class Catalog:
         for layer in (*layers, Params(effort=effort)):
             params = merged(params, msgspec.to_builtins(layer))
         vendor = roster()[model_id].vendor if provider_name == SIMULATOR else None
-        return Model(
+        model = Model(
             name=f"{name}@{effort}" if effort else name,
             provider=provider_name,
             protocol=provider.protocol,
@@ -80,6 +81,9 @@ class Catalog:
             vision=entry.vision,
             vendor=entry.vendor or vendor or (model_id if "/" in model_id else name).split("/")[0],
         )
+        usual = self._family_quirks(name, provider, model_id)
+        usual |= self.config.built_in_quirks.get(provider_name, {})
+        return keyed_apart_from(model, msgspec.convert(usual, Quirks, strict=False))
 
     def access(self, model: Model) -> Access | None:
         """None unless today's settings have that provider at that address: a run in Redis must
@@ -92,6 +96,7 @@ class Catalog:
             url = self.simulator_url.rstrip("/") + "/v1"
         entry = self.entry(model.plain_name)
         variable = self._key_variable(provider)
+        timeout_s = entry.timeout_s or provider.timeout_s or _TIMEOUT_S
         return Access(
             url=url,
             api_key=self._key(variable) if variable else None,
@@ -99,7 +104,9 @@ class Catalog:
             pool=entry.pool or model.id,
             limits=self._pool_limits(model.provider, entry),
             provider_limits=provider.limits,
-            timeout_s=entry.timeout_s or provider.timeout_s or _TIMEOUT_S,
+            timeout_s=timeout_s,
+            silence_s=entry.silence_s or provider.silence_s or max(_SILENCE_S, timeout_s / 2),
+            stream=provider.stream if entry.stream is None else entry.stream,
             max_attempts=entry.max_attempts or provider.max_attempts or _MAX_ATTEMPTS,
             headers={
                 header: self._key(name)
@@ -173,6 +180,10 @@ class Catalog:
         return key
 
     def _quirks(self, name: str, provider: ProviderEntry, model_id: str) -> dict[str, Any]:
+        family = self._family_quirks(name, provider, model_id)
+        return family | provider.quirks | self.entry(name).quirks
+
+    def _family_quirks(self, name: str, provider: ProviderEntry, model_id: str) -> dict[str, Any]:
         quirks: dict[str, Any] = {}
         for family in self.config.families:
             matches = any(fnmatchcase(model_id, pattern) for pattern in family.ids)
@@ -180,7 +191,7 @@ class Catalog:
                 quirks |= family.quirks
         if name.startswith(f"{ROUTER}/"):
             quirks |= self._quirks_behind_router(model_id)
-        return quirks | provider.quirks | self.entry(name).quirks
+        return quirks
 
     def _quirks_behind_router(self, routed_id: str) -> dict[str, Any]:
         for name, entry in self.config.models.items():

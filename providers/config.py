@@ -25,6 +25,8 @@ class _Entry(Struct, kw_only=True, forbid_unknown_fields=True):
     rpd: _Count | None = None
     concurrency: _Count | None = None
     timeout_s: Annotated[float, Meta(gt=0, le=86400)] | None = None
+    silence_s: Annotated[float, Meta(gt=0, le=86400)] | None = None
+    stream: bool | None = None
     max_attempts: Annotated[int, Meta(ge=1, le=100)] | None = None
     price: Price | None = None
     params: Params = Params()
@@ -72,6 +74,7 @@ class Config(NamedTuple):
     providers: dict[str, ProviderEntry]
     models: dict[str, ModelEntry]
     families: list[Family]
+    built_in_quirks: dict[str, dict[str, Any]] = {}  # By provider, before the user's are laid over.
 
 
 def read_config(path: Path | None) -> Config:
@@ -101,7 +104,9 @@ def read_config(path: Path | None) -> Config:
             )
         models[name] = checked(table, ModelEntry, place)
         _check_quirks(models[name].quirks, place)
-    return Config(providers, models, checked(built_in["families"], list[Family], str(_BUILT_IN)))
+    families = checked(built_in["families"], list[Family], str(_BUILT_IN))
+    quirks = {name: table.get("quirks", {}) for name, table in built_in["providers"].items()}
+    return Config(providers, models, families, quirks)
 
 
 def check_base_url(url: str, place: str) -> None:

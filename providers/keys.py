@@ -1,21 +1,55 @@
 """Content hashes. A change here makes users pay again for all that they have cached."""
 
+from collections.abc import Iterable
 from hashlib import sha256
 
 import msgspec
+from msgspec.structs import replace
 
 from evalq.providers.messages import Prompt
-from evalq.providers.model import Model
+from evalq.providers.model import Model, Quirks
+
+_ONLY_WITH_A_SCHEMA_OR_TOOLS = ("routes", "schema_form")
 
 
 def digest(data: bytes) -> str:
     return sha256(data).hexdigest()[:32]
 
 
-def model_digest(model: Model) -> str:
+def model_digest(model: Model, typed: bool = True) -> str:
+    """`typed` is whether the call has a schema or tools."""
     params = _whole_floats_as_ints(msgspec.to_builtins(model.params))
     covered = [model.protocol, model.base_url, model.id, params]
+    if quirks := {
+        name: getattr(model.quirks, name)
+        for name in model.keyed_quirks
+        if typed or name not in _ONLY_WITH_A_SCHEMA_OR_TOOLS
+    }:
+        covered.append(quirks)
     return digest(msgspec.json.encode(covered, order="sorted"))
+
+
+def keyed_apart_from(model: Model, other: Quirks) -> Model:
+    """With every quirk in its keys by which its requests differ from those that `other` gives."""
+    return replace(model, keyed_quirks=tuple(sorted({*model.keyed_quirks, *_apart(model, other)})))
+
+
+def keyed_like(model: Model, earlier: Iterable[Model]) -> Model:
+    """Format 1 had no quirk in its keys, and only its runs tell which quirks bought its replies.
+
+    So a model takes the keys of an earlier one that sent the same requests, and never those of
+    one that sent others.
+    """
+    bare = _bare_digest(model)
+    alike = (old for old in earlier if (old.id, old.params) == (model.id, model.params))
+    same = [old for old in alike if _bare_digest(old) == bare]
+    for old in same:
+        if not _apart(model, old.quirks):
+            return replace(model, keyed_quirks=old.keyed_quirks)
+    for old in same:
+        if model_digest(old) == model_digest(model):
+            model = keyed_apart_from(model, old.quirks)
+    return model
 
 
 def prompt_digest(prompt: Prompt) -> str:
@@ -25,6 +59,26 @@ def prompt_digest(prompt: Prompt) -> str:
 
 def call_key(model_digest: str, prompt_digest: str, repeat: int, salt: str) -> str:
     return digest(f"{model_digest}:{prompt_digest}:{repeat}:{salt}".encode())
+
+
+def _bare_digest(model: Model) -> str:
+    return model_digest(replace(model, keyed_quirks=()))
+
+
+def _apart(model: Model, other: Quirks) -> list[str]:
+    """Of the quirks that change what the model is asked. Those on caching change only the bill."""
+    chat = model.protocol == "openai-chat"
+    in_use = {
+        "cap_field": chat,
+        "routes": chat,
+        "effort_form": model.params.effort and (chat or model.protocol == "anthropic"),
+        "schema_form": True,
+    }
+    return [
+        name
+        for name, used in in_use.items()
+        if used and getattr(model.quirks, name) != getattr(other, name)
+    ]
 
 
 def _whole_floats_as_ints(value: object) -> object:

@@ -58,8 +58,13 @@ class Quirks(Value, frozen=True, forbid_unknown_fields=True):
     reasons_by_default: bool = False
     sampling: Literal["always", "without_reasoning", "never", "ignored"] = "always"
     takes_stop: bool = True
+    takes_top_p_with_temperature: bool = True
+    marks_cache: bool = True  # In the anthropic protocol: whether shared prefixes are marked.
     bills_cache_writes: bool = False  # Unasked, and above the input price.
     routes: bool = False  # It picks an upstream, which must support all that the call uses.
+    # What a new account is held to. The plan announces these, and no call waits for them.
+    usual_tpm: Annotated[float, Meta(gt=0)] | None = None
+    usual_usd_in_10_minutes: Annotated[float, Meta(gt=0)] | None = None
     image_rule: ImageRule | None = None
     price_list: str | None = None  # The provider's id in genai-prices.
     batch: bool | None = None  # Whether it has its protocol's batch API; None when unknown.
@@ -79,10 +84,16 @@ class Model(Value, frozen=True):
     price: Price | None = None  # The user's own; None means the price list.
     vision: bool = True
     vendor: str = ""  # Who made it, whoever serves it.
+    keyed_quirks: tuple[str, ...] = ()  # Those that join its calls' keys.
 
     @property
     def simulated(self) -> bool:
         return self.provider == SIMULATOR
+
+    @property
+    def reasons(self) -> bool:
+        effort = self.params.effort
+        return effort != "none" if effort else self.quirks.reasons_by_default
 
     @property
     def plain_name(self) -> str:
@@ -116,6 +127,8 @@ class Access(Struct, frozen=True):
     timeout_s: float
     max_attempts: int
     headers: dict[str, str] = {}
+    stream: bool | None = None  # None leaves it to evalq.
+    silence_s: float | None = None  # How long a stream may send nothing.
 
     def __repr__(self) -> str:
         return f"Access(pool={self.pool!r})"

@@ -132,7 +132,7 @@ class Selector:
 
     def _without_refused_params(self, model: Model, notes: list[str]) -> Model:
         params, quirks = model.params, model.quirks
-        reasons = params.effort != "none" if params.effort else quirks.reasons_by_default
+        reasons = model.reasons
         refuses = quirks.sampling == "never" or (quirks.sampling == "without_reasoning" and reasons)
         refused = ["temperature", "top_p"] if refuses else []
         refused += ["seed"] * (model.protocol in ("anthropic", "openai-responses"))
@@ -140,6 +140,10 @@ class Selector:
         dropped = [name for name in refused if getattr(params, name) is not None]
         if dropped:
             notes.append(f"{model.name} takes no {' or '.join(dropped)}, so none is sent.")
+        both = params.temperature is not None and params.top_p is not None
+        if both and not (refuses or quirks.takes_top_p_with_temperature):
+            dropped.append("top_p")
+            notes.append(f"{model.name} takes no top_p beside a temperature, so none is sent.")
         if quirks.sampling == "ignored" and (params.temperature, params.top_p) != (None, None):
             notes.append(f"{model.name} ignores temperature and top_p.")
         entry = self.catalog.entry(model.plain_name)

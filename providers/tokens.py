@@ -12,6 +12,7 @@ from evalq.providers.model import Model, Protocol
 _BYTES_A_TOKEN = 4
 _TOKENS_A_MESSAGE = 4
 _MB = 10**6
+_CROWD = 20  # A prompt with more images than this is a crowd.
 _COMMON_TYPES = ("image/png", "image/jpeg", "image/webp")
 
 
@@ -21,6 +22,7 @@ class _ImageRule(NamedTuple):
     max_bytes: float = math.inf
     max_side: float = math.inf
     max_tokens: float = math.inf
+    max_side_in_a_crowd: float = math.inf
 
 
 def _patches(image: Image, size: int, longest_side: float = math.inf) -> int:
@@ -34,6 +36,7 @@ def _anthropic(longest_side: int, most_tokens: int) -> _ImageRule:
         (*_COMMON_TYPES, "image/gif"),
         max_bytes=7.5 * _MB,  # 10 MB once it is base64.
         max_side=8000,
+        max_side_in_a_crowd=2000,
     )
 
 
@@ -53,7 +56,7 @@ _RULES = {
     "anthropic-large": _anthropic(2576, 4784),
     "gemini": _ImageRule(lambda _: 1120, _COMMON_TYPES, max_bytes=15 * _MB),
     # xAI publishes no token rule; this is about what it billed for charts.
-    "xai": _ImageRule(lambda _: 600, ("image/png", "image/jpeg"), max_bytes=20 * 2**20),
+    "xai": _ImageRule(lambda _: 600, _COMMON_TYPES, max_bytes=20 * 2**20),
 }
 _RULE_OF_PROTOCOL: dict[Protocol, str] = {
     "openai-chat": "openai",
@@ -77,7 +80,7 @@ def input_tokens(model: Model, prompt: Prompt) -> int:
     return tokens
 
 
-def image_problem(model: Model, image: Image) -> str | None:
+def image_problem(model: Model, image: Image, images_in_prompt: int = 1) -> str | None:
     rule = _rule(model)
     if image.media_type not in rule.media_types:
         return f"it is {image.media_type}, and {', '.join(rule.media_types)} are accepted"
@@ -85,6 +88,11 @@ def image_problem(model: Model, image: Image) -> str | None:
         return f"it has {image.size_bytes / _MB:.1f} MB, over {rule.max_bytes / _MB:.1f} MB"
     if max(image.width, image.height) > rule.max_side or rule.tokens(image) > rule.max_tokens:
         return f"{image.width} × {image.height} pixels is too large"
+    if images_in_prompt > _CROWD and max(image.width, image.height) > rule.max_side_in_a_crowd:
+        return (
+            f"{image.width} × {image.height} pixels is too large in a prompt with over {_CROWD} "
+            f"images, where {rule.max_side_in_a_crowd:g} a side is the most"
+        )
     return None
 
 

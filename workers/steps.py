@@ -75,7 +75,9 @@ class Router:
     def __init__(self, run: Run) -> None:
         self.run = run
         self._models = run.lane_models
-        self._model_digests = [model_digest(model) for model in self._models]
+        self._model_digests = [
+            {typed: model_digest(model, typed) for typed in (False, True)} for model in self._models
+        ]
         self._last_prompt: tuple[Prompt | None, str] = (None, "")
 
     def next_step(
@@ -90,7 +92,8 @@ class Router:
             lane, repeat = len(self.run.models), call.judge_ask
         else:
             return None
-        key = call_key(self._model_digests[lane], self._digest(call.prompt), repeat, self.run.salt)
+        model = self._model_digests[lane][bool(call.prompt.schema or call.prompt.tools)]
+        key = call_key(model, self._digest(call.prompt), repeat, self.run.salt)
         return RoutedCall(lane, key, call)
 
     def job(

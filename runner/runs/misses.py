@@ -56,6 +56,11 @@ class CacheMisses:
             for name in model.params.__struct_fields__
             if getattr(model.params, name) != getattr(old.params, name)
         ]
+        changed += [
+            f"the quirk {name}"
+            for name in sorted({*model.keyed_quirks, *old.keyed_quirks})
+            if getattr(model.quirks, name) != getattr(old.quirks, name)
+        ]
         return f"{' and '.join(changed) or 'the address or id of the model'} changed"
 
     def _reason(self, cursor: Cursor, old: Task | None) -> str:

@@ -6,11 +6,13 @@ from fnmatch import fnmatchcase
 
 from evalq.providers.catalog import Catalog
 from evalq.providers.errors import InputError
+from evalq.providers.keys import keyed_like
 from evalq.providers.model import Model, Params
 from evalq.providers.selection import Selection, Selector
+from evalq.runner.runs.draft import Draft
 from evalq.runner.runs.snapshot import load_run
+from evalq.workers.store import runs
 from evalq.workers.store.connection import Store
-from evalq.workers.store.runs import find_run
 
 _FROM_RUN = "run:"
 _JUDGE_PARAMS = Params(max_output_tokens=8192)
@@ -43,7 +45,7 @@ class ModelChooser:
         chosen: dict[str, Model] = {}
         selection = Selection()
         for name in (pattern for pattern in patterns if pattern.startswith(_FROM_RUN)):
-            run = await find_run(store, name.removeprefix(_FROM_RUN))
+            run = await runs.find_run(store, name.removeprefix(_FROM_RUN))
             chosen |= {model.name: self._usable(model) for model in run.models}
         if names := [pattern for pattern in patterns if not pattern.startswith(_FROM_RUN)]:
             selection = self._select(names, needs_vision, defaults)
@@ -94,9 +96,20 @@ class ModelChooser:
         return model
 
 
+async def key_like_earlier_runs(store: Store, draft: Draft) -> None:
+    """So that models share replies if their quirks give the same requests, and only then."""
+    run = draft.stored.run
+    if run.simulated:
+        return
+    stored = await runs.get_runs(store, await runs.names(store))
+    earlier = [model for each in stored for model in each.lane_models]
+    models = tuple(keyed_like(model, earlier) for model in run.models)
+    draft.amend(models=models, judge=run.judge and keyed_like(run.judge, earlier))
+
+
 async def _matching(store: Store, pattern: str, names: Sequence[str]) -> list[str]:
     if pattern.startswith(_FROM_RUN):
-        run = await find_run(store, pattern.removeprefix(_FROM_RUN))
+        run = await runs.find_run(store, pattern.removeprefix(_FROM_RUN))
         return [model.name for model in run.models if model.name in names]
     globs = (pattern, f"*/{pattern}", f"{pattern}@*", f"*/{pattern}@*")
     if found := [name for name in names if any(fnmatchcase(name, glob) for glob in globs)]:

@@ -13,7 +13,7 @@ from evalq.runner.local.connect import open_store
 from evalq.runner.pick.order import shuffled
 from evalq.runner.runs.draft import Draft, run_name
 from evalq.runner.runs.given import GivenAnswers
-from evalq.runner.runs.models import ModelChooser
+from evalq.runner.runs.models import ModelChooser, key_like_earlier_runs
 from evalq.runner.runs.plan import Plan, make_plan
 from evalq.runner.runs.plan_words import plan_warnings
 from evalq.runner.runs.snapshot import Goal, Snapshot, StoredRun
@@ -116,6 +116,7 @@ async def start_run(
                 )
             draft.amend(judge=judge)
         _refuse_unfit_images(draft)
+        await key_like_earlier_runs(store, draft)
         plan = await make_plan(store, draft, options.budget)
         plan.redis = store.address if settings.shared_redis_url else f"private, in {settings.home}"
         plan.left_out = selection.left_out
@@ -178,6 +179,7 @@ async def grade(
                 "To grade a part on purpose, give --where, --limit or --items."
             )
         async with open_store(settings) as store:
+            await key_like_earlier_runs(store, draft)
             stored = await draft.save(store, opened.image_bytes, nanousd(options.budget))
             async with relying(store, stored.name):
                 await given.put(store, stored)

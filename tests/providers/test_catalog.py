@@ -64,6 +64,15 @@ def test_a_parameter_that_a_model_refuses_is_dropped_with_a_note(load):
     assert chosen.notes == ["openai/gpt-5.4@low takes no temperature, so none is sent."]
 
 
+def test_a_parameter_that_gives_a_400_beside_another_or_on_one_family_is_dropped(load):
+    params = Params(temperature=0, top_p=0.5, stop=("END",))
+    catalog = load(ANTHROPIC_API_KEY="a", XAI_API_KEY="b")
+    claude, grok = select(catalog, "claude-sonnet-4-6", "grok-4.7", defaults=params).models
+
+    assert (claude.params.temperature, claude.params.top_p) == (0, None)
+    assert (grok.params.top_p, grok.params.stop) == (0.5, None)
+
+
 def test_a_models_parameters_win_over_the_suites(load):
     catalog = load(LAB + '[models."lab/hot"]\nid = "m"\nparams = { temperature = 1 }')
     [model] = select(catalog, "lab/hot", defaults=Params(50, temperature=0)).models
@@ -86,6 +95,11 @@ def test_a_run_cannot_send_a_key_to_another_address(load):
         ("gpt-55", "Did you mean openai/gpt-5.5"),
         ("openai/gpt-5.5@lots", "one of none, minimal"),
         ("openai/gpt-6-astra@none", "it has low, medium"),
+        ("openai/gpt-6.2-sol@none", "it has low, medium, high, xhigh, max"),
+        ("google/gemini-4-carbon@xhigh", r"it has low, medium, high\)"),
+        ("google/gemini-4-neon@minimal", "it has low, medium, high, xhigh"),
+        ("google/gemma-4-31b-it@low", "it has none, minimal, high"),
+        ("xai/grok-4.7@none", "it has low, medium, high, xhigh"),
         ("anthropic/claude-opus-5", "Set ANTHROPIC_API_KEY"),
         ("nothing-*", "No model matches"),
     ],

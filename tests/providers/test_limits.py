@@ -157,7 +157,7 @@ def test_the_estimate_follows_each_vendors_rule(rule, side, tokens):
     ("rule", "image", "problem"),
     [
         ("gemini", replace(png(9, 9), media_type="image/gif"), "it is image/gif"),
-        ("xai", replace(png(9, 9), media_type="image/webp"), "it is image/webp"),
+        ("xai", replace(png(9, 9), media_type="image/gif"), "it is image/gif"),
         ("anthropic", png(9, 9, 8_000_000), "8.0 MB, over 7.5 MB"),
         ("anthropic", png(8001, 9), "8001 × 9 pixels"),
         ("openai", png(6000, 6000), "6000 × 6000 pixels"),
@@ -167,3 +167,10 @@ def test_an_image_that_a_vendor_would_refuse_is_known_beforehand(rule, image, pr
     limited = model(quirks=Quirks(image_rule=rule))
     assert problem in image_problem(limited, image)
     assert image_problem(limited, png(3840, 2160)) is None
+
+
+def test_anthropic_takes_smaller_images_in_a_prompt_with_over_twenty():
+    claude, wide = model("anthropic"), png(2001, 9)
+    assert image_problem(claude, wide, images_in_prompt=20) is None
+    assert "2000 a side" in image_problem(claude, wide, images_in_prompt=21)
+    assert image_problem(model(), wide, images_in_prompt=21) is None
