@@ -1,24 +1,25 @@
 """Carries out tickets: gathers what each needs, makes its call, and hands back its result."""
 
-import asyncio
 import time
+from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from operator import itemgetter
+from typing import NamedTuple, TypeVar
 
-import structlog
+from cachetools import LRUCache
 
 from evalq.providers.client import Client
 from evalq.providers.errors import Failure
 from evalq.providers.messages import Reply
 from evalq.workers import results
-from evalq.workers.blobs import image_cache, task_cache
-from evalq.workers.job import StoredReply, Task
+from evalq.workers.job import Task
 from evalq.workers.lane import ServedLane
+from evalq.workers.logs import is_verbose, log
 from evalq.workers.retry import through_outages
-from evalq.workers.steps import next_call
+from evalq.workers.steps import Call, next_call
 from evalq.workers.store import cache
 from evalq.workers.store.connection import Store
-from evalq.workers.store.errors import LostError, UnreadableError
+from evalq.workers.store.errors import Found, LostError, UnreadableError
 from evalq.workers.store.queue import Result, Ticket
 
 _HOPELESS = {
@@ -43,8 +44,9 @@ _HOPELESS = {
 _LOST = Failure(
     "invalid", "bad_request", "Redis has lost this call's prompt or image; start a new run"
 )
+_TASK_BYTES, _IMAGE_BYTES = 8 * 2**20, 192 * 2**20
 
-log = structlog.get_logger()
+T = TypeVar("T")
 
 
 class Prepared(NamedTuple):
@@ -56,108 +58,96 @@ class Prepared(NamedTuple):
     earlier: list[Reply]
     images: dict[str, bytes]
 
+    @property
+    def call(self) -> Call:
+        call = next_call(self.task, self.earlier, queued=True)
+        assert call, "a job is queued only for a reading that has a next call"
+        return call
+
 
 class Caller:
-    def __init__(self, store: Store, client: Client, finish: Callable[[Result], None]) -> None:
-        self._store = store
-        self._client = client
-        self._finish = finish
-        self._tasks = task_cache(store)
-        self._images = image_cache(store)
+    def __init__(self, store: Store, client: Client) -> None:
+        self.store, self.client = store, client
         self.image_bytes_in_flight = 0
-
-    async def start(
-        self, tickets: Sequence[Ticket], lanes: Mapping[str, ServedLane], calls: asyncio.TaskGroup
-    ) -> None:
-        try:
-            for prepared in await self.prepare(tickets, lanes, self._finish):
-                calls.create_task(self._call(prepared))
-        except UnreadableError as error:
-            if len(tickets) == 1:
-                return self._finish(results.handed_back(tickets[0], str(error)))
-            for ticket in tickets:  # One at a time, to find whose fault it is.
-                await self.start([ticket], lanes, calls)
+        # Each with its size, so that a task or an image is fetched and encoded once.
+        self._tasks: LRUCache[str, tuple[Task, int]] = LRUCache(_TASK_BYTES, itemgetter(1))
+        self._images: LRUCache[str, tuple[bytes, int]] = LRUCache(_IMAGE_BYTES, itemgetter(1))
+        self._verbose = is_verbose()
 
     async def prepare(
-        self,
-        tickets: Sequence[Ticket],
-        lanes: Mapping[str, ServedLane],
-        finish: Callable[[Result], None],
-        with_images: bool = True,
-    ) -> list[Prepared]:
-        """Fetches for all the tickets together. Those that will make no call are finished.
+        self, tickets: Sequence[Ticket], lanes: Mapping[str, ServedLane], with_images: bool = True
+    ) -> tuple[list[Prepared], list[Result]]:
+        """Fetches for all the tickets together. Those that will make no call get their results."""
+        if unreadable := next((each.unreadable for each in tickets if each.unreadable), None):
+            raise UnreadableError(unreadable)
+        tasks = await self._fetch(self._tasks, cache.decode_task, {t.job.task for t in tickets})
+        shown = {
+            each.digest for task in tasks.values() if with_images for each in task.prompt.images
+        }
+        images = await self._fetch(self._images, b64encode, shown)
+        keys = {key for ticket in tickets for key in _stored_keys(ticket)}
+        stored = await through_outages(lambda: cache.get_replies(self.store, keys))
 
-        If any needs something that cannot be read, this raises and finishes none.
-        """
+        prepared, finished = [], []
         for ticket in tickets:
-            if ticket.unreadable:
-                raise UnreadableError(ticket.unreadable)
-        live, prepared = [each for each in tickets if each.verdict not in _HOPELESS], []
-        tasks = await self._tasks.fetch(ticket.job.task for ticket in live)
-        images = await self._images.fetch(
-            image.digest for task in tasks.values() if with_images for image in task.prompt.images
-        )
-        trails = [_stored_keys(ticket) for ticket in live]
-        keys = {key for trail in trails for key in trail}
-        stored = await through_outages(lambda: cache.get_replies(self._store, keys))
-
-        for ticket in tickets:
-            if failure := _HOPELESS.get(ticket.verdict):
-                finish(results.failed(lanes[ticket.lane], ticket, failure))
-        for ticket, trail in zip(live, trails, strict=True):
             lane = lanes[ticket.lane]
             try:
                 task = tasks[ticket.job.task]
-                shown = task.prompt.images if with_images else ()
-                own_images = {image.digest: images[image.digest] for image in shown}
-                earlier = [stored[key] for key in trail]
+                own = {each.digest: images[each.digest] for each in task.prompt.images if shown}
+                replies = [stored[key].reply for key in _stored_keys(ticket)]
             except LostError:
-                finish(results.failed(lane, ticket, _LOST))
+                finished.append(results.failed(lane, ticket, _LOST))
                 continue
-            if ticket.verdict == "cached":
-                cost = earlier[-1].cost_nanousd
-                finish(results.cached(lane, ticket, task, _replies(earlier), cost))
+            if ticket.verdict == "call":
+                prepared.append(Prepared(lane, ticket, task, replies, own))
+            elif ticket.verdict == "cached":
+                saved = stored[ticket.job.key].cost_nanousd
+                finished.append(results.cached(lane, ticket, task, replies, saved))
             else:
-                prepared.append(Prepared(lane, ticket, task, _replies(earlier), own_images))
-        return prepared
+                finished.append(results.failed(lane, ticket, _HOPELESS[ticket.verdict]))
+        return prepared, finished
 
-    async def _call(self, prepared: Prepared) -> None:
-        lane, ticket, _, _, images = prepared
-        image_bytes = sum(map(len, images.values()))
+    async def call(self, prepared: Prepared) -> Result:
+        lane, ticket, task, earlier, images = prepared
+        started, image_bytes = time.monotonic(), sum(map(len, images.values()))
         self.image_bytes_in_flight += image_bytes
+        if self._verbose:
+            log.debug("call sent", **lane.names(ticket.job.key), attempt=ticket.attempts)
         try:
-            self._finish(await self._send(prepared))
+            call = prepared.call
+            outcome, gauges = await self.client.send(
+                lane.model, lane.access, call.prompt, images, call.hint
+            )
+            latency_s = time.monotonic() - started
+            if isinstance(outcome, Failure):
+                result = results.failed(lane, ticket, outcome, latency_s)
+            else:
+                result = results.answered(lane, ticket, task, [*earlier, outcome], latency_s)
+            result.gauges = gauges
+            return result
         except Exception as error:
             # One job's surprise must not cut off every other call in flight.
-            log.exception("a call broke evalq", lane=ticket.lane, key=ticket.job.key)
-            message = f"a fault in evalq ({type(error).__name__}); the worker's log has the details"
-            failure = Failure("invalid", "garbled", message, maybe_billed=True)
-            self._finish(results.failed(lane, ticket, failure))
+            log.exception("a call broke evalq", **lane.names(ticket.job.key))
+            said = f"a fault in evalq ({type(error).__name__}); the worker's log has the details"
+            return results.failed(
+                lane, ticket, Failure("invalid", "garbled", said, maybe_billed=True)
+            )
         finally:
             self.image_bytes_in_flight -= image_bytes
 
-    async def _send(self, prepared: Prepared) -> Result:
-        lane, ticket, task, earlier, images = prepared
-        call = next_call(task, earlier, queued=True)
-        assert call, "a job is queued only for a reading that has a next call"
-        started = time.monotonic()
-        outcome, gauges = await self._client.send(
-            lane.model, lane.access, call.prompt, images, call.hint
-        )
-        latency_s = time.monotonic() - started
-        if isinstance(outcome, Failure):
-            result = results.failed(lane, ticket, outcome, latency_s)
-            log.debug("attempt failed", model=lane.model.name, error=outcome.message)
-        else:
-            result = results.answered(lane, ticket, task, [*earlier, outcome], latency_s)
-        result.gauges = gauges
-        return result
+    async def _fetch(
+        self, kept: LRUCache[str, tuple[T, int]], decode: Callable[[bytes], T], digests: set[str]
+    ) -> Found[T]:
+        found = Found((digest, kept[digest][0]) for digest in digests if digest in kept)
+        if missing := digests - found.keys():
+            blobs = await through_outages(lambda: cache.get_blobs(self.store, missing))
+            for digest, data in blobs.items():
+                found[digest] = decode(data)
+                if len(data) <= kept.maxsize:
+                    kept[digest] = (found[digest], len(data))
+        return found
 
 
 def _stored_keys(ticket: Ticket) -> tuple[str, ...]:
     job = ticket.job
     return (*job.trail, job.key) if ticket.verdict == "cached" else job.trail
-
-
-def _replies(stored: Sequence[StoredReply]) -> list[Reply]:
-    return [entry.reply for entry in stored]

@@ -10,7 +10,7 @@ from evalq.providers.keys import digest
 from evalq.providers.model import Access, Limits, Model
 from evalq.providers.prices import NANOUSD_PER_TOKEN, rates
 from evalq.workers.steps import Router
-from evalq.workers.store.queue import Gate, Terms
+from evalq.workers.store.queue import StatedLimit, Terms
 from evalq.workers.store.state import Hold
 
 
@@ -33,6 +33,10 @@ class ServedLane:
     def judges(self) -> bool:
         return self.terms.lane == self.router.run.lane_id(len(self.router.run.models))
 
+    def names(self, call_key: str) -> dict[str, str]:
+        """What each line in the log of a call carries."""
+        return {"run": self.router.run.name, "model": self.model.name, "key": call_key}
+
     def todays_terms(self) -> Terms:
         """Quotas and prices both change with the date."""
         if self.terms.day_ends_at <= time.time() * 1000:
@@ -52,9 +56,11 @@ def reservation_rates(model: Model) -> tuple[float, float]:
 
 def _terms(lane: str, model: Model, access: Access, batched: bool) -> Terms:
     provider = f"{model.provider}:{digest(model.base_url.encode())[:8]}"
-    gates = [Gate(f"{provider}:{access.pool}", True, **msgspec.structs.asdict(access.limits))]
+    gates = [
+        StatedLimit(f"{provider}:{access.pool}", True, **msgspec.structs.asdict(access.limits))
+    ]
     if access.provider_limits != Limits():
-        gates.append(Gate(provider, False, **msgspec.structs.asdict(access.provider_limits)))
+        gates.append(StatedLimit(provider, False, **msgspec.structs.asdict(access.provider_limits)))
     input_nanousd, output_cap_nanousd = reservation_rates(model)
     quirks = model.quirks
     return Terms(

@@ -23,9 +23,16 @@ def configure_logs(level: int = logging.INFO) -> None:
     _default_level = level
 
 
+def is_verbose() -> bool:
+    return _least_level() <= logging.DEBUG
+
+
+def _least_level() -> int:
+    return _LEVELS.get(os.environ.get("EVALQ_LOG", "").upper(), _default_level)
+
+
 def _write(logger: object, method: str, event: EventDict) -> EventDict:
-    least = _LEVELS.get(os.environ.get("EVALQ_LOG", "").upper(), _default_level)
-    if _LEVELS[add_log_level(logger, method, event)["level"].upper()] >= least:
+    if _LEVELS[add_log_level(logger, method, event)["level"].upper()] >= _least_level():
         # stderr is looked up at each line, because the progress display swaps it.
         stamp, render = _FOR_PEOPLE if sys.stderr.isatty() else _FOR_PROGRAMS
         # As plain text: a rich traceback shows local variables, and those can hold keys.

@@ -9,13 +9,12 @@ from evalq.providers.prices import cost_nanousd
 from evalq.workers.job import Reading, StoredReply, Task
 from evalq.workers.lane import ServedLane
 from evalq.workers.logs import log
-from evalq.workers.retry import backoff_s
+from evalq.workers.retry import USE_NO_ATTEMPT, retry_in_s
 from evalq.workers.steps import NO_VERDICT
 from evalq.workers.store.queue import Move, Result, ResultKind, Ticket, as_json
 
 LATENCY_BUCKETS_S = (0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 25.0, 50.0, 100.0, 250.0, float("inf"))
 
-_ROUNDED_WAIT_MS = 1000  # A longer wait holds the whole pool, not the one job.
 _UNDER_WAY_S = 1
 # Some gateways report their own time limit as a 502 or 503. None has a shorter one than this.
 _GATEWAY_LIMIT_S = 20
@@ -65,17 +64,22 @@ def failed(lane: ServedLane, ticket: Ticket, failure: Failure, ran_s: float = 0)
         result.cut_ms = _milliseconds(ran_s)
     result.retry_after_ms = _milliseconds(failure.retry_after_s)
     result.until_ms = _milliseconds(failure.until)
-    if failure.kind in ("rate_limited", "blocked"):
-        result.refunded = True
-        if failure.kind == "rate_limited" and result.retry_after_ms:
-            result.backoff_ms = min(result.retry_after_ms, _ROUNDED_WAIT_MS)
-    elif failure.kind == "transient" and (
-        wait_s := backoff_s(ticket.attempts, lane.access.max_attempts)
-    ):
-        result.backoff_ms = _milliseconds(max(wait_s, failure.retry_after_s or 0))
-    else:
+    result.refunded = failure.kind in USE_NO_ATTEMPT
+    wait_s = retry_in_s(failure, ticket.attempts, lane.access.max_attempts)
+    if wait_s is None:
         result.move = _give_up(lane, ticket, failure.message)
+    elif wait_s:
+        result.backoff_ms = _milliseconds(wait_s)
     return result
+
+
+def for_the_log(result: Result) -> dict[str, object]:
+    """No prompt and no reply. A failure's message holds no secret."""
+    usd = result.cost and result.cost / 1e9
+    tokens = (result.input_tokens, result.output_tokens) if result.stored else None
+    found = {"outcome": result.cause or result.kind, "error": result.message, "cost_usd": usd}
+    more = {"tokens": tokens, "latency_ms": result.latency_ms, "retry_in_ms": result.backoff_ms}
+    return {name: value for name, value in (found | more).items() if value is not None}
 
 
 def _result(ticket: Ticket, kind: ResultKind) -> Result:

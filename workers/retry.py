@@ -2,45 +2,68 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeVar
 
 from cachetools import TTLCache, cached
 from tenacity import (
     AsyncRetrying,
+    DoSleep,
     RetryCallState,
     Retrying,
     retry_if_exception,
+    retry_if_result,
     stop_after_attempt,
+    stop_never,
     wait_fixed,
     wait_random_exponential,
 )
 
+from evalq.providers.errors import Failure
 from evalq.workers.logs import log
 from evalq.workers.store.connection import is_outage
 
 T = TypeVar("T")
 
+USE_NO_ATTEMPT = ("rate_limited", "blocked")  # The limiter or a pause holds these back.
+
 _BACKOFF = wait_random_exponential(multiplier=1, min=0.25, max=30)
+_ROUNDED_WAIT_S = 1  # A longer wait after a refusal holds the whole pool, not the one job.
 _RECONNECT_EVERY_S = 0.5
 _LOG_EVERY_S = 10
 
 
-def backoff_s(attempts: int, max_attempts: int) -> float | None:
-    """How long a job waits after a transient failure, or None when its attempts are used up.
+def retry_in_s(failure: Failure, attempts: int, max_attempts: int) -> float | None:
+    """How long a failed call's job waits, or None if it is given up.
 
-    The count comes from the store and the wait happens in the queue, so the bound holds across
-    workers and crashes, and a job that waits holds no slot.
+    tenacity decides, but does not sleep: the count comes from the store and the wait happens in
+    the queue, so the bound holds across workers and crashes, and a job that waits holds no slot.
     """
-    policy = Retrying(stop=stop_after_attempt(max_attempts), wait=_BACKOFF)
+    policy = Retrying(
+        retry=retry_if_result(lambda failure: failure.kind != "invalid"),
+        stop=stop_never if failure.kind in USE_NO_ATTEMPT else stop_after_attempt(max_attempts),
+        wait=partial(_wait_s, failure),
+        retry_error_callback=lambda _: None,
+    )
+    policy.begin()
     state = RetryCallState(policy, fn=None, args=(), kwargs={})
     state.attempt_number = attempts
-    return None if policy.stop(state) else policy.wait(state)
+    state.set_result(failure)
+    decision = policy.iter(state)
+    return float(decision) if isinstance(decision, DoSleep) else None
+
+
+def _wait_s(failure: Failure, state: RetryCallState) -> float:
+    told_s = failure.retry_after_s or 0
+    if failure.kind == "transient":
+        return max(_BACKOFF(state), told_s)
+    return min(told_s, _ROUNDED_WAIT_S) if failure.kind == "rate_limited" else 0
 
 
 async def through_outages(operation: Callable[[], Awaitable[T]]) -> T:
     """Repeats an operation on Redis until Redis takes it. It must be harmless to repeat."""
     try:
-        return await _cancellable(operation())
+        return await _cancellable(operation())  # The usual case is spared tenacity's set-up.
     except Exception as error:
         if not is_outage(error):
             raise

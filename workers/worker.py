@@ -16,17 +16,18 @@ from typing import NamedTuple
 from evalq.providers.client import Client
 from evalq.providers.errors import InputError
 from evalq.providers.model import Access, Model
+from evalq.workers import results
 from evalq.workers.batching.service import Batching
-from evalq.workers.calls import Caller
+from evalq.workers.calls import Caller, Prepared
 from evalq.workers.job import run_of
 from evalq.workers.lane import ServedLane
-from evalq.workers.logs import log
+from evalq.workers.logs import is_verbose, log
 from evalq.workers.retry import through_outages, unless_outage
 from evalq.workers.steps import Router
 from evalq.workers.store import queue, runs
 from evalq.workers.store.connection import FORMAT_VERSION, Store
 from evalq.workers.store.errors import UnreadableError
-from evalq.workers.store.queue import Result
+from evalq.workers.store.queue import Result, Ticket
 from evalq.workers.store.state import Hold, Presence, read_run_state
 
 DEFAULT_CAPACITY = 2048
@@ -77,8 +78,8 @@ class Worker:
         self._finished: list[Result] = []
         self._numbers = itertools.count(1)
         self._wake = asyncio.Event()
-        self._stopping = False
-        self._stopped = asyncio.Event()
+        self._verbose = is_verbose()
+        self._stopping = asyncio.Event()
         self._told = self._serving()
         self._beat_at = 0.0
         self._look_at = 0.0
@@ -94,8 +95,7 @@ class Worker:
 
     def stop(self) -> None:
         """Takes no more jobs. `work` returns once those in flight are settled."""
-        self._stopping = True
-        self._stopped.set()
+        self._stopping.set()
         self._wake.set()
 
     def look_again(self) -> None:
@@ -107,13 +107,13 @@ class Worker:
 
     async def work(self) -> None:
         async with Client() as client, asyncio.TaskGroup() as tasks:
-            caller = Caller(self._store, client, self._finish)
+            caller = Caller(self._store, client)
             await through_outages(self._store.raise_format)
             await through_outages(self._look_for_lanes)
             beating = tasks.create_task(self._keep_beating())
-            batching = Batching(self._store, caller, client, self._access, self.id, self._lease_ms)
-            batched = tasks.create_task(batching.work(lambda: self._lanes, self._stopped))
-            while not self._stopping or self._unsettled:
+            batching = Batching(caller, self._access, self.id, self._lease_ms)
+            batched = tasks.create_task(batching.work(lambda: self._lanes, self._stopping))
+            while not self._stopping.is_set() or self._unsettled:
                 self._wake.clear()
                 await self._settle()
                 if time.monotonic() >= self._look_at:
@@ -130,19 +130,21 @@ class Worker:
         if self._refusal:
             raise self._refusal
 
-    def _finish(self, result: Result) -> None:
+    def _finish(self, lane: ServedLane, result: Result) -> None:
+        if self._verbose:
+            log.debug("call ended", **lane.names(result.key), **results.for_the_log(result))
         self._finished.append(result)
         self._wake.set()
 
     def _has_room(self, caller: Caller) -> bool:
         return (
-            not self._stopping
+            not self._stopping.is_set()
             and self._unsettled < self._capacity
             and caller.image_bytes_in_flight < _MAX_IMAGE_BYTES_IN_FLIGHT
         )
 
     async def _sleep_until(self, moment: float) -> None:
-        if self._stopping and not self._unsettled:
+        if self._stopping.is_set() and not self._unsettled:
             return
         # A round trip costs more than the jobs in it, so a busy worker lets them gather.
         await asyncio.sleep(_TICK_S if self._unsettled >= _TICK_FROM_CALLS else 0)
@@ -194,7 +196,24 @@ class Worker:
                 self._leave_alone(lane.router.run.name, _DAMAGED)
         self._unsettled += len(tickets)
         self._held |= {ticket.job.key: ticket.attempt_id for ticket in tickets if ticket.attempt_id}
-        await caller.start(tickets, self._lanes, tasks)
+        await self._start(tickets, caller, tasks)
+
+    async def _start(self, tickets: list[Ticket], caller: Caller, tasks: asyncio.TaskGroup) -> None:
+        try:
+            prepared, finished = await caller.prepare(tickets, self._lanes)
+        except UnreadableError as error:
+            if len(tickets) > 1:
+                for ticket in tickets:  # One at a time, to find whose fault it is.
+                    await self._start([ticket], caller, tasks)
+                return
+            prepared, finished = [], [results.handed_back(tickets[0], str(error))]
+        for result in finished:
+            self._finish(self._lanes[result.lane], result)
+        for each in prepared:
+            tasks.create_task(self._call(caller, each))
+
+    async def _call(self, caller: Caller, prepared: Prepared) -> None:
+        self._finish(prepared.lane, await caller.call(prepared))
 
     def _leave_alone(self, run: str, why: str) -> None:
         """It is tried again less and less often, in case it has been mended."""

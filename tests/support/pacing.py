@@ -11,11 +11,11 @@ from evalq.providers.simulator.roster import Behaviour
 from evalq.workers.job import Job, Reading, Run
 from evalq.workers.store import queue, runs
 from evalq.workers.store.connection import Store
-from evalq.workers.store.queue import Gate, Move, Planned, Result, Terms
+from evalq.workers.store.queue import Move, Planned, Result, StatedLimit, Terms
 from tests.support.providers import model
 
 RUN = Run("paced", "suite", 0, (model(),))
-TERMS = Terms(RUN.lane_id(0), (Gate("pool", True),), 5, 600_000, 2**50, 0, 0, True, True)
+TERMS = Terms(RUN.lane_id(0), (StatedLimit("pool", True),), 5, 600_000, 2**50, 0, 0, True, True)
 _START_MS = 10**12
 
 

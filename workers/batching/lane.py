@@ -6,12 +6,10 @@ from typing import Any
 import msgspec
 
 from evalq.providers.batches.api import BatchApi
-from evalq.providers.client import Client
 from evalq.workers.calls import Caller, Prepared
 from evalq.workers.lane import ServedLane
 from evalq.workers.retry import through_outages
 from evalq.workers.store.batches import Outlook
-from evalq.workers.store.connection import Store
 from evalq.workers.store.queue import Result, Ticket
 from evalq.workers.store.state import Pause
 
@@ -19,16 +17,9 @@ AT_ONCE = 64  # Jobs in one exchange with Redis, and so images in memory.
 
 
 class BatchedLane:
-    def __init__(
-        self, store: Store, client: Client, caller: Caller, served: ServedLane, worker: str
-    ) -> None:
-        self.store, self.served, self.model, self.id = (
-            store,
-            served,
-            served.model,
-            served.terms.lane,
-        )
-        self.api = BatchApi(client, served.model, served.access)
+    def __init__(self, caller: Caller, served: ServedLane, worker: str) -> None:
+        self.served, self.model, self.id = served, served.model, served.terms.lane
+        self.store, self.api = caller.store, BatchApi(caller.client, served.model, served.access)
         self._caller, self.worker = caller, worker
 
     async def script(self, name: str, **request: object) -> Any:
@@ -43,9 +34,9 @@ class BatchedLane:
         self, batch: str, tickets: Sequence[Ticket], *, with_images: bool
     ) -> list[Prepared]:
         """Settles the tickets that need no call, or can have none, and gives the others."""
-        finished: list[Result] = []
-        lanes = {self.id: self.served}
-        prepared = await self._caller.prepare(tickets, lanes, finished.append, with_images)
+        prepared, finished = await self._caller.prepare(
+            tickets, {self.id: self.served}, with_images
+        )
         await self.settle(batch, finished)
         return prepared
 

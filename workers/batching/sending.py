@@ -14,7 +14,6 @@ from evalq.workers import results
 from evalq.workers.batching.lane import AT_ONCE, BatchedLane, entry_id
 from evalq.workers.logs import log
 from evalq.workers.retry import through_outages
-from evalq.workers.steps import next_call
 from evalq.workers.store.batches import Outlook, gather
 from evalq.workers.store.errors import UnreadableError
 from evalq.workers.store.queue import Terms, Ticket
@@ -94,17 +93,13 @@ class Sender:
             tickets, more = await through_outages(
                 partial(gather, lane.store, lane.worker, batch, self._terms(), room, self._lease_ms)
             )
-            for _, ticket, task, earlier, images in await lane.prepare(
-                batch, tickets, with_images=True
-            ):
-                call = next_call(task, earlier, queued=True)
-                assert call, "a job is queued only for a reading that has a next call"
-                name = entry_id(batch, ticket.job.key)
-                entry = lane.api.entry(name, call.prompt, images, call.hint)
+            for each in await lane.prepare(batch, tickets, with_images=True):
+                call, name = each.call, entry_id(batch, each.ticket.job.key)
+                entry = lane.api.entry(name, call.prompt, each.images, call.hint)
                 room_bytes -= len(entry) + 1
                 if entries and room_bytes < 0:
                     return entries, True
-                entries[ticket] = entry
+                entries[each.ticket] = entry
         return entries, more
 
     def _terms(self) -> Terms:

@@ -34,15 +34,13 @@ _ENDING_S = 3
 class Batching:
     def __init__(
         self,
-        store: Store,
         caller: Caller,
-        client: Client,
         access: Callable[[Model], Access | None],
         worker: str,
         lease_ms: int = LEASE_MS,
     ) -> None:
-        self._store, self._access, self._lease_ms = store, access, lease_ms
-        self._batched = partial(BatchedLane, store, client, caller, worker=worker)
+        self._store, self._access, self._lease_ms = caller.store, access, lease_ms
+        self._batched = partial(BatchedLane, caller, worker=worker)
         self._sending = asyncio.Semaphore(_SENT_AT_ONCE)
         self._stopping = asyncio.Event()
 
@@ -122,5 +120,4 @@ class Batching:
 
 async def cancel_upstream(store: Store, run: Run, access: Callable[[Model], Access | None]) -> None:
     async with Client() as client:
-        caller = Caller(store, client, lambda _: None)
-        await Batching(store, caller, client, access, secrets.token_hex(8)).wind_up(run)
+        await Batching(Caller(store, client), access, secrets.token_hex(8)).wind_up(run)

@@ -20,7 +20,7 @@ ResultKind = Literal["reply", "cached", "unreadable"] | FailureKind
 _decode_job = msgspec.json.Decoder(Job).decode
 
 
-class Gate(Value, frozen=True):
+class StatedLimit(Value, frozen=True):
     """A limit that a lane's calls pass, with what the user has stated about it."""
 
     scope: str
@@ -35,7 +35,7 @@ class Terms(Value, frozen=True):
     """On what terms a worker takes a lane's jobs today."""
 
     lane: str
-    gates: tuple[Gate, ...]  # The pool's comes first.
+    gates: tuple[StatedLimit, ...]  # The pool's comes first.
     max_attempts: int
     timeout_ms: int
     day_ends_at: int

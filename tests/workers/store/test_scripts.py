@@ -19,7 +19,7 @@ from hypothesis.stateful import (
 from evalq.workers.job import Job, Reading, Run
 from evalq.workers.store import queue, runs
 from evalq.workers.store.connection import Store
-from evalq.workers.store.queue import LEASE_MS, Gate, Move, Planned, Result, Terms
+from evalq.workers.store.queue import LEASE_MS, Move, Planned, Result, StatedLimit, Terms
 from evalq.workers.store.state import Presence, read_run_state
 from tests.support.providers import model
 from tests.support.rig import leftovers
@@ -33,7 +33,7 @@ OUTCOMES = st.sampled_from(["reply", "reply", "rate_limited", "transient", "time
 
 
 def terms(run):
-    gate = Gate("pool", True, rpm=1e9, concurrency=SLOTS)
+    gate = StatedLimit("pool", True, rpm=1e9, concurrency=SLOTS)
     return Terms(run.lane_id(0), (gate,), MAX_ATTEMPTS, 1000, 2**50, 0, RESERVATION, True, False)
 
 
