@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from evalq.runner.report import measures
 from evalq.runner.runs.plan import Plan
-from evalq.runner.runs.progress import Pace, headline, reasons, state_words
+from evalq.runner.runs.progress import Pace, headline, state_words
 from evalq.runner.runs.status import RunStatus
 from evalq.runner.usecases.listener import Listener
 from evalq.runner.words import simulated_notice, usd
@@ -32,7 +32,7 @@ class Display(Listener):
         self.note(f"warning: {text}")
 
     def planned(self, plan: Plan) -> None:
-        if notice := simulated_notice(plan.run):
+        if (notice := simulated_notice(plan.run)) and not _is_notebook():  # Its views say it.
             self.note(notice)
         for warning in plan.warnings:
             self.warn(warning)
@@ -103,6 +103,6 @@ def template(name: str) -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(usd=usd, state_words=state_words, reasons=reasons)
-    templates.globals.update(measures=measures)
+    templates.filters.update(usd=usd, state_words=state_words)
+    templates.globals.update(measures=measures, simulated_notice=simulated_notice)
     return templates.get_template(name)
