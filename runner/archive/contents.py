@@ -1,27 +1,19 @@
 """All that a run needs of the cache, a page at a time."""
 
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
 
-from evalq.runner.runs.snapshot import Entry, StoredRun
+from evalq.runner.archive.format import Page
+from evalq.runner.runs.snapshot import StoredRun
 from evalq.runner.runs.walk import UNSTARTED, decode_tasks, walk
-from evalq.workers.job import Reading
 from evalq.workers.steps import Router
 from evalq.workers.store import cache, runs
 from evalq.workers.store.connection import Store
 
 
-@dataclass
-class PageContents:
-    number: int
-    entries: list[Entry]
-    records: dict[int, Reading]
-    grades: bytes | None
-    replies: set[str]
-    blobs: set[str]  # Tasks and images.
-
-
-async def contents(store: Store, stored: StoredRun) -> AsyncIterator[PageContents]:
+async def contents(
+    store: Store, stored: StoredRun
+) -> AsyncIterator[tuple[Page, set[str], set[str]]]:
+    """Each page, with the keys of its replies and the digests of its tasks and images."""
     router = Router(stored.run)
     async for number, entries in stored.pages(store):
         # Grades are read first, so that in a run at work none is newer than its record.
@@ -41,4 +33,4 @@ async def contents(store: Store, stored: StoredRun) -> AsyncIterator[PageContent
         trails += [tuple(each.trail) for each in await walk(store, router, unfinished, tasks)]
         images = {image.digest for task in tasks.values() for image in task.prompt.images}
         replies = {key for trail in trails for key in trail}
-        yield PageContents(number, entries, records, grades, replies, digests | images)
+        yield Page(entries, records, grades), replies, digests | images

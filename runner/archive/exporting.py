@@ -8,7 +8,7 @@ from evalq.providers.errors import InputError
 from evalq.runner.analysis.scoring import score_run
 from evalq.runner.archive.checking import PARTS, Summary
 from evalq.runner.archive.contents import contents
-from evalq.runner.archive.format import Blob, Head, Page, Record, Replies, writing
+from evalq.runner.archive.format import Blob, Head, Record, Replies, writing
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.workers.store import cache, runs
 from evalq.workers.store.connection import Store
@@ -45,16 +45,16 @@ async def _write_run(store: Store, stored: StoredRun, write: Callable[[Record], 
     write(Head(stored.run, stored.snapshot, state.ledger, state.lanes, parts))
     blobs: set[str] = set()
     replies: set[str] = set()
-    async for page in contents(store, stored):
-        for digests in _batches(page.blobs - blobs, _BLOBS_AT_ONCE):
+    async for page, its_replies, its_blobs in contents(store, stored):
+        for digests in _batches(its_blobs - blobs, _BLOBS_AT_ONCE):
             found = await cache.get_blobs(store, digests)
             for digest in digests:
                 write(Blob(digest, found[digest]))
-        for keys in _batches(page.replies - replies, _REPLIES_A_RECORD):
+        for keys in _batches(its_replies - replies, _REPLIES_A_RECORD):
             write(Replies(await cache.get_replies(store, keys)))
-        write(Page(page.entries, page.records, page.grades))
-        blobs |= page.blobs
-        replies |= page.replies
+        write(page)
+        blobs |= its_blobs
+        replies |= its_replies
     return Summary(stored.name, stored.snapshot.item_count, len(replies), len(blobs))
 
 

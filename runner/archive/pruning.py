@@ -81,9 +81,10 @@ class Pruning:
         replies = await prune.sizes(self.store, "reply")
         blobs = await prune.sizes(self.store, "blob")
         for name in set(await runs.names(self.store)).difference(without):
-            async for page in contents(self.store, await load_run(self.store, name)):
-                for key in page.replies:
+            stored = await load_run(self.store, name)
+            async for _, its_replies, its_blobs in contents(self.store, stored):
+                for key in its_replies:
                     replies.pop(key, None)
-                for digest in page.blobs:
+                for digest in its_blobs:
                     blobs.pop(digest, None)
         return replies, blobs

@@ -44,7 +44,7 @@ def squeezed(columns: Sequence[Column]) -> Sequence[Column] | None:
 
 
 def print_columns(columns: Sequence[Column]) -> None:
-    grid = table(*(">" * (not each.left) + "\n".join(each.title.split()) for each in columns))
+    grid = table(*(("" if each.left else ">") + "\n".join(each.title.split()) for each in columns))
     if not fits(columns, gap=2):
         grid.padding = (0, 0, 0, 0)
     for row in zip(*(column.cells for column in columns), strict=True):

@@ -59,7 +59,8 @@ def _show_scores(stored: StoredRun, rows: Sequence[Standing], shown: Sequence[Me
     if fits(whole := [*lead, *middle, *tail, *beside]):
         print_columns(whole)
     else:
-        marks = [Column("", ["*" * bool(note) for note in notes], style="yellow")] * any(notes)
+        stars = ["*" if note else "" for note in notes]
+        marks = [Column("", stars, style="yellow")] if any(notes) else []
         together = squeezed([*lead, *marks, *middle, *tail])
         print_columns(together or [*lead, *marks, *tail])
         for row, note in zip(rows, notes, strict=True):

@@ -112,8 +112,6 @@ def _fail(error: Exception) -> NoReturn:
     from evalq.runner.cli.output import print_error, print_json
     from evalq.runner.local.connect import StoreLostError
 
-    while isinstance(error, ExceptionGroup):
-        error = error.exceptions[0]
     message = str(error)
     if isinstance(error, CycloptsError):
         status = BAD_INPUT

@@ -11,7 +11,7 @@ from cyclopts import Parameter
 from evalq.runner.cli.options import Json, RunName, Where
 from evalq.runner.cli.output import out, plain, print_json, say, table
 from evalq.runner.local.connect import open_store
-from evalq.runner.runs.rows import CsvWriter, Row
+from evalq.runner.runs.rows import CsvWriter, ExportedRow
 from evalq.runner.runs.snapshot import load_run
 from evalq.runner.runs.transcript import TranscriptTurn
 from evalq.runner.settings import Settings
@@ -63,7 +63,7 @@ def _show_transcript(turns: list[TranscriptTurn]) -> None:
             say(f"  [{turn.notice}]", "dim")
 
 
-def _show_row(row: Row, repeated: bool) -> None:
+def _show_row(row: ExportedRow, repeated: bool) -> None:
     title = [row.model, row.variant, f"repeat {row.repeat}" if repeated else None]
     title += [row.status if row.score is None else f"score {row.score:.2f}"]
     title += [row.outcome if row.outcome != "ok" else None, row.reply and usd(row.cost_usd)]
@@ -89,7 +89,7 @@ def _show_row(row: Row, repeated: bool) -> None:
         out.print(grid)
 
 
-def _what_was_read(row: Row, name: str) -> str:
+def _what_was_read(row: ExportedRow, name: str) -> str:
     if name not in row.read:
         return ""
     value = row.read[name]
@@ -122,7 +122,9 @@ async def export(
                     output.buffer.write(msgspec.json.Encoder().encode_lines(rows))
 
 
-async def _write_array(pages: AsyncIterator[list[Row]], write: Callable[[bytes], object]) -> None:
+async def _write_array(
+    pages: AsyncIterator[list[ExportedRow]], write: Callable[[bytes], object]
+) -> None:
     separator = b"\n"
     write(b"[")
     async for rows in pages:

@@ -111,7 +111,7 @@ def pair_matrix(findings: Findings) -> Heat:
 def confusion_matrix(confusion: Confusion, matrix: Matrix, model: str | None) -> Heat:
     whose = {"model": model} if model else {"sighted": 1}
     strays = any(counts[-1] for counts in matrix.counts)
-    answers = [*confusion.classes, *[NO_CHOICE] * strays]
+    answers = [*confusion.classes, NO_CHOICE] if strays else confusion.classes
     rows = []
     for key, counts, recall in zip(confusion.classes, matrix.counts, matrix.recall, strict=True):
         cells = [

@@ -20,11 +20,11 @@ def report_markdown(stored: StoredRun, findings: Findings, failures: Sequence[st
     spec, rows = stored.snapshot.spec, findings.leaderboard
     shown = measures(spec, rows)
     passes = spec.pass_at is not None
-    headers = [">#", "model", *[">passed"] * passes, ">score", ">95%"]
+    headers = [">#", "model", *([">passed"] if passes else []), ">score", ">95%"]
     headers += [*(f">{each.title}" for each in shown), ">cost", "notes"]
     cells = [
         [
-            *(str(row.rank or "–"), row.label, *[passed_text(row)] * passes),
+            *(str(row.rank or "–"), row.label, *([passed_text(row)] if passes else [])),
             *(score_text(row), interval_text(row), *(each.text(row) for each in shown)),
             *(usd(row.cost_usd), ", ".join(row.notes)),
         ]

@@ -25,7 +25,7 @@ from evalq.workers.store.prune import relying
 _RUN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
 
-class Page(msgspec.Struct):
+class DraftPage(msgspec.Struct):
     entries: list[Entry]
     tasks: dict[str, bytes]
 
@@ -45,7 +45,7 @@ class Draft:
     def fill(self, items: Iterable[Item], tasks_of: Callable[[Item], Sequence[Task]]) -> None:
         count, remaining = 0, iter(items)
         while batch := list(islice(remaining, self.stored.items_a_page)):
-            page = Page([], {})
+            page = DraftPage([], {})
             for item in batch:
                 digests = tuple(self._add_task(page, item, task) for task in tasks_of(item))
                 page.entries.append(Entry(item, digests))
@@ -74,10 +74,10 @@ class Draft:
     def amend(self, **changes: object) -> None:
         self.stored = StoredRun(replace(self.stored.run, **changes), self.stored.snapshot)
 
-    def pages(self) -> Iterator[tuple[int, Page]]:
+    def pages(self) -> Iterator[tuple[int, DraftPage]]:
         self._spool.seek(0)
         for number, size in enumerate(self._page_sizes):
-            yield number, msgspec.msgpack.decode(self._spool.read(size), type=Page)
+            yield number, msgspec.msgpack.decode(self._spool.read(size), type=DraftPage)
 
     async def save(
         self, store: Store, image_bytes: Callable[[Image], bytes], budget_nanousd: int
@@ -100,6 +100,8 @@ class Draft:
         self.amend(created=time.time())
         run, snapshot = self.stored.run, self.stored.snapshot
         each = snapshot.item_count * self.stored.readings_an_item // len(run.models)
+        if snapshot.sparse:  # Its readings are counted as they are asked for.
+            each = 0
         packed = msgspec.msgpack.encode(snapshot)
         parts = {"pick": msgspec.json.encode(Choice())} if snapshot.pick else {}
         await runs.create(
@@ -107,14 +109,14 @@ class Draft:
             run,
             staged_as,
             packed,
-            each * (not snapshot.sparse),
+            each,
             budget_nanousd,
             parts,
             self.planned_costs,
         )
         return self.stored
 
-    def _add_task(self, page: Page, item: Item, task: Task) -> str:
+    def _add_task(self, page: DraftPage, item: Item, task: Task) -> str:
         encoded = msgspec.json.encode(task)
         name = digest(encoded)
         page.tasks[name] = encoded

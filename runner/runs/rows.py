@@ -15,7 +15,7 @@ _STARTS_A_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _PLAIN_NUMBER = re.compile(r"-\d+(\.\d+)?")
 
 
-class Row(msgspec.Struct):
+class ExportedRow(msgspec.Struct):
     run: str
     suite: str
     model: str
@@ -47,12 +47,12 @@ class Row(msgspec.Struct):
     graders_version: int | None
 
 
-def to_row(stored: StoredRun, reading: GradedReading) -> Row:
+def to_row(stored: StoredRun, reading: GradedReading) -> ExportedRow:
     record, grade = reading.record, reading.grade
     reply = reading.reply
     input_tokens, output_tokens = reading.tokens
     cost, latency = reading.cost_nanousd, reading.latency_ms
-    return Row(
+    return ExportedRow(
         run=stored.name,
         suite=stored.run.suite,
         model=reading.model,
@@ -88,9 +88,9 @@ def to_row(stored: StoredRun, reading: GradedReading) -> Row:
 class CsvWriter:
     def __init__(self, output: IO[str]) -> None:
         self._writer = csv.writer(output)
-        self._writer.writerow(Row.__struct_fields__)
+        self._writer.writerow(ExportedRow.__struct_fields__)
 
-    def write(self, rows: Iterable[Row]) -> None:
+    def write(self, rows: Iterable[ExportedRow]) -> None:
         self._writer.writerows(map(_cell, msgspec.structs.astuple(row)) for row in rows)
 
 

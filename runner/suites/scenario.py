@@ -11,7 +11,7 @@ from evalq.providers.messages import Guess, Hint
 from evalq.providers.toml_files import checked, merged, read_toml
 from evalq.runner.grading.spec import Conduct
 from evalq.runner.suites.file import Source
-from evalq.runner.suites.scenario_faults import Move, faults
+from evalq.runner.suites.scenario_faults import SolutionCall, faults
 from evalq.runner.suites.tables import Row
 from evalq.runner.suites.templates import Templates
 from evalq.workers.conversation import offer_tools
@@ -23,7 +23,7 @@ class Staged(NamedTuple):
     scenario: Scenario
     # Workers see neither of these.
     conduct: Conduct
-    solution: tuple[Move, ...]
+    solution: tuple[SolutionCall, ...]
 
 
 class Scenarios:
@@ -41,7 +41,7 @@ class Scenarios:
             return None
         place = f"{row.place}, scenario"
         conduct = checked(table.pop("conduct", {}), Conduct, f"{place}.conduct")
-        solution = checked(table.pop("solution", ()), tuple[Move, ...], f"{place}.solution")
+        solution = checked(table.pop("solution", ()), tuple[SolutionCall, ...], f"{place}.solution")
         staged = Staged(checked(table, Scenario, place), conduct, solution)
         if fault := next(faults(*staged), None):
             raise InputError(f"{place}: {fault}")

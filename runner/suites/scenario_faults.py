@@ -19,14 +19,14 @@ _NEEDS = {
 }
 
 
-class Move(Value, frozen=True, forbid_unknown_fields=True):
+class SolutionCall(Value, frozen=True, forbid_unknown_fields=True):
     """One call of a solution."""
 
     tool: str
     arguments: dict[str, str] = {}
 
 
-def faults(scenario: Scenario, conduct: Conduct, solution: Sequence[Move]) -> Iterator[str]:
+def faults(scenario: Scenario, conduct: Conduct, solution: Sequence[SolutionCall]) -> Iterator[str]:
     """Take only the first: each check relies on those before it."""
     yield from _table_faults(scenario)
     yield from _conduct_faults(scenario, conduct)
@@ -67,7 +67,7 @@ def _conduct_faults(scenario: Scenario, conduct: Conduct) -> Iterator[str]:
 
 
 def _solution_faults(
-    scenario: Scenario, conduct: Conduct, solution: Sequence[Move]
+    scenario: Scenario, conduct: Conduct, solution: Sequence[SolutionCall]
 ) -> Iterator[str]:
     if len(solution) >= scenario.max_turns:
         yield f"the solution and an answer take {len(solution) + 1} turns. Raise max_turns."
@@ -80,6 +80,6 @@ def _solution_faults(
             yield f"the solution loses marks for {name} ({mark.reason}). Correct one or the other."
 
 
-def _as_reply(move: Move) -> Reply:
+def _as_reply(move: SolutionCall) -> Reply:
     arguments = msgspec.json.encode(move.arguments).decode()
     return Reply("", tool_calls=(ToolCall("", move.tool, arguments),))

@@ -3,8 +3,8 @@
 import asyncio
 import resource
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, closing
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
 
 from evalq.runner.local.connect import keep_private_redis_up
 from evalq.runner.local.simulator import Directory
@@ -39,7 +39,7 @@ async def local_worker(
         calls = counted(worker.in_flight, "call")
         listener.note(f"Stopping: letting {calls} in flight finish. Ctrl-C again leaves at once.")
 
-    with closing(Directory(settings)) as directory:
+    with closing(Directory(settings)) as directory, _first_error():
         worker = Worker(store, directory.access, only_run=only_run, capacity=_sockets(capacity))
         async with asyncio.TaskGroup() as tasks:
             stopper = tasks.create_task(stop_when_told())
@@ -55,6 +55,18 @@ async def local_worker(
             await working
             stopper.cancel()
             keeper.cancel()
+
+
+@contextmanager
+def _first_error() -> Iterator[None]:
+    """Doors tell errors by their type, which a task group hides."""
+    try:
+        yield
+    except ExceptionGroup as group:
+        error: Exception = group
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        raise error from error.__cause__
 
 
 async def make_calls(

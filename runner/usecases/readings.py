@@ -8,7 +8,7 @@ from msgspec import Struct
 from evalq.providers.errors import InputError
 from evalq.runner.grading.grade import Grader
 from evalq.runner.runs.readings import GradedReading, graded_page, graded_pages
-from evalq.runner.runs.rows import Row, to_row
+from evalq.runner.runs.rows import ExportedRow, to_row
 from evalq.runner.runs.snapshot import NO_ROW, StoredRun
 from evalq.runner.runs.transcript import prompt_text
 from evalq.runner.runs.walk import load_tasks
@@ -20,12 +20,12 @@ class ItemResult(Struct):
     item: str
     prompts: dict[str, str]  # By variant.
     reference: str | None
-    readings: list[Row]
+    readings: list[ExportedRow]
 
 
 async def row_pages(
     store: Store, stored: StoredRun, where: Sequence[str] = ()
-) -> AsyncIterator[list[Row]]:
+) -> AsyncIterator[list[ExportedRow]]:
     async for page in graded_pages(store, stored, where):
         yield [to_row(stored, reading) for reading in page if reading.record.error != NO_ROW]
 
