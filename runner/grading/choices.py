@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 
 from evalq.runner.grading.spec import Rule
 from evalq.runner.grading.stated import (
@@ -21,6 +22,8 @@ from evalq.runner.grading.stated import (
     words,
 )
 from evalq.workers.values import caseless
+
+MOST_NAMES = 1000
 
 _NOT_KEPT = re.compile(r"[^\w/%]|_")
 _AS_A_LABEL = re.compile(r"(?:[*_]{0,2}[.):\]][*_]{0,2}(?:\s|$)|[*_]{0,2}(?:\n| - )|\*\*)")
@@ -80,11 +83,17 @@ class Choices(Reader[str]):
 
     def plain(self, text: str) -> str | None:
         """A reply may open with its choice as the question listed it: "C. Vitamin D"."""
+        if self.is_crowded(text):
+            return None
         labels = [each for each in self.mentions(text) if is_label(text, each)]
         opens = labels and not any(map(str.isalnum, text[: labels[0].start]))
         if opens and (label := only(each.value for each in labels)):
             return label
         return super().plain(text)
+
+    def is_crowded(self, text: str) -> bool:
+        """As a reply is that got stuck in a loop. It gives nothing, and is slow to weigh."""
+        return any(islice(self._names.finditer(text), MOST_NAMES, None))
 
     def matched(self, text: str, match: str) -> str | None:
         """By a suite's own `match`, in place of the stated answer."""
@@ -166,6 +175,8 @@ class Sets(Reader[frozenset[str]]):
 
     def plain(self, text: str) -> frozenset[str] | None:
         """Choices that are each called right make a set too: "A is correct. C is correct"."""
+        if self._choices.is_crowded(text):
+            return None
         affirmed = self.affirmed(text)
         if len(affirmed) > 1:
             return frozenset().union(*(each.value or () for each in affirmed))

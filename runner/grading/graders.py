@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from evalq.runner.grading.choices import TRUTHS, Sets, choices_of, cleaned
+from evalq.runner.grading.choices import MOST_NAMES, TRUTHS, Sets, choices_of, cleaned
 from evalq.runner.grading.numbers import NUMBERS
 from evalq.runner.grading.spec import Rule
 from evalq.runner.grading.stated import statements, tidy
@@ -40,6 +40,8 @@ def read_value(rule: Rule, raw: Any, *, located: bool) -> Any:
             return None if named is None else [each for each in rule.choices if each in named]
         case "order":
             listed = find_list(raw if located else _stated_line(text))
+            if len(listed) > MOST_NAMES:
+                return None
             return [_choice_or_itself(rule, each) for each in listed] or None
         case "number":
             return _number(raw, located)

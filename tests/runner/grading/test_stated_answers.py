@@ -326,3 +326,13 @@ def test_real_models_stated_letters_are_read():
 def test_real_models_stated_numbers_are_read():
     real = rows("gsm8k")
     assert [read(NUMBER, row["reply"]) for row in real] == [float(row["stated"]) for row in real]
+
+
+@pytest.mark.parametrize(
+    "loop", ["1,", "111 ", "A, ", "*", "\\boxed{", "\\frac{1}", "answer is 1="]
+)
+def test_a_reply_that_got_stuck_in_a_loop_is_read_to_its_end(loop):
+    stuck = loop * (100_000 // len(loop))
+    for rule, value in ((NUMBER, 7), (CHOICE, "C"), (TEXT, "Oslo")):
+        assert read(rule, f"{stuck}\nAnswer: {value}") == value
+    assert [read(rule, stuck) for rule in (CLOCK, DATE)] == [None, None]
