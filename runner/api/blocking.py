@@ -20,6 +20,7 @@ def blocking(coroutine: Coroutine[Any, Any, T]) -> T:
 
     Ctrl-C cancels it and lets it end in good order. A second one does not wait.
     """
+    __tracebackhide__ = True
     loop = uvloop.new_event_loop()
     task, ended = loop.create_task(coroutine), Future[None]()
 

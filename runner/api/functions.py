@@ -19,6 +19,7 @@ from evalq.runner.api.inputs import (
     SuiteGiven,
     Where,
     as_texts,
+    check_numbers,
     file_or_rows,
     options_from,
     suite_table,
@@ -70,7 +71,8 @@ def pick(
     **options: Unpack[RunKeywords],
 ) -> EvalRun:
     """Finds the cheapest model that scores `at_least`, or the `best`. It is the run's `model`."""
-    goal = start.goal_of_a_pick(at_least, best, seed)
+    check_numbers(at_least=at_least, seed=seed)
+    goal = start.goal_of_a_pick(at_least and float(at_least), best, int(seed))
     return blocking(_start(suite, models, options, progress, goal=goal))
 
 
@@ -103,6 +105,7 @@ def resume(
 ) -> EvalRun:
     """Asks again for a run's failed and pending readings. `budget` is its new budget in all."""
     __tracebackhide__ = True
+    check_numbers(budget=budget)
     gates = as_texts(fail_under)
 
     async def resuming(settings: Settings, display: Display) -> RunResult:
@@ -140,6 +143,7 @@ def compare(
     __tracebackhide__ = True
     from evalq.runner.usecases import findings  # It loads scipy.
 
+    check_numbers(max_drop=max_drop)
     found = blocking(
         findings.compare(
             Settings.load(),

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, time
+from numbers import Real
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypedDict, TypeVar, get_origin
 
@@ -68,6 +69,12 @@ def options_from(keywords: Mapping[str, Any], shape: type[Options]) -> Options:
         return msgspec.convert(given, shape)
     except msgspec.ValidationError as error:
         raise InputError(f"An option is wrong: {str(error).replace('$.', '')}.") from None
+
+
+def check_numbers(**given: object) -> None:
+    for name, value in given.items():
+        if not isinstance(value, Real | None):
+            raise InputError(f"`{name}` is {value!r}. Give a number.")
 
 
 def as_texts(value: object) -> tuple[str, ...]:

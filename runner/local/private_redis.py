@@ -19,6 +19,7 @@ from redis.retry import Retry
 
 from evalq.providers.errors import InputError
 from evalq.providers.keys import digest
+from evalq.runner.local.processes import leave_running
 
 _LONGEST_SOCKET_PATH = 100
 _OLDEST_MAJOR_VERSION = 7
@@ -88,15 +89,8 @@ class PrivateRedis:
     def _launch(self) -> subprocess.Popen[bytes]:
         settings = {**_SETTINGS, "dir": str(self.folder), "unixsocket": str(self._socket)}
         flags = [word for name, value in settings.items() for word in (f"--{name}", value)]
-        with (self.folder / "redis.log").open("wb") as log:
-            return subprocess.Popen(
-                [find_redis_server(self._home), *flags],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env={},
-                start_new_session=True,
-            )
+        command = [find_redis_server(self._home), *flags]
+        return leave_running(command, (self.folder / "redis.log").open("wb"), env={})
 
     def _last_words(self) -> str:
         log = self.folder / "redis.log"

@@ -7,10 +7,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from subprocess import DEVNULL
+from typing import IO
 
 from filelock import FileLock, Timeout
 
 _SAY_AFTER_S = 2
+# One that is dropped while it runs gives a warning, which fails a test under `-W error`.
+_left_running: list[subprocess.Popen[bytes]] = []
 
 
 def worker_name(run: str) -> str:
@@ -25,15 +29,19 @@ def detach(home: Path, name: str, *arguments: str) -> subprocess.Popen[bytes]:
     """Starts `evalq ARGUMENTS` with today's environment, writing to the log of that name."""
     log = log_path(home, name)
     log.parent.mkdir(parents=True, exist_ok=True)
-    with log.open("ab") as output:
-        return subprocess.Popen(
-            # -P keeps an `evalq.py` in the user's folder from being taken for ours.
-            [sys.executable, "-P", "-m", "evalq", *arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
+    # -P keeps an `evalq.py` in the user's folder from being taken for ours.
+    return leave_running([sys.executable, "-P", "-m", "evalq", *arguments], log.open("ab"))
+
+
+def leave_running(
+    command: list[str], log: IO[bytes], env: dict[str, str] | None = None
+) -> subprocess.Popen[bytes]:
+    with log:
+        process = subprocess.Popen(
+            command, stdin=DEVNULL, stdout=log, stderr=log, env=env, start_new_session=True
         )
+    _left_running[:] = [process, *(each for each in _left_running if each.poll() is None)]
+    return process
 
 
 @contextmanager

@@ -1,9 +1,10 @@
 """Items that a suite's generator makes, kept so that a library upgrade cannot void the cache."""
 
 import shutil
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryDirectory
+from tempfile import NamedTemporaryFile, mkdtemp
 from typing import Any
 
 import msgspec
@@ -36,8 +37,8 @@ class Generated:
         self._drawings: dict[Path, Drawing] = {}
         version = source.file.generator_version
         if version is None:
-            self._scratch = TemporaryDirectory()
-            self._folder = Path(self._scratch.name, "items")
+            self._folder = Path(mkdtemp(), "items")
+            weakref.finalize(self, shutil.rmtree, self._folder.parent, ignore_errors=True)
         else:
             recipe = f"{self._function}:{version}:{self._seed}".encode()
             name = digest(as_first_released(self._code) + recipe)

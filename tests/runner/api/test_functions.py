@@ -120,6 +120,8 @@ def test_a_run_that_stops_short_is_returned_and_resumes(capsys):
     assert run.problems[0] in capsys.readouterr().err
     with pytest.raises(evalq.GateError, match="budget"):
         run.assert_at_least(0)
+    with pytest.raises(evalq.InputError, match="Give a number"):
+        evalq.resume(run, budget="$5")
     assert evalq.cancel(run).state == "cancelled"
     assert evalq.resume(run, budget=5).scores == {"lab/m": 0.5}
 

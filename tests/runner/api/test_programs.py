@@ -1,5 +1,6 @@
 """Whole programs, in a folder that has its own providers.py and workers/."""
 
+import os
 import re
 import signal
 import subprocess
@@ -21,7 +22,6 @@ def python(*arguments):
 
 
 def test_the_manuals_examples_run_as_a_script_and_in_pytest(user, simulator):
-    simulator.put("m")
     user.write("my-suite/suite.toml", 'prompt = "{{ prompt }}"\nitems = "q.csv"\n[checks.target]\n')
     user.questions(2, "my-suite/q.csv")
     page = (ROOT / "docs/python.md").read_text().replace('"openai/gpt-5.5"', "providers.MODEL")
@@ -31,7 +31,12 @@ def test_the_manuals_examples_run_as_a_script_and_in_pytest(user, simulator):
     simulator.put("m", replies=["yes"])
 
     assert user.finish(python("script.py")).stdout.startswith("done {'lab/m': 1.0}")
-    assert "1 passed" in user.finish(python("-m", "pytest", "test_it.py")).stdout
+    del os.environ["EVALQ_REDIS_URL"]  # So that it starts a private one.
+    strict = ("-m", "pytest", "--disable-plugin-autoload", "-Werror", "test_it.py")
+    try:
+        assert "1 passed" in user.finish(python(*strict)).stdout
+    finally:
+        user("down")
 
 
 def test_a_script_with_no_main_guard_runs_once_though_a_pool_draws_its_images(user):
