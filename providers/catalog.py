@@ -9,12 +9,16 @@ from typing import Any
 
 import msgspec
 
+from evalq.providers.apps.entry import OwnApp, read_entry
+from evalq.providers.apps.known import KnownApps
 from evalq.providers.config import Config, ModelEntry, ProviderEntry, check_base_url, read_config
 from evalq.providers.errors import InputError
 from evalq.providers.keys import keyed_apart_from
 from evalq.providers.model import (
     DEFAULT_OUTPUT_CAP,
+    MAX_ATTEMPTS,
     SIMULATOR,
+    TIMEOUT_S,
     Access,
     Limits,
     Model,
@@ -34,7 +38,7 @@ _QUIRKS_THAT_SURVIVE_ROUTING = (
     "image_rule",
 )
 _SIMULATOR_ADDRESS = "simulator"
-_TIMEOUT_S, _SILENCE_S, _MAX_ATTEMPTS = 600.0, 300.0, 5
+_SILENCE_S = 300.0
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,10 +46,19 @@ class Catalog:
     config: Config
     env: Mapping[str, str]
     simulator_url: str | None
+    apps: KnownApps
 
     @classmethod
     def load(cls, path: Path | None, env: Mapping[str, str]) -> "Catalog":
-        return cls(read_config(path), env, env.get("EVALQ_SIMULATOR_URL"))
+        config, folder = read_config(path), Path(path or "evalq.toml").absolute().parent
+        apps = {
+            name: OwnApp(read_entry(name, table, f"{path}, [models.{name}]"), folder)
+            for name, table in config.apps.items()
+        }
+        return cls(config, env, env.get("EVALQ_SIMULATOR_URL"), KnownApps(apps, env))
+
+    def with_apps(self, passed: Mapping[str, OwnApp], notes: Path | None) -> "Catalog":
+        return replace(self, apps=KnownApps({**self.apps.named, **passed}, self.env, notes))
 
     def with_simulator(self, url: str) -> "Catalog":
         return replace(self, simulator_url=url)
@@ -80,6 +93,8 @@ class Catalog:
             price=entry.price or provider.price,
             vision=entry.vision,
             vendor=entry.vendor or vendor or (model_id if "/" in model_id else name).split("/")[0],
+            version=entry.required_version(self.env, name)
+            or provider.required_version(self.env, name),
         )
         usual = self._family_quirks(name, provider, model_id)
         usual |= self.config.built_in_quirks.get(provider_name, {})
@@ -88,6 +103,8 @@ class Catalog:
     def access(self, model: Model) -> Access | None:
         """None unless today's settings have that provider at that address: a run in Redis must
         not be able to send a key elsewhere."""
+        if model.app:
+            return self.apps.access(model, self._key)
         provider = self._todays_provider(model)
         if provider is None or (model.simulated and not self.simulator_url):
             return None
@@ -95,8 +112,14 @@ class Catalog:
         if model.simulated and self.simulator_url:
             url = self.simulator_url.rstrip("/") + "/v1"
         entry = self.entry(model.plain_name)
+        # Today's server would answer under the keys of another version.
+        if (entry.version_in(self.env) or provider.version_in(self.env)) not in (
+            None,
+            model.version,
+        ):
+            return None
         variable = self._key_variable(provider)
-        timeout_s = entry.timeout_s or provider.timeout_s or _TIMEOUT_S
+        timeout_s = entry.timeout_s or provider.timeout_s or TIMEOUT_S
         return Access(
             url=url,
             api_key=self._key(variable) if variable else None,
@@ -107,7 +130,7 @@ class Catalog:
             timeout_s=timeout_s,
             silence_s=entry.silence_s or provider.silence_s or max(_SILENCE_S, timeout_s / 2),
             stream=provider.stream if entry.stream is None else entry.stream,
-            max_attempts=entry.max_attempts or provider.max_attempts or _MAX_ATTEMPTS,
+            max_attempts=entry.max_attempts or provider.max_attempts or MAX_ATTEMPTS,
             headers={
                 header: self._key(name)
                 for header, name in provider.header_env.items()
@@ -117,6 +140,8 @@ class Catalog:
 
     def missing_key(self, model: Model) -> str | None:
         """The variable to set."""
+        if model.app:
+            return self.apps.missing_key(model.name)
         return self.missing_key_of(model.provider)
 
     def missing_key_of(self, provider_name: str) -> str | None:

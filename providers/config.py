@@ -1,6 +1,7 @@
 """The form of `evalq.toml`, which the built-in catalog shares."""
 
 import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, get_args
 from urllib.parse import urlsplit
@@ -15,11 +16,12 @@ from evalq.providers.toml_files import checked, read_toml, suggest
 _BUILT_IN = Path(__file__).with_name("catalog.toml")
 _ENDPOINT = re.compile(r"/(chat/completions|responses|messages)/?$")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
+_APP_KEYS = ("url", "python", "command")
 _Positive = Annotated[float, Meta(gt=0, le=1e12)]
 _Count = Annotated[int, Meta(ge=1, le=10**12)]
 
 
-class _Entry(Struct, kw_only=True, forbid_unknown_fields=True):
+class CallSettings(Struct, kw_only=True, forbid_unknown_fields=True):
     rpm: _Positive | None = None
     tpm: _Positive | None = None
     rpd: _Count | None = None
@@ -31,13 +33,28 @@ class _Entry(Struct, kw_only=True, forbid_unknown_fields=True):
     price: Price | None = None
     params: Params = Params()
     quirks: dict[str, Any] = {}
+    version: str | int | float | None = None
+    version_env: str | None = None
+
+    def version_in(self, env: Mapping[str, str]) -> str | None:
+        """The variable's, if that is set."""
+        written = "" if self.version is None else str(self.version)
+        return env.get(self.version_env or "", "").strip() or written or None
+
+    def required_version(self, env: Mapping[str, str], name: str) -> str | None:
+        if self.version_env and not self.version_in(env):
+            raise InputError(
+                f"{name} takes its version from {self.version_env}, which is not set. Set it, or "
+                "remove `version_env`."
+            )
+        return self.version_in(env)
 
     @property
     def limits(self) -> Limits:
         return Limits(self.rpm, self.tpm, self.rpd, self.concurrency)
 
 
-class ProviderEntry(_Entry, kw_only=True):
+class ProviderEntry(CallSettings, kw_only=True):
     protocol: Protocol
     base_url: str = ""
     base_url_env: str | None = None
@@ -52,7 +69,7 @@ class ProviderEntry(_Entry, kw_only=True):
         return (self.api_key_env,) if isinstance(self.api_key_env, str) else self.api_key_env
 
 
-class ModelEntry(_Entry, kw_only=True):
+class ModelEntry(CallSettings, kw_only=True):
     id: str | None = None
     pool: str | None = None
     vision: bool = True
@@ -75,6 +92,7 @@ class Config(NamedTuple):
     models: dict[str, ModelEntry]
     families: list[Family]
     built_in_quirks: dict[str, dict[str, Any]] = {}  # By provider, before the user's are laid over.
+    apps: dict[str, dict[str, Any]] = {}  # As they are written.
 
 
 def read_config(path: Path | None) -> Config:
@@ -87,7 +105,7 @@ def read_config(path: Path | None) -> Config:
             )
         if not isinstance(table, dict):
             raise InputError(f"{path}: write `{key}` as tables, such as [{key}.NAME].")
-    providers, models = {}, {}
+    providers, models, apps = {}, {}, {}
     for name, table in _overlaid(built_in, own, "providers").items():
         place = f"{path}, [providers.{name}]"
         providers[name] = checked(table, ProviderEntry, place)
@@ -95,9 +113,15 @@ def read_config(path: Path | None) -> Config:
             _check_provider(name, providers[name], own["providers"][name], place)
     for name, table in _overlaid(built_in, own, "models").items():
         place = f'{path}, [models."{name}"]'
+        if isinstance(table, dict) and not table.keys().isdisjoint(_APP_KEYS):
+            apps[name] = own["models"][name]
+            continue
         provider, _, model_id = name.partition("/")
         if not model_id:
-            raise InputError(f'{place}: write the name in quotes, as [models."PROVIDER/ID"].')
+            raise InputError(
+                f'{place}: write the name in quotes, as [models."PROVIDER/ID"]. '
+                "An app of your own has `url`, `python` or `command`."
+            )
         if provider not in (*providers, SIMULATOR):
             raise InputError(
                 f"{place}: there is no provider {provider}. {suggest(provider, providers)}"
@@ -106,7 +130,7 @@ def read_config(path: Path | None) -> Config:
         _check_quirks(models[name].quirks, place)
     families = checked(built_in["families"], list[Family], str(_BUILT_IN))
     quirks = {name: table.get("quirks", {}) for name, table in built_in["providers"].items()}
-    return Config(providers, models, families, quirks)
+    return Config(providers, models, families, quirks, apps)
 
 
 def check_base_url(url: str, place: str) -> None:
@@ -145,12 +169,16 @@ def _check_provider(name: str, entry: ProviderEntry, written: dict[str, Any], pl
         raise InputError(f"{place}: a provider cannot be named {name}. Rename it.")
     if "base_url" in written or not (entry.base_url or entry.base_url_env):
         check_base_url(entry.base_url, f"{place}, base_url")
-    if not all(variable.isidentifier() for variable in entry.key_variables):
+    check_variables(entry.key_variables, entry.header_env, place)
+    _check_quirks(entry.quirks, place)
+
+
+def check_variables(of_keys: Iterable[str], headers: Iterable[str], place: str) -> None:
+    if not all(variable.isidentifier() for variable in of_keys):
         raise InputError(f"{place}: `api_key_env` takes a variable's name, not the key itself.")
-    for header in entry.header_env:
+    for header in headers:
         if not _HEADER_NAME.fullmatch(header):
             raise InputError(f"{place}, header_env: write `{header}` as a header, such as X-Team.")
-    _check_quirks(entry.quirks, place)
 
 
 def _check_quirks(table: dict[str, Any], place: str) -> None:

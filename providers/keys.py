@@ -6,14 +6,15 @@ from hashlib import sha256
 import msgspec
 from msgspec.structs import replace
 
-from evalq.providers.messages import Prompt
+from evalq.providers.messages import Message, Prompt
 from evalq.providers.model import Model, Quirks
 
+_DIGITS = 32
 _ONLY_WITH_A_SCHEMA_OR_TOOLS = ("routes", "schema_form")
 
 
 def digest(data: bytes) -> str:
-    return sha256(data).hexdigest()[:32]
+    return sha256(data).hexdigest()[:_DIGITS]
 
 
 def model_digest(model: Model, typed: bool = True) -> str:
@@ -26,6 +27,8 @@ def model_digest(model: Model, typed: bool = True) -> str:
         if typed or name not in _ONLY_WITH_A_SCHEMA_OR_TOOLS
     }:
         covered.append(quirks)
+    if model.version or model.app:
+        covered.append({"version": model.version, "scope": model.app and model.app.scope})
     return digest(msgspec.json.encode(covered, order="sorted"))
 
 
@@ -55,6 +58,28 @@ def keyed_like(model: Model, earlier: Iterable[Model]) -> Model:
 def prompt_digest(prompt: Prompt) -> str:
     # Not sorted: the order of a schema's properties is the order in which a model answers.
     return digest(msgspec.json.encode(prompt))
+
+
+class GrowingDigest:
+    """The `prompt_digest` of a conversation as it grows, with each message hashed only once."""
+
+    _OPENING = b'{"messages":['
+
+    def __init__(self) -> None:
+        self._hash, self._count = sha256(self._OPENING), 0
+
+    def of(self, prompt: Prompt) -> str:
+        """Its messages must begin with those of the prompt before."""
+        for message in prompt.messages[self._count :]:
+            self._add(message)
+        rest = msgspec.json.encode(replace(prompt, messages=())).removeprefix(self._OPENING)
+        whole = self._hash.copy()
+        whole.update(rest)
+        return whole.hexdigest()[:_DIGITS]
+
+    def _add(self, message: Message) -> None:
+        self._hash.update((b"," if self._count else b"") + msgspec.json.encode(message))
+        self._count += 1
 
 
 def call_key(model_digest: str, prompt_digest: str, repeat: int, salt: str) -> str:

@@ -67,6 +67,7 @@ class Prompt(Value, frozen=True):
     system: str | None = None
     schema: dict[str, Any] | None = None
     tools: tuple[Tool, ...] = ()
+    item: dict[str, Any] | None = None  # Its columns. Only in a call to an app that asks for them.
 
     @property
     def images(self) -> list[Image]:
@@ -99,6 +100,10 @@ class Reply(Value, frozen=True):
     reasoning: str = ""  # What came in a field of its own. A <think> block stays in `text`.
     unknown_stop: str | None = None  # The server's reason for stopping, if evalq does not know it.
     first_token_ms: int | None = None  # Known only of a reply that was streamed.
+    # An app's whole response. `apps.responses.as_read` takes the fields above from it.
+    response: str | None = None
+    took_ms: int | None = None  # A function's own time, without that of loading it.
+    extra: dict[str, Any] = {}  # What came with the reply, such as the passages that it rests on.
 
 
 class Guess(Value, frozen=True):

@@ -1,18 +1,23 @@
 """A model as a run records it, and what today's settings add in order to call it."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from evalq.providers.messages import Value
 
+if TYPE_CHECKING:
+    from evalq.providers.apps.entry import OwnApp
+
 Protocol = Literal["openai-chat", "openai-responses", "anthropic", "gemini"]
+AppKind = Literal["url", "python", "command"]
 ImageRule = Literal[
     "openai", "openai-small", "openai-medium", "anthropic", "anthropic-large", "gemini", "xai"
 ]
 
 SIMULATOR = "sim"  # The provider of simulated models.
 DEFAULT_OUTPUT_CAP = 16_384
+TIMEOUT_S, MAX_ATTEMPTS = 600.0, 5
 
 _Usd = Annotated[float, Meta(ge=0, le=1e9)]
 
@@ -71,6 +76,18 @@ class Quirks(Value, frozen=True, forbid_unknown_fields=True):
     batch_discount: Annotated[float, Meta(ge=0, lt=1)] = 0.5
 
 
+class App(Value, frozen=True):
+    """What a run keeps of the user's own app: nothing by which it could be run or reached."""
+
+    kind: AppKind
+    takes: tuple[str, ...]  # The inputs that it asks for.
+    scope: str  # Joins its keys. Without a version it is new in each run, so nothing is reused.
+    # JMESPath into its response.
+    reply: str | None = None
+    tool_calls: str | None = None
+    keep: dict[str, str] = {}
+
+
 class Model(Value, frozen=True):
     """All that a run keeps of a model. It holds no secret."""
 
@@ -85,6 +102,8 @@ class Model(Value, frozen=True):
     vision: bool = True
     vendor: str = ""  # Who made it, whoever serves it.
     keyed_quirks: tuple[str, ...] = ()  # Those that join its calls' keys.
+    version: str | None = None  # The user's word for what answers under this name.
+    app: App | None = None
 
     @property
     def simulated(self) -> bool:
@@ -129,6 +148,7 @@ class Access(Struct, frozen=True):
     headers: dict[str, str] = {}
     stream: bool | None = None  # None leaves it to evalq.
     silence_s: float | None = None  # How long a stream may send nothing.
+    app: "OwnApp | None" = None
 
     def __repr__(self) -> str:
         return f"Access(pool={self.pool!r})"

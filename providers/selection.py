@@ -36,6 +36,9 @@ class Selector:
         chosen: dict[str, Model] = {}
         left_out: dict[str, str] = {}
         for pattern in patterns:
+            if self.catalog.apps.has(pattern):
+                chosen[pattern] = self.app(self.catalog.apps.model(pattern))
+                continue
             name, effort = _split_effort(pattern)
             if name == "all" or any(sign in name for sign in "*?["):
                 chosen |= self._expand(name, effort, left_out)
@@ -50,6 +53,16 @@ class Selector:
         for model in chosen.values():
             selection.models.append(self._without_refused_params(model, selection.notes))
         return selection
+
+    def app(self, model: Model) -> Model:
+        assert model.app
+        if self.simulate:
+            raise InputError(f"--simulate calls nothing real, so not {model.name}. Drop it.")
+        if self.needs_vision and not {"messages", "item"}.intersection(model.app.takes):
+            raise InputError(f"{model.name} would not see the images. Let it take `messages`.")
+        if self.require_keys and (variable := self.catalog.missing_key(model)):
+            raise InputError(f"{model.name} needs {variable}. Set it in the environment or .env.")
+        return model
 
     def _known(self) -> list[str]:
         real = [name for name in self.catalog.config.models if not _is_simulated(name)]
@@ -104,7 +117,9 @@ class Selector:
         found = [name for name in known if name.partition("/")[2] == short]
         if len(found) == 1:
             return found[0]
-        nearest = found or get_close_matches(short, known, n=3, cutoff=0.5)
+        nearest = found or get_close_matches(
+            short, [*known, *self.catalog.apps.named], n=3, cutoff=0.5
+        )
         advice = f"Did you mean {' or '.join(nearest)}?" if nearest else "See `evalq models`."
         raise InputError(f"There is no model {short}. Write it as PROVIDER/ID. {advice}")
 

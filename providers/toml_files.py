@@ -84,4 +84,6 @@ def _keys_at(shape: msgspec.inspect.Type, path: str) -> list[str]:
             return [field.encode_name for field in fields]
         case msgspec.inspect.CollectionType(item_type=inner_type):
             return _keys_at(inner_type, rest)
+        case msgspec.inspect.DictType(value_type=inner_type):
+            return _keys_at(inner_type, rest)
     return []

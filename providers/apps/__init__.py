@@ -1,0 +1,1 @@
+"""Your own app as a model: a URL, a Python function or a command."""

@@ -1,0 +1,115 @@
+"""An app as the settings describe it. Only the process that read this may run it."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+from urllib.parse import urlsplit
+
+import msgspec
+
+from evalq.providers.config import CallSettings, check_variables
+from evalq.providers.errors import InputError
+from evalq.providers.keys import digest
+from evalq.providers.model import AppKind
+from evalq.providers.toml_files import checked
+
+INPUTS = ("prompt", "messages", "item", "tools", "schema")
+
+_FUNCTION = re.compile(r".+:[^\W\d][\w.]*")
+_NAME = re.compile(r"(?!all$|run:)[^,*?\[@]+")
+_ONLY_FOR: dict[str, tuple[AppKind, ...]] = {
+    "body": ("url", "command"),
+    **dict.fromkeys(("method", "headers", "header_env", "api_key_env"), ("url",)),
+    **dict.fromkeys(("params", "quirks", "stream", "silence_s"), ()),
+}
+
+
+class AppEntry(CallSettings, kw_only=True):
+    url: str | None = None
+    python: str | None = None
+    command: tuple[str, ...] | None = None
+    method: Literal["POST", "GET", "PUT"] = "POST"
+    body: Any = None
+    headers: dict[str, str] = {}
+    header_env: dict[str, str] = {}
+    api_key_env: str | None = None
+    # JMESPath into the response.
+    reply: str | None = None
+    tool_calls: str | None = None
+    cost_usd: str | None = None
+    keep: dict[str, str] = {}
+
+    @property
+    def kind(self) -> AppKind:
+        return "url" if self.url else "command" if self.command else "python"
+
+
+class OwnApp(NamedTuple):
+    entry: AppEntry
+    folder: Path  # Its paths start here, and it runs here.
+    function: Callable[..., Any] | None = None  # One that a program passed, in place of a file's.
+    loop: Any = None  # The event loop that such a function belongs to, if there is one.
+
+    @property
+    def address(self) -> str:
+        """Stands for what is called, in runs and keys. Nothing can be run or sent with it."""
+        entry = self.entry
+        called = [entry.url, entry.python, entry.command, entry.method, entry.body, entry.headers]
+        return f"app:{digest(msgspec.json.encode(called, order='sorted'))}"
+
+
+def read_entry(name: str, table: dict[str, Any], place: str) -> AppEntry:
+    entry = checked(table, AppEntry, place)
+    if not _NAME.fullmatch(name):
+        raise InputError(f"{place}: --models could not name an app {name!r}. Rename it.")
+    if sum(map(bool, (entry.url, entry.python, entry.command))) != 1:
+        raise InputError(f"{place}: an app has just one of `url`, `python` and `command`.")
+    for key, kinds in _ONLY_FOR.items():
+        if key in table and entry.kind not in kinds:
+            raise InputError(f"{place}: `{key}` does nothing beside `{entry.kind}`. Remove it.")
+    if entry.python and not _FUNCTION.fullmatch(entry.python):
+        raise InputError(f'{place}: name the file and the function, as python = "app.py:answer".')
+    if entry.method == "GET" and entry.body is not None:
+        raise InputError(f"{place}: a GET has no `body`. Put it in `url`, as ?q={{{{ prompt }}}}.")
+    if any("{{" in argument for argument in entry.command or ()):
+        raise InputError(f"{place}: `command` is no template. It gets JSON on stdin; see `body`.")
+    if entry.url:
+        _check_url(entry.url, place)
+    check_variables(filter(None, [entry.api_key_env]), [*entry.headers, *entry.header_env], place)
+    _check_paths(entry, place)
+    return entry
+
+
+def _check_url(url: str, place: str) -> None:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or "{" in parts.netloc:
+        raise InputError(
+            f"{place}: write `url` in full, such as http://127.0.0.1:8000/ask. "
+            "Only its path and query may be templates."
+        )
+    if "@" in parts.netloc:
+        raise InputError(
+            f"{place}: `url` holds a password. Put it in a variable, and name that in "
+            "`api_key_env` or `header_env`."
+        )
+
+
+def _check_paths(entry: AppEntry, place: str) -> None:
+    paths = {"reply": entry.reply, "tool_calls": entry.tool_calls, "cost_usd": entry.cost_usd}
+    paths |= {f"keep.{name}": path for name, path in entry.keep.items()}
+    for key, path in paths.items():
+        if path is not None:
+            import jmespath
+
+            try:
+                jmespath.compile(path)
+            except jmespath.exceptions.JMESPathError:
+                raise InputError(
+                    f"{place}: `{key}` is {path!r}, which is not JMESPath. Write it like "
+                    'data.answer, choices[0].text or "a-key".'
+                ) from None

@@ -1,0 +1,129 @@
+"""The apps that this process may call: those of its settings, and those that its user named."""
+
+import re
+import secrets
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from evalq.providers.apps.entry import AppEntry, OwnApp
+from evalq.providers.errors import InputError
+from evalq.providers.keys import digest
+from evalq.providers.model import MAX_ATTEMPTS, TIMEOUT_S, Access, App, Limits, Model, Quirks
+
+_PROVIDER = "app"
+_FILE_AND_FUNCTION = re.compile(r"(.+\.py)(:[^\W\d][\w.]*)?")
+# A URL's is learned, as any server's is.
+_CONCURRENCY = {"python": 64, "command": 8}
+
+
+@dataclass(frozen=True, repr=False)
+class KnownApps:
+    named: Mapping[str, OwnApp]
+    env: Mapping[str, str]
+    # Where this machine notes each FILE.py:NAME that its user gave, so that `resume` finds it.
+    notes: Path | None = None
+
+    def has(self, name: str) -> bool:
+        return name in self.named or bool(_FILE_AND_FUNCTION.fullmatch(name))
+
+    def model(self, name: str) -> Model:
+        """For a name that the user gave. It loads a function's file, to see what that takes."""
+        return self._model(name, self.named.get(name) or _in_file(name))
+
+    def again(self, earlier: Model) -> Model:
+        """An earlier run's app as it is today."""
+        if own := self.named.get(earlier.name) or self._noted(earlier):
+            return self._model(earlier.name, own)
+        raise InputError(
+            f"{earlier.name} is an app that today's settings lack, and code is never taken from a "
+            "run. Name it with --models, or add it to evalq.toml."
+        )
+
+    def access(self, model: Model, secret: Callable[[str], str]) -> Access | None:
+        own = self._todays(model)
+        if own is None or own.entry.version_in(self.env) != model.version:
+            return None
+        entry, variable = own.entry, own.entry.api_key_env
+        concurrency = entry.concurrency or _CONCURRENCY.get(entry.kind)
+        return Access(
+            url="",
+            api_key=secret(variable) if variable and variable in self.env else None,
+            api_key_env=variable,
+            pool=model.id,
+            limits=Limits(entry.rpm, entry.tpm, entry.rpd, concurrency),
+            provider_limits=Limits(),
+            timeout_s=entry.timeout_s or TIMEOUT_S,
+            max_attempts=entry.max_attempts or MAX_ATTEMPTS,
+            headers={
+                header: secret(name)
+                for header, name in entry.header_env.items()
+                if name in self.env
+            },
+            app=own,
+        )
+
+    def missing_key(self, name: str) -> str | None:
+        entry = self.named[name].entry if name in self.named else AppEntry()
+        variables = filter(None, (entry.api_key_env, *entry.header_env.values()))
+        return next((variable for variable in variables if variable not in self.env), None)
+
+    def _model(self, name: str, own: OwnApp) -> Model:
+        from evalq.providers.apps.inputs import inputs_of
+
+        entry = own.entry
+        version = entry.required_version(self.env, name)
+        # Two projects may each have an app.py at version 1.
+        home = "" if entry.url else digest(bytes(own.folder))
+        app = App(
+            kind=entry.kind,
+            takes=inputs_of(name, own),
+            scope=home if version else secrets.token_hex(8),
+            reply=entry.reply,
+            tool_calls=entry.tool_calls,
+            keep=entry.keep,
+        )
+        self._note(name, own)
+        return Model(
+            name=name,
+            provider=_PROVIDER,
+            protocol="openai-chat",  # The form of its `messages`.
+            base_url=own.address,
+            id=name,
+            quirks=Quirks(batch=False),
+            price=entry.price,
+            vendor=_PROVIDER,
+            version=version,
+            app=app,
+        )
+
+    def _todays(self, model: Model) -> OwnApp | None:
+        own = self.named.get(model.name)
+        return own if own and own.address == model.base_url else self._noted(model)
+
+    def _note(self, name: str, own: OwnApp) -> None:
+        file = (own.entry.python or "").rpartition(":")[0]
+        is_argument = own.function is not None or name not in self.named
+        if self.notes and is_argument and Path(file).is_absolute():
+            self.notes.mkdir(parents=True, exist_ok=True)
+            note = self.notes / digest(f"{name} {own.address}".encode())
+            note.write_bytes(msgspec.json.encode([own.entry, str(own.folder)]))
+
+    def _noted(self, model: Model) -> OwnApp | None:
+        if self.notes:
+            note = self.notes / digest(f"{model.name} {model.base_url}".encode())
+            with suppress(OSError, msgspec.DecodeError):
+                entry, folder = msgspec.json.decode(note.read_bytes(), type=tuple[AppEntry, str])
+                return OwnApp(entry, Path(folder))
+        return None
+
+
+def _in_file(reference: str) -> OwnApp:
+    found = _FILE_AND_FUNCTION.fullmatch(reference)
+    if not (found and found[2]):
+        raise InputError(f"{reference}: name the function too, as in {reference}:answer.")
+    path = Path(found[1]).expanduser().resolve()
+    return OwnApp(AppEntry(python=f"{path}{found[2]}"), Path.cwd())
