@@ -47,11 +47,11 @@ class Sight:
         self._canaries: dict[str, Mean] = defaultdict(Mean)
         self._empty = Mean()
 
-    def add(self, grades: Mapping[str, float], answer: object) -> None:
+    def add(self, grades: Mapping[str, float], answer: object, cluster: str | None) -> None:
         missed = False
         for name in self._keys.names:
             if name in grades:
-                self._canaries[name].add(grades[name])
+                self._canaries[name].add(grades[name], cluster)
                 missed |= grades[name] < 1
         if missed:
             self._empty.add(_is_mostly_empty(answer))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from evalq.providers.errors import InputError
 from evalq.runner.analysis.differences import Difference, correct, paired
-from evalq.runner.analysis.gradebook import Floats, Gradebook, mean
+from evalq.runner.analysis.gradebook import Clusters, Floats, Gradebook, mean
 from evalq.runner.analysis.leaderboard import Standing
 
 _LEAST_MODELS_TO_CORRELATE = 3
@@ -65,14 +65,14 @@ def compare_runs(before: Gradebook, after: Gradebook, renamed: Mapping[str, str]
     old_items, new_items = _shared_items(before, after)
     old_at, new_at = np.ix_(old_rows, old_items), np.ix_(new_rows, new_items)
     old, new = before.item_scores[old_at], after.item_scores[new_at]
-    gaps = new - old
+    gaps, clusters = new - old, _clusters((after, new_items), (before, old_items))
     better, worse = gaps > _ROUNDING, gaps < -_ROUNDING
     same_replies = _same_replies(before.replies[old_at], after.replies[new_at])
     changes = [
         Change(
             before.standings[old_row],
             after.standings[new_row],
-            paired(new[row], old[row]),
+            paired(new[row], old[row], clusters),
             int(better[row].sum()),
             int(worse[row].sum()),
             _shared_scores(old[row], new[row]),
@@ -162,6 +162,11 @@ def _shared_items(before: Gradebook, after: Gradebook) -> tuple[list[int], list[
     if before.spec.name != after.spec.name and alike * 2 <= len(pairs):
         return [], []
     return [old for old, _ in pairs], [new for _, new in pairs]
+
+
+def _clusters(*runs: tuple[Gradebook, list[int]]) -> Clusters | None:
+    """Those of the first that has any: a run from before `cluster` was set has the same items."""
+    return next((book.clusters[items] for book, items in runs if book.clusters is not None), None)
 
 
 def _same_replies(old: Floats, new: Floats) -> NDArray[np.bool_]:

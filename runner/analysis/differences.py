@@ -7,7 +7,8 @@ import msgspec
 import numpy as np
 from scipy.special import bdtr, ndtr, ndtri, stdtr, stdtrit
 
-from evalq.runner.analysis.gradebook import Floats
+from evalq.runner.analysis.gradebook import Clusters, Floats, by_cluster
+from evalq.runner.analysis.intervals import even_clusters, t_quantile
 
 ALPHA = 0.05
 _Z = float(ndtri(1 - ALPHA / 2))
@@ -22,46 +23,80 @@ class Difference(msgspec.Struct):
     measurable: bool = False  # Set by a correction, which knows how many were looked at.
 
 
-def paired(first: Floats, second: Floats) -> Difference | None:
+def paired(first: Floats, second: Floats, clusters: Clusters | None = None) -> Difference | None:
     """`first` less `second`, on the items that both have.
 
-    If two models are equal, each item's difference is as likely to have the other sign. That test
-    is exact where the differences are of one size (McNemar's), and else approximated by the normal,
-    with a continuity correction. Unlike a t test, it is not convinced by three items that agree.
+    If two models are equal, each cluster's difference is as likely to have the other sign. That
+    test is exact where the differences are of one size (McNemar's), and else approximated by the
+    normal, with a continuity correction. Unlike a t test, it is not convinced by three that agree.
     """
-    gaps = first - second
-    gaps = gaps[~np.isnan(gaps)]
-    if not (count := len(gaps)):
+    members, gaps = by_cluster(first - second, clusters)
+    members, gaps = members[members > 0], gaps[members > 0]
+    if not (count := int(members.sum())):
         return None
     sizes = np.abs(gaps[np.abs(gaps) > _ROUNDING])
+    even = count**2 / float(members @ members)
     if not len(sizes):
-        # No item differed, and by the rule of three no more than 3 in `count` would.
-        return Difference(0.0, _around(0.0, 3 / count), count, 1.0)
+        # No cluster differed, and by the rule of three no more than 3 in so many would.
+        return Difference(0.0, _around(0.0, 3 / even), count, 1.0)
     total, spread, step = float(gaps.sum()), math.sqrt(sizes @ sizes), float(sizes.min())
     if sizes.max() - step < _ROUNDING:
         minority = round((len(sizes) - abs(total) / step) / 2)
         tail = float(bdtr(minority, len(sizes), 0.5))
     else:
         tail = float(ndtr((step - abs(total)) / spread))
-    value, p_value = total / count, min(1.0, 2 * tail)
-    return Difference(value, _around(value, (_Z * spread + step) / count), count, p_value)
+    value, margin = total / count, (_Z * spread + step) / count
+    if len(members) == 1 < count:
+        margin = 2
+    elif len(members) < count:
+        # A large cluster pulls the mean to itself, and so hides how far off it lies.
+        errors = (gaps - members * value) / (count - members)  # The jackknife's.
+        margin = max(margin, t_quantile(even - 1) * math.sqrt(errors @ errors))
+    low, high = _around(value, margin)
+    if 2 * tail <= ALPHA:  # The test has ruled the other sign out.
+        low, high = (max(low, 0.0), high) if value > 0 else (low, min(high, 0.0))
+    return Difference(value, (low, high), count, min(1.0, 2 * tail))
 
 
-def unpaired(first: Floats, second: Floats) -> Difference | None:
-    """`first` less `second`, for two sets of items, by Welch's test."""
+def unpaired(
+    first: Floats, second: Floats, clusters: tuple[Clusters, Clusters] | None = None
+) -> Difference | None:
+    """`first` less `second`, for two sets of items, by Welch's test. A cluster may span both."""
     groups = [group[~np.isnan(group)] for group in (first, second)]
     if min(map(len, groups)) < 2:
         return None
     # After Agresti and Caffo, each set gains an item at 0 and one at 1: a set that is all right
     # is not thereby known exactly.
     variances = [float(np.append(group, (0, 1)).var()) / len(group) for group in groups]
+    counts, shared = [float(len(group)) for group in groups], 0.0
+    if clusters:
+        known = 1 + max(int(each.max()) for each in clusters)
+        sides = [by_cluster(*side, known) for side in zip((first, second), clusters, strict=True)]
+        if min(np.count_nonzero(members) for members, _ in sides) < 2:
+            return None
+        errors = [_errors(*side) for side in sides]
+        counts = [even_clusters(members.tolist()) for members, _ in sides]
+        variances = [
+            float(own @ own) + 0.5 / (len(group) * count)
+            for own, group, count in zip(errors, groups, counts, strict=True)
+        ]
+        shared = 2 * float(errors[0] @ errors[1])
     freedom = sum(variances) ** 2 / sum(
-        variance**2 / (len(group) - 1) for variance, group in zip(variances, groups, strict=True)
+        variance**2 / (count - 1) for variance, count in zip(variances, counts, strict=True)
     )
-    value, error = float(groups[0].mean() - groups[1].mean()), math.sqrt(sum(variances))
+    if shared:  # The two sets' clusters are not so many more.
+        freedom = min(freedom, max(counts) - 1)
+    value, error = float(groups[0].mean() - groups[1].mean()), math.sqrt(sum(variances) - shared)
     margin = float(stdtrit(freedom, 1 - ALPHA / 2)) * error
     p_value = 2 * float(stdtr(freedom, -abs(value) / error))
     return Difference(value, _around(value, margin), sum(map(len, groups)), p_value)
+
+
+def _errors(members: Floats, totals: Floats) -> Floats:
+    """Each cluster's part in the error of the mean, with Bell and McCaffrey's correction."""
+    count = members.sum()
+    residuals = totals - members * totals.sum() / count
+    return np.asarray(residuals / np.sqrt(count * (count - members)))
 
 
 def correct(family: Sequence[Difference]) -> None:

@@ -36,7 +36,8 @@ class Findings(Struct):
 
 def analyse(book: Gradebook) -> Findings:
     labels = book.labels
-    pairs = compare_pairs([labels[row] for row in book.sighted], book.item_scores[book.sighted])
+    sighted = [labels[row] for row in book.sighted]
+    pairs = compare_pairs(sighted, book.item_scores[book.sighted], book.clusters)
     return Findings(
         items=len(book.items),
         leaderboard=book.standings,

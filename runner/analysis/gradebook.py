@@ -22,6 +22,7 @@ from evalq.runner.runs.readings import GradedReading
 from evalq.runner.runs.snapshot import StoredRun
 
 Floats = NDArray[np.float64]
+Clusters = NDArray[np.intp]  # For each item, the number of its cluster.
 
 # The graders whose answers can be set against one another.
 _COMPARABLE = ("exact", "choice", "number", "clock", "boolean", "order", "set", "date", "text")
@@ -63,6 +64,13 @@ class Gradebook:
         return mean(self.scores, axis=2)
 
     @cached_property
+    def clusters(self) -> Clusters | None:
+        """None where every item stands alone."""
+        numbers: dict[str, int] = {}
+        found = [numbers.setdefault(item.unit, len(numbers)) for item in self.items]
+        return np.array(found) if len(numbers) < len(found) else None
+
+    @cached_property
     def ranked(self) -> list[int]:
         return [row for row, standing in enumerate(self.standings) if standing.rank]
 
@@ -92,6 +100,15 @@ def mean(values: Floats, axis: int | tuple[int, ...] | None = None) -> Floats:
     """Of what is not NaN. Unlike `nanmean`, it does not warn when that is nothing."""
     with np.errstate(invalid="ignore"):
         return np.asarray(np.nansum(values, axis) / np.sum(~np.isnan(values), axis))
+
+
+def by_cluster(values: Floats, clusters: Clusters | None, least: int = 0) -> tuple[Floats, Floats]:
+    """How many values each cluster has, and their sum. There are `least` clusters or more."""
+    present, filled = (~np.isnan(values)).astype(float), np.nan_to_num(values)
+    if clusters is None:
+        return present, filled
+    members, totals = (np.bincount(clusters, each, least) for each in (present, filled))
+    return members.astype(float), totals.astype(float)
 
 
 def known(value: float | Floats) -> float | None:

@@ -54,6 +54,7 @@ class Standing(msgspec.Struct):
     near_misses: int = 0  # Of `exact`, which `text` would take.
     unknown_stops: dict[str, int] = {}
     outdated: int = 0  # Grades by the graders of an earlier release.
+    clusters: int | None = None  # Of its scored items, if any two share one.
 
     @property
     def complete(self) -> bool:
@@ -134,7 +135,7 @@ class _Tally:
             return
         passed = sum(map(is_full, scores))
         self.passed += passed
-        self.items.add(fmean(scores))
+        self.items.add(fmean(scores), repeats[0].item.cluster)
         if len(self.listed) < MOST_ITEMS_LISTED:
             self.listed[repeats[0].item.id] = ItemScore(fmean(scores), passed, len(scores))
 
@@ -158,7 +159,7 @@ class _Tally:
         if reading.item.criteria or reading.item.conduct:
             self.areas.add(area_scores(reading.item, grade.grades))
         if grade.outcome == "ok":
-            self.sight.add(grade.grades, grade.answer)
+            self.sight.add(grade.grades, grade.answer, reading.item.cluster)
         return grade.score
 
     def _add_doubts(self, reading: GradedReading, grade: Grade) -> None:
@@ -212,6 +213,7 @@ class _Tally:
             near_misses=self.near_misses,
             unknown_stops=dict(self.unknown_stops),
             outdated=self.outdated,
+            clusters=self.items.independent if self.items.independent < self.items.count else None,
         )
 
 

@@ -6,7 +6,7 @@ from itertools import combinations
 from msgspec import Struct
 
 from evalq.runner.analysis.differences import Difference, correct, paired
-from evalq.runner.analysis.gradebook import Floats
+from evalq.runner.analysis.gradebook import Clusters, Floats
 
 
 class Pair(Struct):
@@ -15,11 +15,13 @@ class Pair(Struct):
     difference: Difference
 
 
-def compare_pairs(labels: Sequence[str], item_scores: Floats) -> list[Pair]:
+def compare_pairs(
+    labels: Sequence[str], item_scores: Floats, clusters: Clusters | None = None
+) -> list[Pair]:
     pairs = [
         Pair(labels[first], labels[second], difference)
         for first, second in combinations(range(len(labels)), 2)
-        if (difference := paired(item_scores[first], item_scores[second]))
+        if (difference := paired(item_scores[first], item_scores[second], clusters))
     ]
     correct([pair.difference for pair in pairs])
     return pairs

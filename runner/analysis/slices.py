@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from evalq.runner.analysis.differences import Difference, correct, unpaired
-from evalq.runner.analysis.gradebook import Floats, Gradebook, known, mean
+from evalq.runner.analysis.gradebook import Gradebook, known, mean
 
 _MOST_VALUES = 40
 _LEAST_ITEMS = 3  # On each side of a difference.
@@ -57,22 +57,27 @@ def _slice(book: Gradebook, column: str) -> Slice | None:
     for value in values[:1] if against else values:
         others = [index for other in values if other != value for index in members[other]]
         if min(len(members[value]), len(others)) >= _LEAST_ITEMS:
-            inside, outside = book.item_scores[:, members[value]], book.item_scores[:, others]
-            if effect := _effect(book, value, against, inside, outside):
-                effects.append(effect)
-    return Slice(column, {value: len(members[value]) for value in values}, scores, effects)
+            effects.append(_effect(book, value, against, members[value], others))
+    return Slice(
+        column,
+        {value: len(members[value]) for value in values},
+        scores,
+        [each for each in effects if each],
+    )
 
 
 def _effect(
-    book: Gradebook, value: str, against: str | None, inside: Floats, outside: Floats
+    book: Gradebook, value: str, against: str | None, own: list[int], others: list[int]
 ) -> Effect | None:
+    inside, outside = book.item_scores[:, own], book.item_scores[:, others]
+    clusters = None if book.clusters is None else (book.clusters[own], book.clusters[others])
     # Models that lack some items would tilt the mean, so they count only if all do.
     rows = book.ranked or book.sighted
-    overall = unpaired(mean(inside[rows], axis=0), mean(outside[rows], axis=0))
+    overall = unpaired(mean(inside[rows], axis=0), mean(outside[rows], axis=0), clusters)
     models = {
         book.labels[row]: difference
         for row in book.sighted
-        if (difference := unpaired(inside[row], outside[row]))
+        if (difference := unpaired(inside[row], outside[row], clusters))
     }
     return Effect(value, against, overall, models) if overall else None
 

@@ -96,6 +96,7 @@ class SuiteSpec(Value, frozen=True):
     rates: dict[str, Rate] = {}
     wants_json: bool = False
     grader_digests: dict[str, str] = {}  # Of each Python grader's file.
+    cluster: str | None = None  # The column whose value items share if they are not independent.
 
     def scores(self, item: "Item") -> bool:
         """Whether the item has anything that counts towards a score."""
@@ -114,6 +115,12 @@ class Item(Value, frozen=True):
     options: dict[str, dict[str, Any]] = {}  # What each rule's templated options came to.
     criteria: tuple[Criterion, ...] = ()
     conduct: Conduct | None = None  # Every item with a scenario has one.
+    cluster: str | None = None
+
+    @property
+    def unit(self) -> str:
+        """What was drawn independently of the rest: its cluster, or else the item itself."""
+        return f"item {self.id}" if self.cluster is None else f"cluster {self.cluster}"
 
     @property
     def reference(self) -> str | None:

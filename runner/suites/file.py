@@ -48,6 +48,7 @@ class SuiteFile(Wording, forbid_unknown_fields=True):
     effort: str | None = None
     params: dict[str, Any] = {}
     slices: list[str] = []
+    cluster: str | None = None
     judge: str | None = None
     pass_at: Share | None = None
     criteria: list[dict[str, Any]] = []
@@ -121,6 +122,7 @@ def read_source(reference: str | dict[str, Any]) -> Source:
 def _named_columns(file: SuiteFile) -> set[str]:
     rules = file.fields | file.checks
     named = ["id", "criteria", "reference", file.messages, *file.image_columns, *file.slices]
+    named += [file.cluster]
     named += [rule.get("expected", name) for name, rule in rules.items()]
     return {name for name in named if isinstance(name, str)}
 

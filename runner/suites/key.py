@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from evalq.providers.errors import InputError
+from evalq.providers.keys import digest
 from evalq.providers.toml_files import checked, suggest
 from evalq.runner.columns import as_label, label_key
 from evalq.runner.grading.spec import Criterion, Item, Rule
@@ -22,6 +23,7 @@ _SAME_FOR_ALL_ITEMS = ("grade", "file")
 _NEED_NO_KEY = ("none", "python")
 _TAKE_LITERALS = ("contains", "regex", "judge")
 _ABSENT = object()
+_LONGEST_CLUSTER_NAME = 64
 
 
 class Written(NamedTuple):
@@ -68,7 +70,17 @@ class AnswerKey:
         names = {*self.written, *(criterion.name for criterion in criteria)}
         if conduct and (both := names.intersection(conduct.weights)):
             raise InputError(f"{row.place}: `{min(both)}` is a grade of conduct. Rename yours.")
-        return Item(item_id, dict(row.columns), slices, expected, options, criteria, conduct)
+        columns, cluster = dict(row.columns), self._cluster(row)
+        return Item(item_id, columns, slices, expected, options, criteria, conduct, cluster)
+
+    def _cluster(self, row: Row) -> str | None:
+        """An item whose cell is empty stands alone. The cell may hold a whole passage."""
+        if not (column := self._source.file.cluster):
+            return None
+        if not row.columns.has(column):
+            raise missing_column(row, column, f"`cluster` in {self._source.path}")
+        name = label_key(as_label(row.columns[column]))
+        return digest(name.encode()) if len(name) > _LONGEST_CLUSTER_NAME else name or None
 
     def _read(self, name: str, key: str, table: dict[str, Any]) -> Written:
         place = f"{self._source.path}, {key}"

@@ -131,6 +131,7 @@ class Suite:
             rates=file.rates,
             wants_json=bool(file.fields or file.schema),
             grader_digests=digests,
+            cluster=file.cluster or None,
         )
 
     def _file_rows(self) -> Iterator[Row]:

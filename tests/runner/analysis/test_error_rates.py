@@ -7,12 +7,9 @@ from scipy.stats import binom
 from evalq.runner.analysis.differences import correct, paired, unpaired
 from evalq.runner.analysis.intervals import Mean
 from evalq.runner.analysis.pairs import compare_pairs
+from tests.support.worlds import covers
 
 SIZES = (10, 50, 336)
-
-
-def covers(interval, truth):
-    return interval[0] <= truth <= interval[1]
 
 
 def five_field_scores(random, skills, items):

@@ -1,0 +1,49 @@
+"""Scores drawn from a known truth, for checking the statistics."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from evalq.runner.analysis.intervals import Mean
+
+
+class World(NamedTuple):
+    """A suite's shape. Each draw is a new suite of that shape."""
+
+    clusters: int
+    size: int = 1  # Of a cluster, on average.
+    uneven: bool = False  # Sizes are then log-normal: of 30, the largest is some 20 times another.
+    together: float = 0.3  # The correlation between the items of a cluster.
+    repeats: int = 1
+
+    def __str__(self):
+        sizes = f"{self.clusters} clusters of {'about ' if self.uneven else ''}{self.size}"
+        shape = f"{sizes}, r={self.together}" if self.size > 1 else f"{self.clusters} items"
+        return shape + (f", {self.repeats} repeats" if self.repeats > 1 else "")
+
+    def members(self, random):
+        """Each item's cluster."""
+        sizes = np.full(self.clusters, self.size)
+        if self.uneven:
+            sizes = np.ceil(self.size * random.lognormal(-0.32, 0.8, self.clusters)).astype(int)
+        return np.repeat(np.arange(self.clusters), sizes)
+
+    def readings(self, random, members, skill):
+        """By item and repeat. Each model has strong and weak clusters of its own."""
+        weight = 1 / self.together - 1
+        chances = random.beta(skill * weight, (1 - skill) * weight, self.clusters)[members]
+        return (random.random((len(members), self.repeats)) < chances[:, None]).astype(float)
+
+    def scores(self, random, members, skill):
+        return self.readings(random, members, skill).mean(axis=1)
+
+
+def mean_of(scores, members):
+    mean = Mean()
+    for score, cluster in zip(scores.tolist(), members.tolist(), strict=True):
+        mean.add(score, str(cluster))
+    return mean
+
+
+def covers(interval, truth):
+    return interval[0] <= truth <= interval[1]
