@@ -1,6 +1,7 @@
 """Makes a call. It ends in a reply or a failure, never in an exception."""
 
 import asyncio
+import time
 
 import msgspec
 from msgspec.structs import replace
@@ -23,16 +24,24 @@ from evalq.providers.protocols.wire import (
     Unfinished,
     parsed,
 )
+from evalq.providers.streaming import StreamChoice, StreamReader
 from evalq.providers.toml_files import merged
 
 MAX_REPLY_BYTES = 16 * 2**20
 
 _MOST_CONTINUATIONS = 8
+_OVERSIZED = f"the reply is over {MAX_REPLY_BYTES // 2**20} MB; lower max_output_tokens"
+_CUT_STREAM = Failure(
+    "transient", "cut_connection", "the stream ended before its last event", maybe_billed=True
+)
 
 Leg = Reply | Unfinished | Failure  # What one exchange gives.
 
 
 class Client(Http):
+    def __init__(self) -> None:
+        self.streams = StreamChoice()
+
     async def send(
         self, model: Model, access: Access, prompt: Prompt, images: Images, hint: Hint | None = None
     ) -> tuple[Reply | Failure, Gauges | None]:
@@ -53,11 +62,35 @@ class Client(Http):
         self, model: Model, access: Access, prompt: Prompt, body: Json, deadline: float
     ) -> tuple[Leg, Gauges | None]:
         endpoint = ADAPTERS[model.protocol].endpoint(model, access)
-        data = msgspec.json.encode(body)
+        if stream := self.streams.open(model, access):
+            endpoint, asked = self.streams.ask(model, stream, endpoint, body)
+            reader = StreamReader(stream, MAX_REPLY_BYTES, access.silence_s)
+            response = await self.request(
+                "POST",
+                access,
+                endpoint,
+                msgspec.json.encode(asked),
+                MAX_REPLY_BYTES,
+                deadline,
+                reader=reader.read,
+                silence_s=access.silence_s,
+            )
+            if reader.response:
+                gauges = gauges_in(model, 200, reader.response.headers, b"")
+                return read_stream(model, reader, response, prompt), gauges
+            leg, gauges = _read_whole(model, response, prompt)
+            if isinstance(leg, Failure) and self.streams.note_refusal(model, access, leg, asked):
+                leg, gauges = await self._ask(model, access, prompt, body, deadline)
+                if isinstance(leg, Failure) and leg.cause == "unknown_model":
+                    self.streams.forget_refusal(model)  # So that was not about streams.
+            return leg, gauges
+        data, started = msgspec.json.encode(body), time.monotonic()
         response = await self.request("POST", access, endpoint, data, MAX_REPLY_BYTES, deadline)
-        if isinstance(response, Failure):
-            return response, None
-        return read_response(model, response, prompt), gauges_in(model, *response)
+        leg, gauges = _read_whole(model, response, prompt)
+        silent_s = time.monotonic() - started
+        if isinstance(leg, Failure) and self.streams.note_cut(model, access, leg, silent_s):
+            leg = replace(leg, streams_next=True)
+        return leg, gauges
 
 
 def request_body(model: Model, prompt: Prompt, images: Images, hint: Hint | None) -> Json:
@@ -84,6 +117,40 @@ def read_response(model: Model, response: Response, prompt: Prompt | None = None
         if response.status < 300:
             return _garbled(model, response.body)
     return failure_of(model, *response, prompt)
+
+
+def read_stream(
+    model: Model, reader: StreamReader, ending: Response | Failure, prompt: Prompt | None = None
+) -> Leg:
+    """A stream whose last event has come is a reply, however its connection then ended."""
+    if isinstance(ending, Failure) and ending.cause == "too_long":
+        return ending
+    try:
+        body = reader.whole(closed_cleanly=isinstance(ending, Response))
+        if body is None:
+            return ending if isinstance(ending, Failure) else _CUT_STREAM
+        leg = _read_body(model, body, prompt)
+    except ODD_SHAPE:
+        return _garbled(model, b"an event of its stream cannot be read")
+    if isinstance(leg, Failure):
+        if not reader.stream.spoke:
+            return leg
+        # Its tokens may be billed, so it must use up an attempt, as a rate limit would not.
+        kind = "transient" if leg.kind == "rate_limited" else leg.kind
+        return replace(leg, kind=kind, maybe_billed=not leg.usage)
+    reply = leg.reply if isinstance(leg, Unfinished) else leg
+    if len(reply.text) + len(reply.reasoning) + len(reply.native or "") > MAX_REPLY_BYTES:
+        return Failure("invalid", "too_long", _OVERSIZED, usage=reply.usage, maybe_billed=True)
+    reply = replace(reply, first_token_ms=reader.first_token_ms)
+    return leg._replace(reply=reply) if isinstance(leg, Unfinished) else reply
+
+
+def _read_whole(
+    model: Model, response: Response | Failure, prompt: Prompt
+) -> tuple[Leg, Gauges | None]:
+    if isinstance(response, Failure):
+        return response, None
+    return read_response(model, response, prompt), gauges_in(model, *response)
 
 
 def _read_body(model: Model, body: Json, prompt: Prompt | None) -> Leg:

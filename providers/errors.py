@@ -44,4 +44,5 @@ class Failure(Value, frozen=True):
     until: float | None = None  # When a block is known to end, in seconds since the epoch.
     maybe_billed: bool = False  # Sent and never answered.
     usage: Usage | None = None  # What the provider billed although it failed.
+    streams_next: bool = False  # It was cut while silent, so its retry is streamed.
     advice: str = ""  # The step that mends it. `presentable` moves it to the end of the message.

@@ -61,6 +61,7 @@ class Behaviour(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     usage: FixedUsage | None = None
 
     latency_s: tuple[float, float] = (0, 0)  # The least and the most.
+    event_gap_s: float = 0  # Between the events of a stream, which follow its latency.
     slots: int | None = None  # Calls beyond these queue without a word.
     gateway: Gateway | None = None
     bills_hangs: bool = False  # A call that hangs is billed at its cap.

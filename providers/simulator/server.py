@@ -1,15 +1,18 @@
 """The simulator's routes, and how each fault looks on the wire."""
 
 import asyncio
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import cast, get_args
 
 import msgspec
 from aiohttp import web
 
+from evalq.providers.simulator import streams
 from evalq.providers.simulator.batches.routes import BATCHES, add_batch_routes
 from evalq.providers.simulator.dialects import Dialect, chat, generate_content, messages, responses
-from evalq.providers.simulator.exchange import Json, RejectedError
+from evalq.providers.simulator.exchange import Json, Question, RejectedError
 from evalq.providers.simulator.provider import Provider, Ruling, SimulatedModel
 from evalq.providers.simulator.requests import api_key, json_response, read_question
 from evalq.providers.simulator.roster import Behaviour, Fault, Refusal
@@ -17,12 +20,22 @@ from evalq.providers.simulator.roster import Behaviour, Fault, Refusal
 _MAX_REQUEST_BYTES = 128 * 2**20
 _HUGE_BYTES = 20 * 2**20
 _HANG_S = 900
+_EVENT_STREAM = "text/event-stream"
 _ROUTES: dict[str, Dialect] = {
     "/v1/chat/completions": chat,
     "/v1/responses": responses,
     "/v1/messages": messages,
     "/{version}/models/{model}:generateContent": generate_content,
+    "/{version}/models/{model}:streamGenerateContent": generate_content,
 }
+_STREAMS: dict[Dialect, Callable[[Json, Json], streams.Events]] = {
+    chat: streams.chat,
+    responses: streams.responses,
+    messages: streams.messages,
+    generate_content: streams.generate_content,
+}
+_FAULTS_IN_A_STREAM = ("none", "cut", "truncate", "refuse", "no_usage")
+_KEEP_ALIVE_EVERY_S = 0.25
 _REFUSALS = frozenset(get_args(Refusal))
 
 
@@ -76,6 +89,14 @@ async def _serve(provider: Provider, dialect: Dialect, request: web.Request) -> 
     account.most_in_flight = max(account.most_in_flight, account.in_flight)
     try:
         async with model.slots:
+            streamed = body.get("stream") or request.path.endswith(":streamGenerateContent")
+            if streamed and ruling.fault in _FAULTS_IN_A_STREAM:
+                response = web.StreamResponse(headers=headers | {"Content-Type": _EVENT_STREAM})
+                with suppress(ConnectionError):
+                    await response.prepare(request)
+                    events = await _after_thinking(response, dialect, model, question, ruling, body)
+                    await _stream(request, response, events, model.behaviour.event_gap_s, ruling)
+                return response
             latency_s, gateway = model.latency_s(), model.behaviour.gateway
             if gateway and (ruling.fault == "hang" or latency_s > gateway.after_s):
                 model.answer(question, ruling.fault)
@@ -93,6 +114,38 @@ async def _serve(provider: Provider, dialect: Dialect, request: web.Request) -> 
             )
     finally:
         account.in_flight -= 1
+
+
+async def _after_thinking(
+    response: web.StreamResponse,
+    dialect: Dialect,
+    model: SimulatedModel,
+    question: Question,
+    ruling: Ruling,
+    asked: Json,
+) -> list[bytes]:
+    """It is billed from the start, and never so silent that a gateway would cut it."""
+    left_s, body = model.latency_s(), dialect.write(model.answer(question, ruling.fault))
+    while left_s > 0:
+        await response.write(streams.KEEP_ALIVE)
+        await asyncio.sleep(min(left_s, _KEEP_ALIVE_EVERY_S))
+        left_s -= _KEEP_ALIVE_EVERY_S
+    return list(_STREAMS[dialect](_spoilt(body, ruling.fault), asked))
+
+
+async def _stream(
+    request: web.Request,
+    response: web.StreamResponse,
+    events: list[bytes],
+    gap_s: float,
+    ruling: Ruling,
+) -> None:
+    for event in events[: len(events) // 2] if ruling.fault == "cut" else events:
+        await response.write(event)
+        if gap_s:
+            await asyncio.sleep(gap_s)
+    if ruling.fault == "cut" and request.transport:
+        request.transport.close()
 
 
 def _refusal(dialect: Dialect, model: SimulatedModel, ruling: Ruling) -> web.Response:
@@ -147,8 +200,12 @@ def _billed(
             return _given_up(request, 504)
         case "garbled":
             return web.Response(text="<html>Bad gateway</html>", content_type="text/html")
-        case "huge":
-            body["padding"] = "x" * _HUGE_BYTES
-        case "no_usage":
-            body = {name: value for name, value in body.items() if not name.startswith("usage")}
-    return json_response(body, headers=headers)
+    return json_response(_spoilt(body, fault), headers=headers)
+
+
+def _spoilt(body: Json, fault: Fault) -> Json:
+    if fault == "huge":
+        return body | {"padding": "x" * _HUGE_BYTES}
+    if fault == "no_usage":
+        return {name: value for name, value in body.items() if not name.startswith("usage")}
+    return body

@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 from aiohttp import web
 from aiohttp.test_utils import TestServer
+from msgspec.structs import replace
 from multidict import CIMultiDict
 
-from evalq.providers.client import Response, read_response
-from evalq.providers.messages import Image, Message, Prompt, Text
+from evalq.providers.client import MAX_REPLY_BYTES, Response, read_response, read_stream
+from evalq.providers.messages import Image, Message, Prompt, Reply, Text
 from evalq.providers.model import Access, Limits, Model, Params
+from evalq.providers.protocols.streams import STREAMS
+from evalq.providers.streaming import StreamReader
 
 KEY = "made-up/key+0123456789"
 QUESTION = Prompt((Message("user", (Text("Up?"),)),))
@@ -43,6 +46,15 @@ def read(protocol, body, status=200, headers=None, prompt=None, **fields):
     data = body if isinstance(body, bytes) else json.dumps(body).encode()
     response = Response(status, CIMultiDict(headers or {}), data)
     return read_response(model(protocol, **fields), response, prompt)
+
+
+def read_events(protocol, data, size=2**20):
+    """As a stream that comes `size` bytes at a time, and is then closed."""
+    reader = StreamReader(STREAMS[protocol](), MAX_REPLY_BYTES, None)
+    for start in range(0, len(data), size):
+        reader.add(data[start : start + size])
+    outcome = read_stream(model(protocol), reader, Response(200, {}, b""))
+    return replace(outcome, first_token_ms=None) if isinstance(outcome, Reply) else outcome
 
 
 @asynccontextmanager

@@ -82,3 +82,37 @@ BY_SDK = {
     "anthropic": by_anthropic_sdk,
     "gemini": by_gemini_sdk,
 }
+
+
+async def stream_by_sdk(protocol, url):
+    """What the SDK makes of the stream that `url` sends, whatever it is asked."""
+    from tests.support import sdks
+
+    sdk, said = sdks.SDKS[protocol].connect(url), [{"role": "user", "content": "Up?"}]
+    if protocol == "gemini":
+        stream = await sdk.models.generate_content_stream(model="m", contents="Up?")
+        return by_gemini_sdk(*[chunk.model_dump(exclude_none=True) async for chunk in stream])
+    if protocol == "anthropic":
+        async with sdk.beta.messages.stream(model="m", max_tokens=9, messages=said) as stream:
+            return by_anthropic_sdk((await stream.get_final_message()).to_dict(warnings=False))
+    if protocol == "openai-responses":
+        stream = await sdk.responses.create(model="m", input=said, stream=True)
+        return by_responses_sdk(
+            [event async for event in stream][-1].response.to_dict(warnings=False)
+        )
+    return await _chat_stream_by_sdk(
+        await sdk.chat.completions.create(model="m", messages=said, stream=True)
+    )
+
+
+async def _chat_stream_by_sdk(stream):
+    """The SDK parses the events. Its own accumulator takes only OpenAI's dialect."""
+    text, calls, usage = "", {}, None
+    async for chunk in stream:
+        usage = chunk.usage or usage
+        for choice in chunk.choices:
+            text += choice.delta.content if isinstance(choice.delta.content, str) else ""
+            for call in choice.delta.tool_calls or ():
+                calls.setdefault(call.index, [call.function.name, ""])[1] += call.function.arguments
+    made = [(name, json.loads(arguments)) for name, arguments in calls.values()]
+    return Read(text, made, (usage.prompt_tokens, usage.completion_tokens), "done")

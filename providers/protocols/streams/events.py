@@ -1,0 +1,81 @@
+"""What streams share, and the framing of server-sent events."""
+
+import json as lenient_json
+import re
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import msgspec
+
+from evalq.providers.protocols.wire import Endpoint, Json, mended
+
+_DATA = re.compile(rb"\ndata: ?(.+)")
+_DONE = b"[DONE]"
+
+
+class Stream(ABC):
+    """One response's events. Any method may raise on events of another shape."""
+
+    # Bytes that only its end has. A server that then leaves the response open is not waited for.
+    ENDINGS: ClassVar[tuple[bytes, ...]] = ()
+
+    def __init__(self) -> None:
+        self.spoke = False  # Whether the model has written anything, reasoning included.
+
+    @staticmethod
+    def ask(endpoint: Endpoint, body: Json) -> tuple[Endpoint, Json]:
+        """Turns the request for a whole response into that for a stream."""
+        return endpoint, body | {"stream": True}
+
+    @abstractmethod
+    def feed(self, data: bytes) -> bytes:
+        """Takes the whole events in `data`, and gives back the rest to be fed again with more."""
+
+    @abstractmethod
+    def whole(self) -> Json | None:
+        """The body of a whole response, or None unless the last event has come."""
+
+
+class ServerSentEvents(Stream):
+    """A reply is hundreds of events, so all that are at hand are decoded at once, into structs."""
+
+    DECODER: ClassVar[msgspec.json.Decoder[Any]]  # Of a list of events.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.said_done = False
+        self._needs_mending = False
+
+    def feed(self, data: bytes) -> bytes:
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n")
+        ended, _, rest = data.rpartition(b"\n\n")
+        lines = _DATA.findall(b"\n" + ended)
+        if lines and lines[-1] == _DONE:
+            self.said_done = True
+            del lines[-1]
+        try:
+            events = self.DECODER.decode(b"[%b]" % b",".join(lines))
+        except ValueError:
+            events = self._one_by_one(ended)
+        self.take(events)
+        return rest
+
+    def whole(self) -> Json | None:
+        body = self.folded()
+        return mended(body) if self._needs_mending else body
+
+    @abstractmethod
+    def take(self, events: list[Any]) -> None: ...
+
+    @abstractmethod
+    def folded(self) -> Json | None: ...
+
+    def _one_by_one(self, ended: bytes) -> list[Any]:
+        """For data on several lines, data that is no JSON, and a character in two halves."""
+        self._needs_mending = True
+        datas = [b"\n".join(_DATA.findall(b"\n" + each)).strip() for each in ended.split(b"\n\n")]
+        self.said_done |= _DONE in datas
+        texts = [data.decode(errors="replace") for data in datas if data.startswith(b"{")]
+        events: list[Any] = msgspec.convert(list(map(lenient_json.loads, texts)), self.DECODER.type)
+        return events

@@ -1,0 +1,166 @@
+"""Which calls are streamed, and how a stream is read from its connection."""
+
+import asyncio
+import re
+import time
+from contextlib import suppress
+
+import aiohttp
+
+from evalq.providers.errors import Failure
+from evalq.providers.http import OversizedError, read_at_most
+from evalq.providers.model import Access, Model
+from evalq.providers.protocols.streams import STREAMS
+from evalq.providers.protocols.streams.events import Stream
+from evalq.providers.protocols.wire import ODD_SHAPE, Endpoint, Json
+
+_FRAMING = 8  # A stream may have this many times the bytes of a whole response.
+_FOLD_AT_BYTES = 2**16
+_WAIT_AFTER_THE_END_S = 2
+_NAP_SHARE, _SHORTEST_NAP_S, _LONGEST_NAP_S = 0.05, 0.002, 0.2
+_SILENT_FOR_S = 0.5
+_AT_A_GATEWAY = re.compile(r"HTTP (408|499|50[234]|52[024])")
+_NO_ROUTE = re.compile(r"HTTP (404|405|501)")
+
+
+class StreamChoice:
+    """Follows the `stream` setting, and where there is none, what each server has shown."""
+
+    def __init__(self) -> None:
+        self._cut: set[tuple[str, str]] = set()
+        self._refused: set[tuple[str, str]] = set()
+        self._refused_options: set[tuple[str, str]] = set()
+
+    def open(self, model: Model, access: Access) -> Stream | None:
+        wanted, server = access.stream, _server(model)
+        if wanted is None and server not in self._refused:
+            wanted = server in self._cut or (model.quirks.elastic and model.reasons)
+        return STREAMS[model.protocol]() if wanted and model.protocol in STREAMS else None
+
+    def ask(
+        self, model: Model, stream: Stream, endpoint: Endpoint, body: Json
+    ) -> tuple[Endpoint, Json]:
+        endpoint, body = stream.ask(endpoint, body)
+        if _server(model) in self._refused_options:
+            body.pop("stream_options", None)
+        return endpoint, body
+
+    def prefer(self, model: Model) -> None:
+        """For a model whose silent calls are known to be cut."""
+        self._cut.add(_server(model))
+
+    def note_cut(self, model: Model, access: Access, failure: Failure, silent_s: float) -> bool:
+        """After a whole call has failed: whether its retry will be streamed on that account."""
+        cut = failure.cause == "cut_connection" or _AT_A_GATEWAY.match(failure.message)
+        if not cut or silent_s < _SILENT_FOR_S:
+            return False
+        self.prefer(model)
+        return self.open(model, access) is not None
+
+    def note_refusal(self, model: Model, access: Access, failure: Failure, asked: Json) -> bool:
+        """After a stream has failed: whether to ask again at once, with less. That is free."""
+        about_streams = failure.kind == "blocked" and "stream = false" in failure.advice
+        if about_streams and "stream_options" in asked:
+            self._refused_options.add(_server(model))
+            return True
+        has_own_route = "stream" not in asked
+        no_route = has_own_route and _NO_ROUTE.match(failure.message)
+        if access.stream is None and (about_streams or no_route):
+            self._refused.add(_server(model))
+            return True
+        return False
+
+    def forget_refusal(self, model: Model) -> None:
+        self._refused.discard(_server(model))
+
+
+class StreamReader:
+    """Feeds one response to its stream. What it took outlasts a cut connection."""
+
+    def __init__(self, stream: Stream, max_bytes: int, silence_s: float | None) -> None:
+        self.stream = stream
+        self.response: aiohttp.ClientResponse | None = None  # Once it is known to be a stream.
+        self.first_token_ms: int | None = None
+        self._max_bytes = max_bytes
+        self._longest_nap_s = min(_LONGEST_NAP_S, (silence_s or 1e9) / 10)
+        self._started = time.monotonic()
+        self._unfed: list[bytes] = []
+        self._unfed_bytes, self._feed_at_bytes = 0, _FOLD_AT_BYTES
+        self._spoilt = False
+
+    async def read(self, response: aiohttp.ClientResponse) -> bytes:
+        """Gives the body of a server that answers whole, although it was asked for a stream."""
+        content, size = response.content, 0
+        while (chunk := await content.readany()).isspace():
+            pass
+        if not chunk or chunk.lstrip().startswith((b"{", b"[", b"<")):
+            return chunk + await read_at_most(response, self._max_bytes)
+        self.response = response
+        while chunk:
+            size += len(chunk)
+            if size > _FRAMING * self._max_bytes:
+                raise OversizedError(self._max_bytes)
+            self.add(chunk)
+            if content.at_eof() or self._spoilt:
+                break
+            if any(ending in chunk for ending in self.stream.ENDINGS):
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_WAIT_AFTER_THE_END_S):
+                        self.add(await read_at_most(response, self._max_bytes))
+                break
+            if self.stream.spoke:
+                await self._nap(response)
+            chunk = await content.readany()
+        return b""
+
+    def whole(self, *, closed_cleanly: bool) -> Json | None:
+        """Raises on events of another shape."""
+        if self._spoilt:
+            raise ValueError("an event could not be read")
+        rest = self.stream.feed(b"".join(self._unfed))
+        if self.first_token_ms is None and self.stream.spoke:
+            self.first_token_ms = self._elapsed_ms()
+        if rest.strip() and closed_cleanly:  # The last event may lack its blank line, or be cut.
+            with suppress(*ODD_SHAPE):
+                self.stream.feed(rest + b"\n\n")
+        return self.stream.whole()
+
+    def add(self, chunk: bytes) -> None:
+        self._unfed.append(chunk)
+        self._unfed_bytes += len(chunk)
+        spoke = self.stream.spoke
+        awaits_first_token = not spoke and self._unfed_bytes < _FOLD_AT_BYTES
+        if not awaits_first_token and self._unfed_bytes < self._feed_at_bytes:
+            return
+        try:
+            rest = self.stream.feed(b"".join(self._unfed))
+        except ODD_SHAPE:
+            self._spoilt = True
+            return
+        if len(rest) > self._max_bytes:
+            raise OversizedError(self._max_bytes)
+        # Doubling, so that one huge event is not scanned again for each of its chunks.
+        self._unfed, self._unfed_bytes = [rest], len(rest)
+        self._feed_at_bytes = max(_FOLD_AT_BYTES, 2 * len(rest))
+        if self.stream.spoke and not spoke:
+            self.first_token_ms = self._elapsed_ms()
+
+    def _elapsed_ms(self) -> int:
+        return round((time.monotonic() - self._started) * 1000)
+
+    async def _nap(self, response: aiohttp.ClientResponse) -> None:
+        """Waking for each token costs far more than reading it, so they gather in the kernel."""
+        nap_s = min(self._longest_nap_s, _NAP_SHARE * (time.monotonic() - self._started))
+        transport = response.connection and response.connection.transport
+        if nap_s < _SHORTEST_NAP_S or not transport or not transport.is_reading():
+            return
+        transport.pause_reading()
+        try:
+            await asyncio.sleep(nap_s)
+        finally:
+            if not transport.is_closing():
+                transport.resume_reading()
+
+
+def _server(model: Model) -> tuple[str, str]:
+    return model.base_url, model.id
