@@ -54,8 +54,14 @@ def reservation_rates(model: Model) -> tuple[float, float]:
     return dearest_input * NANOUSD_PER_TOKEN, price.output * NANOUSD_PER_TOKEN * output_cap
 
 
+def _account(model: Model, access: Access) -> str:
+    """Limits belong to an account, which its key and headers stand for. 32 bits tell no key."""
+    parts = [model.base_url, access.api_key or "", *map(":".join, sorted(access.headers.items()))]
+    return digest("".join(parts).encode())[:8]
+
+
 def _terms(lane: str, model: Model, access: Access, batched: bool) -> Terms:
-    provider = f"{model.provider}:{digest(model.base_url.encode())[:8]}"
+    provider = f"{model.provider}:{_account(model, access)}"
     gates = [
         StatedLimit(f"{provider}:{access.pool}", True, **msgspec.structs.asdict(access.limits))
     ]

@@ -29,6 +29,7 @@ USE_NO_ATTEMPT = ("rate_limited", "blocked")  # The limiter or a pause holds the
 
 _BACKOFF = wait_random_exponential(multiplier=1, min=0.25, max=30)
 _ROUNDED_WAIT_S = 1  # A longer wait after a refusal holds the whole pool, not the one job.
+_LONGEST_WAIT_S = 600  # A longer one pauses the lane instead, which `resume` can lift.
 _RECONNECT_EVERY_S = 0.5
 _LOG_EVERY_S = 10
 
@@ -56,7 +57,7 @@ def retry_in_s(failure: Failure, attempts: int, max_attempts: int) -> float | No
 def _wait_s(failure: Failure, state: RetryCallState) -> float:
     told_s = failure.retry_after_s or 0
     if failure.kind == "transient":
-        return max(_BACKOFF(state), told_s)
+        return max(_BACKOFF(state), told_s if told_s <= _LONGEST_WAIT_S else 0)
     return min(told_s, _ROUNDED_WAIT_S) if failure.kind == "rate_limited" else 0
 
 

@@ -75,13 +75,12 @@ local function admit_job(lane, terms, reading)
   end
 
   local cost = worst_case(lane, terms, job)
-  local tokens = tokens_counted(terms.gates[1].limit, terms.counts, terms.cap_tokens, job.input_tokens, 0)
   if never_fits(ledger, cost) then
     pause_for_budget(lane, cost)
     return IDLE_MS, 'paused'
   end
   for _, gate in ipairs(terms.gates) do
-    if tokens > (tokens_per_minute(gate) or math.huge) then
+    if is_oversized(lane, gate, terms, job) then
       return hand_over(lane, job, text, 'oversized', attempts)
     elseif daily_quota_spent(gate, terms) then
       pause(lane, 'daily_quota', 'the limit of ' .. gate.rpd .. ' calls a day (rpd) is reached', gate.limit.day_ends_at)

@@ -51,7 +51,9 @@ local function note_transient(lane, attempt, result)
   local always_cut = result.cut_ms and cut_every_time(lane)
   -- Long calls that left together are cut together, which is no outage if others were answered.
   local overtaken = result.cut_ms and (lane.replied_at or 0) > attempt.sent_at
-  if always_cut and not lane.replied_at then
+  if (result.retry_after_ms or 0) > REFUSED_TOO_LONG_MS then
+    pause(lane, 'outage', result.message, now + result.retry_after_ms)
+  elseif always_cut and not lane.replied_at then
     pause(lane, 'cut', result.message)
   elseif attempt.probe and lane.probes then
     lane.probes = lane.probes + 1

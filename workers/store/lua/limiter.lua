@@ -4,7 +4,8 @@
 
 local SLACK_MS = 50 -- A late worker may catch up by this much.
 local GATHER_MS = 20 -- At a high rate, a worker takes several calls in one round trip.
-local POLL_MS = 50
+local POLL_MS, MINUTE_MS = 50, 60000
+local UNTOLD_MS = 600000 -- A token limit that replies have not stated for this long is tried anew.
 local MARGIN = 0.985 -- Under a known limit, for calls that arrive closer than they left.
 local UNHURRIED_MS, IDLE_POOL_MS, FORGOTTEN_MS = 1000, 30000, 86400000
 -- Providers round waits up to a second. Shutting a pool for that would waste most of a one-second
@@ -19,11 +20,24 @@ local function tokens_per_minute(gate)
   return smaller(gate.tpm, gate.limit.told_tpm)
 end
 
+local function exceeds(tpm, pool, counts, cap, input)
+  return tpm and tokens_counted(pool, counts, cap, input, 0) > tpm
+end
+
+-- A limit that was only told may be out of date. It fails a call unasked only once the provider
+-- has refused the lane such a call, since its last `resume`.
+local function is_oversized(lane, gate, terms, job)
+  local proven_tpm = lane.refused_over_tpm == gate.limit.told_tpm and lane.refused_over_tpm or nil
+  return exceeds(smaller(gate.tpm, proven_tpm), terms.gates[1].limit, terms.counts, terms.cap_tokens, job.input_tokens)
+end
+
 -- Returns how long a call must wait at this gate, and why; or nothing.
 local function limit_wait(gate, terms)
   local limit = gate.limit
   if (limit.closed_until or 0) > now then return limit.closed_until - now, 'retry_after' end
   if (limit.in_flight or 0) + 1 > slots(gate, terms) then return POLL_MS, 'slots' end
+  -- Only the user's own limit is worth a longer wait: the provider's next answer says if it holds.
+  if not gate.tpm and (limit.next_token_at or 0) > now + MINUTE_MS then limit.next_token_at = now + MINUTE_MS end
   local tokens_at = math.max(limit.next_token_at or 0, limit.next_output_at or 0)
   if tokens_at > math.max(now, limit.next_request_at or 0) then return tokens_at - now, 'tokens' end
   if (limit.next_request_at or 0) > now then
@@ -72,6 +86,7 @@ local function take_permit(gate, attempt)
   if gate.rpd then add(limit, 'today', 1) end
   limit.rpm, limit.tpm = rate and rate * 60, tpm
   spend(limit, 'next_request_at', 1, limit.rpm)
+  if exceeds(limit.told_tpm, limit, attempt.counts, attempt.cap, attempt.input) then attempt.tokens = 0 end
   spend(limit, 'next_token_at', attempt.tokens, tpm and tpm * MARGIN)
   spend(limit, 'next_output_at', attempt.output, limit.told_otpm and limit.told_otpm * MARGIN)
   if gate.learns then attempt.sent, attempt.tokens_paced = limit.sent, tpm and true end
@@ -83,6 +98,12 @@ local function learn_from_gauges(limit, gauges)
     told_tpm = gauges.input_tokens or gauges.tokens,
     told_otpm = gauges.output_tokens,
   }
+  if told.told_tpm then
+    if told.told_tpm.limit > (limit.told_tpm or math.huge) and limit.tpm == limit.told_tpm then
+      limit.tpm, limit.next_token_at = nil, nil -- The debt was run up against the old limit.
+    end
+    limit.tpm_told_at = now
+  end
   for name, gauge in pairs(told) do
     -- Refusals of calls that left before this was known say nothing more.
     if limit[name] ~= gauge.limit then
@@ -116,6 +137,11 @@ local function learn(attempt, result)
   local pool = load('limit', attempt.scopes[1])
   if result.gauges then learn_from_gauges(pool, result.gauges) end
   learn_what_counts(pool, attempt, result)
+  if result.kind == 'reply' and now - (pool.tpm_told_at or 0) > UNTOLD_MS then pool.told_tpm = nil end
+  local refused = result.kind == 'rate_limited' or result.cause == 'too_long'
+  if refused and exceeds(pool.told_tpm, pool, attempt.counts, attempt.cap, attempt.input) then
+    load('lane', attempt.lane).refused_over_tpm = pool.told_tpm
+  end
   if result.kind == 'rate_limited' then learn_from_refusal(pool, attempt, result.retry_after_ms) end
   if result.kind == 'reply' then learn_from_reply(pool, result.latency_ms) end
   if result.input_tokens then correct_tokens(pool, attempt, result) end

@@ -1,5 +1,7 @@
--- Lifts a run's pauses and its cancellation, and gives every job fresh attempts.
+-- Lifts a run's pauses and its cancellation, and gives every job fresh attempts and no long wait.
 -- Request: run, lanes, budget (optional).
+
+local PARKED_MS = 60000 -- Longer than any backoff of evalq's own.
 
 local ledger = load('ledger', request.run)
 ledger.cancelled, ledger.budget = nil, request.budget or ledger.budget
@@ -7,6 +9,10 @@ for _, id in ipairs(request.lanes) do
   local lane = load('lane', id)
   try_one_cut_call(lane)
   end_pause(lane)
+  lane.refused_over_tpm = nil
+  for _, reading in ipairs(redis.call('ZRANGE', key('queue', id), now + PARKED_MS, '+inf', 'BYSCORE')) do
+    queue(lane, reading, reading)
+  end
 end
 redis.call('UNLINK', key('attempts', request.run))
 save()
