@@ -6,8 +6,8 @@ from urllib.parse import quote
 from evalq.providers.batches.wire import (
     PAGE_SIZE,
     UNANSWERED,
-    Answer,
     Ask,
+    CallResponse,
     Upstream,
     read_cursor_page,
 )
@@ -67,11 +67,11 @@ def read_batch(model: Model, body: Json) -> Upstream:
     )
 
 
-def read_result(line: Json) -> tuple[str, Answer | Failure]:
+def read_result(line: Json) -> tuple[str, CallResponse | Failure]:
     result = line["result"]
     if result["type"] == "succeeded":
-        return line["custom_id"], Answer(200, result["message"])
+        return line["custom_id"], CallResponse(200, result["message"])
     if result["type"] != "errored":
         return line["custom_id"], UNANSWERED
     error = result["error"].get("error") or result["error"]
-    return line["custom_id"], Answer(_STATUSES.get(error.get("type"), 500), {"error": error})
+    return line["custom_id"], CallResponse(_STATUSES.get(error.get("type"), 500), {"error": error})

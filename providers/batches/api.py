@@ -11,7 +11,7 @@ from yarl import URL
 
 from evalq.providers.batches import anthropic, gemini, openai
 from evalq.providers.batches.reading import line_reader, parsed_in_steps
-from evalq.providers.batches.wire import Answer, Ask, BatchAdapter, Upstream
+from evalq.providers.batches.wire import Ask, BatchAdapter, CallResponse, Upstream
 from evalq.providers.client import Client, read_response, request_body
 from evalq.providers.errors import Failure
 from evalq.providers.hiding import presentable, without_key
@@ -154,7 +154,7 @@ class BatchApi:
         """What became of the calls that are not among its results."""
         return presentable(batch.rest or _MISSING, self._access)
 
-    def _read(self, answer: Answer | Failure) -> Reply | Failure | Response:
+    def _read(self, answer: CallResponse | Failure) -> Reply | Failure | Response:
         if isinstance(answer, Failure):
             return answer
         response = Response(answer.status, {}, msgspec.json.encode(answer.body))

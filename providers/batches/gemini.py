@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from evalq.providers.batches.wire import PAGE_SIZE, UNANSWERED, Answer, Ask, Upstream
+from evalq.providers.batches.wire import PAGE_SIZE, UNANSWERED, Ask, CallResponse, Upstream
 from evalq.providers.errors import Failure
 from evalq.providers.model import Model
 from evalq.providers.protocols.failures import failure_of
@@ -66,11 +66,11 @@ def read_batch(model: Model, body: Json) -> Upstream:
     )
 
 
-def read_result(line: Json) -> tuple[str, Answer | Failure]:
+def read_result(line: Json) -> tuple[str, CallResponse | Failure]:
     entry_id = line.get("key") or line["metadata"]["key"]
     if error := line.get("error"):
-        return entry_id, Answer(_status(error), {"error": error})
-    return entry_id, Answer(200, line["response"])
+        return entry_id, CallResponse(_status(error), {"error": error})
+    return entry_id, CallResponse(200, line["response"])
 
 
 def _status(error: Json) -> int:

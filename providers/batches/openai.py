@@ -8,8 +8,8 @@ import msgspec
 from evalq.providers.batches.wire import (
     PAGE_SIZE,
     UNANSWERED,
-    Answer,
     Ask,
+    CallResponse,
     Upstream,
     read_cursor_page,
 )
@@ -79,12 +79,12 @@ def read_batch(model: Model, body: Json) -> Upstream:
     )
 
 
-def read_result(line: Json) -> tuple[str, Answer | Failure]:
+def read_result(line: Json) -> tuple[str, CallResponse | Failure]:
     if response := line.get("response"):
-        return line["custom_id"], Answer(int(response["status_code"]), response["body"])
+        return line["custom_id"], CallResponse(int(response["status_code"]), response["body"])
     if line["error"].get("code") in _UNANSWERED_CODES:
         return line["custom_id"], UNANSWERED
-    return line["custom_id"], Answer(200, {"error": line["error"]})
+    return line["custom_id"], CallResponse(200, {"error": line["error"]})
 
 
 def _endpoint(model: Model) -> str:

@@ -34,7 +34,7 @@ class Upstream(NamedTuple):
     file_id: str | None = None  # What it was made from.
 
 
-class Answer(NamedTuple):
+class CallResponse(NamedTuple):
     """What a live call would have got."""
 
     status: int
@@ -68,7 +68,7 @@ class BatchAdapter(Protocol):
 
     def read_batch(self, model: Model, body: Json) -> Upstream: ...
 
-    def read_result(self, line: Json) -> tuple[str, Answer | Failure]: ...
+    def read_result(self, line: Json) -> tuple[str, CallResponse | Failure]: ...
 
 
 def read_cursor_page(body: Json) -> tuple[Sequence[Json], str | None]:

@@ -10,7 +10,7 @@ class BatchControls:
         self._url = f"{simulator.url}/control/batches"
 
     def set(self, **settings):
-        """Replaces all the settings. The keys are those of the desk's `Settings`."""
+        """Replaces all the settings. The keys are those of the service's `BatchSettings`."""
         self._ask("", "PUT", json.dumps({"takes_s": 0} | settings).encode())
 
     def answer(self, share):

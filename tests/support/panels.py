@@ -20,7 +20,7 @@ def shipped(suite):
 
 
 def chart_of(item):
-    return item["file"].__self__
+    return item["file"].args[0]
 
 
 def primary(plot):

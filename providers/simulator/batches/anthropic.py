@@ -5,12 +5,12 @@ from collections import Counter
 
 from aiohttp import web
 
-from evalq.providers.simulator.batches.desk import (
+from evalq.providers.simulator.batches.service import (
     LIFETIME_S,
-    Batch,
-    Desk,
-    Entry,
+    BatchEntry,
+    BatchService,
     RefusedError,
+    SimulatedBatch,
     cursor_page,
     json_lines,
     timestamp,
@@ -24,23 +24,25 @@ _CUSTOM_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _FATES = ("processing", "succeeded", "errored", "canceled", "expired")
 
 
-async def create(desk: Desk, request: web.Request) -> Json:
+async def create(service: BatchService, request: web.Request) -> Json:
     asked = (await request.json())["requests"]
     if not all(_CUSTOM_ID.fullmatch(each["custom_id"]) for each in asked):
         raise RefusedError(400, f"A custom_id must match {_CUSTOM_ID.pattern}.")
-    entries = [Entry(each["custom_id"], each["params"]) for each in asked]
-    batch = Batch("anthropic", messages, entries, request, {"origin": str(request.url.origin())})
-    await desk.create(batch)
+    entries = [BatchEntry(each["custom_id"], each["params"]) for each in asked]
+    batch = SimulatedBatch(
+        "anthropic", messages, entries, request, {"origin": str(request.url.origin())}
+    )
+    await service.create(batch)
     return describe(batch)
 
 
-async def listing(desk: Desk, request: web.Request) -> Json:
-    batches, more = await desk.page("anthropic", request, "limit", "after_id")
+async def listing(service: BatchService, request: web.Request) -> Json:
+    batches, more = await service.page("anthropic", request, "limit", "after_id")
     return cursor_page(list(map(describe, batches)), more)
 
 
-async def results(desk: Desk, request: web.Request) -> web.Response:
-    batch = await desk.find("results", request)
+async def results(service: BatchService, request: web.Request) -> web.Response:
+    batch = await service.find("results", request)
     if not batch.ending:
         raise RefusedError(400, "The batch has not ended.")
     return json_lines(
@@ -48,7 +50,7 @@ async def results(desk: Desk, request: web.Request) -> web.Response:
     )
 
 
-def describe(batch: Batch) -> Json:
+def describe(batch: SimulatedBatch) -> Json:
     name = f"msgbatch_{batch.id}"
     fates = Counter(_result(batch, entry)["type"] for entry in batch.entries)
     return {
@@ -62,7 +64,7 @@ def describe(batch: Batch) -> Json:
     }
 
 
-def _result(batch: Batch, entry: Entry) -> Json:
+def _result(batch: SimulatedBatch, entry: BatchEntry) -> Json:
     if not batch.ending:
         return {"type": "processing"}
     if entry.status is None:

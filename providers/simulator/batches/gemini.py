@@ -2,7 +2,13 @@
 
 from aiohttp import web
 
-from evalq.providers.simulator.batches.desk import Batch, Desk, Entry, RefusedError, timestamp
+from evalq.providers.simulator.batches.service import (
+    BatchEntry,
+    BatchService,
+    RefusedError,
+    SimulatedBatch,
+    timestamp,
+)
 from evalq.providers.simulator.dialects import generate_content
 from evalq.providers.simulator.exchange import Json
 
@@ -11,27 +17,27 @@ _STATES = {None: "RUNNING", "completed": "SUCCEEDED"}
 _RPC_CODES = {400: 3, 402: 8, 404: 5, 429: 8, 500: 13, 503: 14}
 
 
-async def create(desk: Desk, request: web.Request) -> Json:
+async def create(service: BatchService, request: web.Request) -> Json:
     if len(await request.read()) > _MAX_INLINE_BYTES:
         raise RefusedError(400, "The request is over the limit for inline requests.")
     asked, model = (await request.json())["batch"], request.match_info["model"]
     entries = [
-        Entry(each["metadata"]["key"], each["request"] | {"model": model})
+        BatchEntry(each["metadata"]["key"], each["request"] | {"model": model})
         for each in asked["inputConfig"]["requests"]["requests"]
     ]
     echoed = {"model": f"models/{model}", "displayName": asked["displayName"]}
-    batch = Batch("gemini", generate_content, entries, request, echoed)
-    await desk.create(batch)
+    batch = SimulatedBatch("gemini", generate_content, entries, request, echoed)
+    await service.create(batch)
     return describe(batch)
 
 
-async def listing(desk: Desk, request: web.Request) -> Json:
-    batches, more = await desk.page("gemini", request, "pageSize", "pageToken")
+async def listing(service: BatchService, request: web.Request) -> Json:
+    batches, more = await service.page("gemini", request, "pageSize", "pageToken")
     page: Json = {"operations": list(map(describe, batches))} if batches else {}
     return page | ({"nextPageToken": batches[-1].id} if more else {})
 
 
-def describe(batch: Batch) -> Json:
+def describe(batch: SimulatedBatch) -> Json:
     metadata = batch.echoed | {
         "state": f"BATCH_STATE_{_STATES.get(batch.ending) or str(batch.ending).upper()}",
         "createTime": timestamp(batch.made_at),
@@ -47,7 +53,7 @@ def describe(batch: Batch) -> Json:
     return {"name": f"batches/{batch.id}", "metadata": metadata, "done": bool(batch.ending)}
 
 
-def _result(entry: Entry) -> Json:
+def _result(entry: BatchEntry) -> Json:
     if entry.status == 200:
         return {"metadata": {"key": entry.id}, "response": entry.response}
     code, message = _RPC_CODES[entry.status or 500], entry.response["error"]["message"]

@@ -6,12 +6,12 @@ import time
 import msgspec
 from aiohttp import web
 
-from evalq.providers.simulator.batches.desk import (
+from evalq.providers.simulator.batches.service import (
     LIFETIME_S,
-    Batch,
-    Desk,
-    Entry,
+    BatchEntry,
+    BatchService,
     RefusedError,
+    SimulatedBatch,
     cursor_page,
     json_lines,
 )
@@ -22,42 +22,48 @@ _DIALECTS: dict[str, Dialect] = {"/v1/chat/completions": chat, "/v1/responses": 
 _QUEUE_FULL = {"code": "token_limit_exceeded", "message": "Enqueued token limit reached."}
 
 
-async def upload(desk: Desk, request: web.Request) -> Json:
+async def upload(service: BatchService, request: web.Request) -> Json:
     form = await request.post()
-    await desk.reach("upload", request)
+    await service.reach("upload", request)
     file = form["file"]
     if form["purpose"] != "batch" or not isinstance(file, web.FileField):
         raise RefusedError(400, "Send a file with the purpose batch.")
     name = f"file-{secrets.token_hex(12)}"
-    desk.files[name] = file.file.read()
-    facts = {"bytes": len(desk.files[name]), "created_at": int(time.time()), "status": "processed"}
+    service.files[name] = file.file.read()
+    facts = {
+        "bytes": len(service.files[name]),
+        "created_at": int(time.time()),
+        "status": "processed",
+    }
     return {"id": name, "object": "file", "filename": file.filename, "purpose": "batch", **facts}
 
 
-async def create(desk: Desk, request: web.Request) -> Json:
+async def create(service: BatchService, request: web.Request) -> Json:
     body = await request.json()
-    lines = [msgspec.json.decode(line) for line in desk.files[body["input_file_id"]].splitlines()]
+    lines = [
+        msgspec.json.decode(line) for line in service.files[body["input_file_id"]].splitlines()
+    ]
     if any((line["method"], line["url"]) != ("POST", body["endpoint"]) for line in lines):
         raise RefusedError(400, "Every line must be a POST to the batch's endpoint.")
     if body["completion_window"] != "24h" or len({line["body"]["model"] for line in lines}) > 1:
         raise RefusedError(400, "A batch has one model and a window of 24h.")
-    entries = [Entry(line["custom_id"], line["body"]) for line in lines]
-    batch = Batch("openai", _DIALECTS[body["endpoint"]], entries, request, body)
-    await desk.create(batch)
+    entries = [BatchEntry(line["custom_id"], line["body"]) for line in lines]
+    batch = SimulatedBatch("openai", _DIALECTS[body["endpoint"]], entries, request, body)
+    await service.create(batch)
     return describe(batch)
 
 
-async def listing(desk: Desk, request: web.Request) -> Json:
-    batches, more = await desk.page("openai", request, "limit", "after")
+async def listing(service: BatchService, request: web.Request) -> Json:
+    batches, more = await service.page("openai", request, "limit", "after")
     return {"object": "list", **cursor_page(list(map(describe, batches)), more)}
 
 
-async def results(desk: Desk, request: web.Request) -> web.Response:
-    batch = await desk.find("results", request)
+async def results(service: BatchService, request: web.Request) -> web.Response:
+    batch = await service.find("results", request)
     return json_lines(_lines(batch, ok=request.match_info["id"].startswith("file-output")))
 
 
-def describe(batch: Batch) -> Json:
+def describe(batch: SimulatedBatch) -> Json:
     has_results = batch.ending not in (None, "failed")
     done, size = batch.count(ok=True), len(batch.entries)
     return batch.echoed | {
@@ -73,7 +79,7 @@ def describe(batch: Batch) -> Json:
     }
 
 
-def _lines(batch: Batch, *, ok: bool) -> list[Json]:
+def _lines(batch: SimulatedBatch, *, ok: bool) -> list[Json]:
     unanswered = {"code": f"batch_{batch.ending}", "message": "This request was not executed."}
     return [
         {

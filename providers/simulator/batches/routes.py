@@ -7,16 +7,21 @@ import msgspec
 from aiohttp import web
 
 from evalq.providers.simulator.batches import anthropic, gemini, openai
-from evalq.providers.simulator.batches.desk import Batch, Desk, RefusedError, Settings
+from evalq.providers.simulator.batches.service import (
+    BatchService,
+    BatchSettings,
+    RefusedError,
+    SimulatedBatch,
+)
 from evalq.providers.simulator.exchange import Json
 from evalq.providers.simulator.provider import Provider
 from evalq.providers.simulator.requests import json_response
 
-BATCHES = web.AppKey("batches", Desk)
+BATCHES = web.AppKey("batches", BatchService)
 
-Handler = Callable[[Desk, web.Request], Awaitable[Json | web.Response]]
+Handler = Callable[[BatchService, web.Request], Awaitable[Json | web.Response]]
 
-_DESCRIBE: dict[str, Callable[[Batch], Json]] = {
+_DESCRIBE: dict[str, Callable[[SimulatedBatch], Json]] = {
     "openai": openai.describe,
     "anthropic": anthropic.describe,
     "gemini": gemini.describe,
@@ -24,7 +29,7 @@ _DESCRIBE: dict[str, Callable[[Batch], Json]] = {
 
 
 def add_batch_routes(app: web.Application, provider: Provider) -> None:
-    app[BATCHES] = Desk(provider)
+    app[BATCHES] = BatchService(provider)
     routes: list[tuple[str, str, Handler]] = [
         ("POST", "/v1/files", openai.upload),
         ("GET", "/v1/files/{id}/content", openai.results),
@@ -57,43 +62,46 @@ async def _serve(handler: Handler, request: web.Request) -> web.Response:
     return answer if isinstance(answer, web.Response) else json_response(answer)
 
 
-async def _listing(desk: Desk, request: web.Request) -> Json:
+async def _listing(service: BatchService, request: web.Request) -> Json:
     """Under /v1, OpenAI and Gemini list their batches at one path."""
     google = "pageSize" in request.query or "x-goog-api-key" in request.headers
     listing = gemini.listing if google else openai.listing
-    return await listing(desk, request)
+    return await listing(service, request)
 
 
-async def _poll(desk: Desk, request: web.Request) -> Json:
-    batch = await desk.find("poll", request)
+async def _poll(service: BatchService, request: web.Request) -> Json:
+    batch = await service.find("poll", request)
     return _DESCRIBE[batch.vendor](batch)
 
 
-async def _cancel(desk: Desk, request: web.Request) -> Json:
-    batch = await desk.find("cancel", request)
-    desk.end(batch, "cancelled")
+async def _cancel(service: BatchService, request: web.Request) -> Json:
+    batch = await service.find("cancel", request)
+    service.end(batch, "cancelled")
     return {} if batch.vendor == "gemini" else _DESCRIBE[batch.vendor](batch)
 
 
-async def _overview(desk: Desk, request: web.Request) -> Json:
+async def _overview(service: BatchService, request: web.Request) -> Json:
     batches = [
         {"vendor": each.vendor, "calls": len(each.entries), "ending": each.ending}
-        for each in desk.batches.values()
+        for each in service.batches.values()
     ]
-    return {"batches": batches, "stalled": desk.stalled}
+    return {"batches": batches, "stalled": service.stalled}
 
 
-async def _set(desk: Desk, request: web.Request) -> Json:
-    desk.settings, desk.stalled = msgspec.json.decode(await request.read(), type=Settings), 0
+async def _set(service: BatchService, request: web.Request) -> Json:
+    service.settings, service.stalled = (
+        msgspec.json.decode(await request.read(), type=BatchSettings),
+        0,
+    )
     return {}
 
 
-async def _move_on(desk: Desk, request: web.Request) -> Json:
+async def _move_on(service: BatchService, request: web.Request) -> Json:
     """Acts on every running batch."""
     action = request.match_info["action"]
-    for batch in [each for each in desk.batches.values() if not each.ending]:
+    for batch in [each for each in service.batches.values() if not each.ending]:
         if action != "answer":
-            desk.end(batch, "completed" if action == "finish" else "expired")
+            service.end(batch, "completed" if action == "finish" else "expired")
         elif batch.vendor != "gemini":  # It gives a batch's results only when it has them all.
-            desk.answer(batch, float(request.query["share"]))
-    return await _overview(desk, request)
+            service.answer(batch, float(request.query["share"]))
+    return await _overview(service, request)

@@ -72,10 +72,3 @@ class Chart:
     plots: tuple[Plot, ...]
     markers: tuple[Marker, ...]
     legend: bool = False
-
-    def png(self) -> bytes:
-        from evalq.runner.benchmarks.panels.draw import (
-            draw,  # Matplotlib loads only when it is needed.
-        )
-
-        return draw(self)

@@ -50,7 +50,8 @@ def draw(chart: Chart) -> bytes:
     palette = _PALETTES[chart.look.theme]
     height = max(_SINGLE_HEIGHT, _STACKED_HEIGHT * len(chart.plots))
     canvas = Canvas(_WIDTH, height, chart.look.dpi, palette.background)
-    row = (height - _CLOCK_HEIGHT - chart.legend * _LEGEND_HEIGHT) / len(chart.plots)
+    legend_height = _LEGEND_HEIGHT if chart.legend else 0
+    row = (height - _CLOCK_HEIGHT - legend_height) / len(chart.plots)
     for place, plot in enumerate(chart.plots):
         frame = _Frame(canvas, palette, chart, plot, place * row + _TITLE_HEIGHT, (place + 1) * row)
         frame.draw_grid()

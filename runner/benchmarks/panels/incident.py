@@ -1,13 +1,15 @@
 """One incident on stacked panels: which signal moved first, and which followed."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import accumulate
 from random import Random
 from typing import Any
 
 from evalq.runner.benchmarks.panels.chart import Chart, Line, Look, Marker, Plot, Window
-from evalq.runner.benchmarks.panels.labels import Level, visible_onset
+from evalq.runner.benchmarks.panels.labels import Baseline, visible_onset
 from evalq.runner.benchmarks.panels.markers import marker_columns, place_markers
+from evalq.runner.benchmarks.panels.panel import png
 from evalq.runner.benchmarks.panels.series import (
     CPU,
     ERROR_RATE,
@@ -86,7 +88,7 @@ def raise_over(rng: Random, metric: Metric, values: Series, onset: int, minutes:
 def check_onset(values: Series, onset: int | None, calm_until: int, late_by: int) -> int | None:
     """When the signal is seen to move: soon after its onset, or never if it has none."""
     earliest = 0 if onset is None else onset - 3
-    seen = visible_onset(values, Level.of(values[:calm_until]), earliest, held=10)
+    seen = visible_onset(values, Baseline.of(values[:calm_until]), earliest, held=10)
     if onset is None and seen is not None:
         raise Unreadable("a flat signal seems to move")
     if onset is not None and (seen is None or seen > onset + late_by):
@@ -122,7 +124,7 @@ def incident_columns(
         "onsets": onsets,
         **marker_columns(markers, onsets[order[0]]),
         "n_samples": window.samples,
-        "file": Chart(look, window, plots, markers).png,
+        "file": partial(png, Chart(look, window, plots, markers)),
     }
 
 

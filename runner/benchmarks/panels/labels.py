@@ -12,7 +12,7 @@ _MEDIAN_STEP = 0.954
 
 
 @dataclass(frozen=True)
-class Level:
+class Baseline:
     """Where a series sits, and how much it jitters."""
 
     mean: float
@@ -27,7 +27,7 @@ class Level:
         return (value - self.mean) / self.sigma
 
 
-def visible_onset(values: Series, level: Level, earliest: int, held: int) -> int | None:
+def visible_onset(values: Series, level: Baseline, earliest: int, held: int) -> int | None:
     """The first minute from which the mean of five samples ahead stays 3 sigma up for `held`."""
     ahead = np.lib.stride_tricks.sliding_window_view(values, 5).mean(axis=1)
     raised = ahead > level.mean + 3 * level.sigma
@@ -35,5 +35,5 @@ def visible_onset(values: Series, level: Level, earliest: int, held: int) -> int
     return next((minute for minute in minutes if raised[minute : minute + held].all()), None)
 
 
-def ends_at(values: Series, level: Level) -> bool:
+def ends_at(values: Series, level: Baseline) -> bool:
     return abs(level.sigmas_to(values[~np.isnan(values)][-5:].mean())) <= 3

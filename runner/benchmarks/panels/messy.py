@@ -17,7 +17,7 @@ from evalq.runner.benchmarks.panels.incident import (
     raise_over,
     raise_suddenly,
 )
-from evalq.runner.benchmarks.panels.labels import Level, ends_at
+from evalq.runner.benchmarks.panels.labels import Baseline, ends_at
 from evalq.runner.benchmarks.panels.series import (
     Metric,
     Series,
@@ -104,6 +104,6 @@ def _add_passing_incident(rng: Random, series: dict[Metric, Series], onsets: dic
     values, first = series[SIGNALS[name]], min(onsets.values())
     start, end = first - rng.randint(12, 30), first + rng.randint(5, 16)
     values[start:end] += rng.uniform(0.6, 0.8) * full_rise(rng, SIGNALS[name])
-    if not ends_at(values[: onsets.get(name)], Level.of(values[:start])):
+    if not ends_at(values[: onsets.get(name)], Baseline.of(values[:start])):
         raise Unreadable("the passing incident is not seen to clear")
     return start

@@ -1,13 +1,14 @@
 """One panel with one event: its picture, its traps and its answer key."""
 
 from dataclasses import asdict, dataclass
+from functools import partial
 from random import Random
 from typing import Any, Self
 
 import numpy as np
 
 from evalq.runner.benchmarks.panels.chart import Chart, Line, Look, Marker, Plot, Window
-from evalq.runner.benchmarks.panels.labels import Level, ends_at, visible_onset
+from evalq.runner.benchmarks.panels.labels import Baseline, ends_at, visible_onset
 from evalq.runner.benchmarks.panels.markers import marker_columns, place_markers
 from evalq.runner.benchmarks.panels.series import (
     LATENCY,
@@ -52,7 +53,7 @@ class _Traps:
 @dataclass(frozen=True)
 class _Event:
     values: Series
-    level: Level  # Before the bend.
+    level: Baseline  # Before the bend.
     bend: int | None  # Where the change was put.
     start: int | None  # Where it can first be seen.
     recovering: bool
@@ -97,7 +98,7 @@ def _try_panel(
         **asdict(traps),
         "n_samples": window.samples,
         "difficulty": sum(asdict(traps).values()) + len(neighbours) + (look.dpi == 75),
-        "file": Chart(look, window, (plot,), markers, legend=True).png,
+        "file": partial(png, Chart(look, window, (plot,), markers, legend=True)),
     }
 
 
@@ -106,7 +107,7 @@ def _event(rng: Random, shape: str, metric: Metric, samples: int) -> _Event:
     bend = rng.randint(samples * 2 // 10, samples * 7 // 10)
     recovering = SHAPES[shape](rng, metric, values, bend)
     values = bounded(values, metric)
-    level = Level.of(values[:bend])
+    level = Baseline.of(values[:bend])
     if ends_at(values, level) != recovering:
         raise Unreadable("the right edge contradicts the recovering label")
     if shape == "none":
@@ -127,7 +128,7 @@ def _neighbour(rng: Random, metric: Metric, event: _Event, swells: bool) -> Seri
     values = scale * quiet(rng, metric, samples)
     if swells:
         values *= 1 + rng.uniform(0.3, 0.6) * np.sin(np.linspace(0, np.pi, samples))
-    level = Level.of(values)
+    level = Baseline.of(values)
     if has_gap and abs(level.mean - event.level.mean) < 6 * max(level.sigma, event.level.sigma):
         raise Unreadable("another line hides the gap")
     return bounded(values, metric)
@@ -167,3 +168,9 @@ def _markers(
         if count and rng.random() < 0.7:
             at = [event.start]
     return place_markers(rng, window, count, at=at, clear_of=onset, clearance=8, spacing=14)
+
+
+def png(chart: Chart) -> bytes:
+    from evalq.runner.benchmarks.panels.draw import draw  # Matplotlib loads only if it is needed.
+
+    return draw(chart)

@@ -26,7 +26,7 @@ Step = Literal["upload", "create", "created", "list", "poll", "results", "cancel
 Ending = Literal["completed", "expired", "cancelled", "failed"]
 
 
-class Settings(msgspec.Struct, forbid_unknown_fields=True):
+class BatchSettings(msgspec.Struct, forbid_unknown_fields=True):
     takes_s: float = 1.0
     hold: bool = False  # New batches run until they are told to end.
     stall: Step | None = None  # Requests hang there for as long as their client waits.
@@ -36,7 +36,7 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True):
 
 
 @dataclass
-class Entry:
+class BatchEntry:
     id: str
     body: Json
     status: int | None = None  # None until it is answered.
@@ -44,10 +44,10 @@ class Entry:
 
 
 @dataclass
-class Batch:
+class SimulatedBatch:
     vendor: Vendor
     dialect: Dialect
-    entries: list[Entry]
+    entries: list[BatchEntry]
     request: web.Request  # The one that made it.
     echoed: Json  # What that said of it, and its description says again.
     id: str = field(default_factory=lambda: secrets.token_hex(12))
@@ -58,7 +58,7 @@ class Batch:
         return sum((entry.status == 200) == ok for entry in self.entries if entry.status)
 
     @property
-    def out_of_order(self) -> list[Entry]:
+    def out_of_order(self) -> list[BatchEntry]:
         """No vendor promises results in the order of the requests."""
         return self.entries[::-1]
 
@@ -69,14 +69,14 @@ class RefusedError(Exception):
         self.status = status
 
 
-class Desk:
+class BatchService:
     def __init__(self, provider: Provider) -> None:
         self._provider = provider
         self.reset()
 
     def reset(self) -> None:
-        self.settings = Settings()
-        self.batches: dict[str, Batch] = {}
+        self.settings = BatchSettings()
+        self.batches: dict[str, SimulatedBatch] = {}
         self.files: dict[str, bytes] = {}
         self.stalled = 0
 
@@ -89,7 +89,7 @@ class Desk:
         if status := self.settings.refuse.get(step):
             raise RefusedError(status, "The simulator was told to refuse this.")
 
-    async def create(self, batch: Batch) -> None:
+    async def create(self, batch: SimulatedBatch) -> None:
         await self.reach("create", batch.request)
         settings, size = self.settings, len(batch.entries)
         if not size or len({entry.id for entry in batch.entries}) < size:
@@ -104,7 +104,7 @@ class Desk:
             asyncio.get_running_loop().call_later(settings.takes_s, self.end, batch, "completed")
         await self.reach("created", batch.request)
 
-    async def find(self, step: Step, request: web.Request) -> Batch:
+    async def find(self, step: Step, request: web.Request) -> SimulatedBatch:
         await self.reach(step, request)
         if batch := self.batches.get(request.match_info["id"].rpartition("_")[2]):
             return batch
@@ -112,7 +112,7 @@ class Desk:
 
     async def page(
         self, vendor: Vendor, request: web.Request, size_field: str, cursor_field: str
-    ) -> tuple[list[Batch], bool]:
+    ) -> tuple[list[SimulatedBatch], bool]:
         """Newest first. Also says whether there are more."""
         await self.reach("list", request)
         listed = [each for each in reversed(self.batches.values()) if each.vendor == vendor]
@@ -121,18 +121,18 @@ class Desk:
         end = start + int(request.query.get(size_field, 20))
         return listed[start:end], end < len(listed)
 
-    def answer(self, batch: Batch, share: float) -> None:
+    def answer(self, batch: SimulatedBatch, share: float) -> None:
         """Answers and bills its calls, up to this share of them."""
         for entry in batch.entries[: round(share * len(batch.entries))]:
             if entry.status is None:
                 entry.status, entry.response = self._answer(batch, entry)
 
-    def end(self, batch: Batch, ending: Ending) -> None:
+    def end(self, batch: SimulatedBatch, ending: Ending) -> None:
         if batch.ending is None and batch.id in self.batches:
             self.answer(batch, ending == "completed")
             batch.ending = ending
 
-    def _answer(self, batch: Batch, entry: Entry) -> tuple[int, Json]:
+    def _answer(self, batch: SimulatedBatch, entry: BatchEntry) -> tuple[int, Json]:
         dialect = batch.dialect
         try:
             question = read_question(dialect, entry.body, batch.request)
