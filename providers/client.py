@@ -6,6 +6,7 @@ import time
 import msgspec
 from msgspec.structs import replace
 
+from evalq.providers.apps.calling import AppCaller
 from evalq.providers.errors import Failure
 from evalq.providers.hiding import presentable, without_key
 from evalq.providers.http import Http, Response
@@ -41,9 +42,25 @@ Leg = Reply | Unfinished | Failure  # What one exchange gives.
 class Client(Http):
     def __init__(self) -> None:
         self.streams = StreamChoice()
+        self._apps = AppCaller(self)
+
+    async def __aexit__(self, *raised: object) -> None:
+        self._apps.close()
+        await super().__aexit__(*raised)
 
     async def send(
         self, model: Model, access: Access, prompt: Prompt, images: Images, hint: Hint | None = None
+    ) -> tuple[Reply | Failure, Gauges | None]:
+        if model.app:
+            outcome, gauges = await self._apps.send(model, access, prompt, images)
+        else:
+            outcome, gauges = await self._whole_reply(model, access, prompt, images, hint)
+        if isinstance(outcome, Failure):
+            return presentable(outcome, access), gauges
+        return without_key(outcome, access), gauges
+
+    async def _whole_reply(
+        self, model: Model, access: Access, prompt: Prompt, images: Images, hint: Hint | None
     ) -> tuple[Reply | Failure, Gauges | None]:
         body = request_body(model, prompt, images, hint)
         deadline = asyncio.get_running_loop().time() + access.timeout_s
@@ -53,10 +70,7 @@ class Client(Http):
                 break
             rest, gauges = await self._ask(model, access, prompt, body | outcome.ask, deadline)
             outcome = _joined(outcome.reply, rest)
-        if isinstance(outcome, Failure):
-            return presentable(outcome, access), gauges
-        reply = outcome.reply if isinstance(outcome, Unfinished) else outcome
-        return without_key(reply, access), gauges
+        return outcome.reply if isinstance(outcome, Unfinished) else outcome, gauges
 
     async def _ask(
         self, model: Model, access: Access, prompt: Prompt, body: Json, deadline: float

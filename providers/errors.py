@@ -26,6 +26,7 @@ Cause = Literal[
     "too_long",
     "bad_image",
     "filtered",
+    "app_error",
     "bad_request",  # Blocked instead, where every call will get it.
 ]
 
@@ -46,3 +47,4 @@ class Failure(Value, frozen=True):
     usage: Usage | None = None  # What the provider billed although it failed.
     streams_next: bool = False  # It was cut while silent, so its retry is streamed.
     advice: str = ""  # The step that mends it. `presentable` moves it to the end of the message.
+    trace: str = ""  # An app's traceback, for the reading that fails by it.

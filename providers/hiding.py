@@ -29,20 +29,25 @@ def without_key(reply: Reply, access: Access) -> Reply:
 
 def presentable(failure: Failure, access: Access) -> Failure:
     """Secrets go first, since shortening could leave half of one."""
-    message = failure.message
-    for secret in filter(None, (access.api_key, *access.headers.values())):
-        edge = "" if len(secret) >= _SHORTEST_UNMISTAKABLE else r"\w"
-        for spelling in map(re.escape, _spellings(secret)):
-            pattern = f"(?<!{edge}){spelling}(?!{edge})" if edge else spelling
-            message = re.sub(pattern, _HIDDEN, message)
-    message = _SPACE_OR_CONTROL.sub(" ", message).strip()
+    message = _SPACE_OR_CONTROL.sub(" ", _without_secrets(failure.message, access)).strip()
     if len(message) > _LONGEST_MESSAGE:
         message = message[:_LONGEST_MESSAGE] + "…"
     if failure.cause == "bad_key":
         message += f" (from {access.api_key_env})" if access.api_key_env else " (no api_key_env)"
     if failure.advice:
         message = f"{message.rstrip('.')}. To mend it, {failure.advice}"
-    return replace(failure, message=message, advice="")
+    return replace(
+        failure, message=message, advice="", trace=_without_secrets(failure.trace, access)
+    )
+
+
+def _without_secrets(text: str, access: Access) -> str:
+    for secret in filter(None, (access.api_key, *access.headers.values())):
+        edge = "" if len(secret) >= _SHORTEST_UNMISTAKABLE else r"\w"
+        for spelling in map(re.escape, _spellings(secret)):
+            pattern = f"(?<!{edge}){spelling}(?!{edge})" if edge else spelling
+            text = re.sub(pattern, _HIDDEN, text)
+    return text
 
 
 def _spellings(secret: str) -> set[str]:

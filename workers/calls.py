@@ -16,7 +16,7 @@ from evalq.workers.job import Task
 from evalq.workers.lane import ServedLane
 from evalq.workers.logs import is_verbose, log
 from evalq.workers.retry import through_outages
-from evalq.workers.steps import Call, next_call
+from evalq.workers.steps import Call
 from evalq.workers.store import cache
 from evalq.workers.store.connection import Store
 from evalq.workers.store.errors import Found, LostError, UnreadableError
@@ -60,7 +60,8 @@ class Prepared(NamedTuple):
 
     @property
     def call(self) -> Call:
-        call = next_call(self.task, self.earlier, queued=True)
+        reading = self.ticket.job.reading
+        call = self.lane.router.next_call(self.task, reading, self.earlier, queued=True)
         assert call, "a job is queued only for a reading that has a next call"
         return call
 

@@ -1,11 +1,63 @@
-"""What a model in a scenario is sent: its tools, and the turns so far."""
+"""What a model is sent when a reading has several turns, with a user or a scenario's tools."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 from msgspec.structs import replace
 
-from evalq.providers.messages import Message, Part, Prompt, Text, Tool, ToolResult
-from evalq.workers.scenario import SUBMIT, Parameter, Play, PlayedTurn, Scenario
+from evalq.providers.keys import GrowingDigest
+from evalq.providers.messages import Message, Part, Prompt, Reply, Text, Tool, ToolResult
+from evalq.workers.job import Task
+from evalq.workers.replies import without_reasoning
+from evalq.workers.scenario import SUBMIT, Parameter, Play, PlayedTurn, Scenario, play_turn
+
+_NOT_RUN = "This call was not run."  # Vendors refuse a turn whose calls have no results.
+
+
+class Dialogue:
+    """A reading's exchange with the model under test. Each reply is worked through only once."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.replies: list[Reply] = []
+        self.play = Play(task.scenario.start) if task.scenario else None
+        self.answer: Reply | None = None  # None while the model has turns to take.
+        self.digest = GrowingDigest()
+        self._later: list[Message] = []
+
+    def is_start_of(self, task: Task, replies: Sequence[Reply]) -> bool:
+        same_task = self.task is task or self.task == task
+        return same_task and self.replies == list(replies[: len(self.replies)])
+
+    def follow(self, replies: Sequence[Reply]) -> Self:
+        """Stops at the model's answer. Any replies after that are a judge's."""
+        while self.answer is None and len(self.replies) < len(replies):
+            self.replies.append(reply := replies[len(self.replies)])
+            if self.task.scenario and self.play:
+                play_turn(self.task.scenario, self.play, reply)
+                self.answer = self.play.answer
+            elif (
+                len(self.replies) > len(self.task.turns) or without_reasoning(reply).stop != "done"
+            ):
+                self.answer = reply
+        return self
+
+    @property
+    def prompt(self) -> Prompt:
+        """Of the next call; or, once there is an answer, of the call that gave it."""
+        first, replied = self.task.prompt, len(self.replies) - (self.answer is not None)
+        for turn in range(len(self._later) // 2, replied):
+            self._later += self._exchange(turn)
+        # An answer's schema is for the last turn.
+        schema = None if replied < len(self.task.turns) else first.schema
+        return replace(first, messages=(*first.messages, *self._later), schema=schema)
+
+    def _exchange(self, turn: int) -> tuple[Message, Message]:
+        if self.play:
+            return _said(self.replies[turn]), _told(self.play.turns[turn])
+        reply = without_reasoning(self.replies[turn])
+        results = (ToolResult(call.id, call.name, _NOT_RUN) for call in reply.tool_calls)
+        return _said(reply), Message("user", (*results, Text(self.task.turns[turn])))
 
 
 def offer_tools(prompt: Prompt, scenario: Scenario) -> Prompt:
@@ -19,14 +71,11 @@ def offer_tools(prompt: Prompt, scenario: Scenario) -> Prompt:
     return replace(prompt, schema=None, tools=tuple(tools))
 
 
-def continued(prompt: Prompt, play: Play) -> Prompt:
-    later = [message for turn in play.turns for message in (_said(turn), _told(turn))]
-    return replace(prompt, messages=(*prompt.messages, *later)) if later else prompt
-
-
 def _arguments_schema(parameters: dict[str, Parameter]) -> dict[str, Any]:
     properties = {
-        name: {"type": "string"}
+        name: {"type": parameter.type}
+        | ({"items": {"type": parameter.items}} if parameter.type == "array" else {})
+        | ({} if parameter.default is None else {"default": parameter.default})
         | ({"description": parameter.description} if parameter.description else {})
         | ({"enum": list(parameter.choices)} if parameter.choices else {})
         for name, parameter in parameters.items()
@@ -34,13 +83,12 @@ def _arguments_schema(parameters: dict[str, Parameter]) -> dict[str, Any]:
     return {
         "type": "object",
         "properties": properties,
-        "required": list(properties),
+        "required": [name for name, parameter in parameters.items() if parameter.is_required],
         "additionalProperties": False,
     }
 
 
-def _said(turn: PlayedTurn) -> Message:
-    reply = turn.reply
+def _said(reply: Reply) -> Message:
     parts: tuple[Part, ...] = reply.tool_calls
     if reply.text.strip():
         parts = (Text(reply.text), *parts)

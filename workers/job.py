@@ -1,6 +1,6 @@
 """The data that the queue moves: tasks, jobs and what becomes of them."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from evalq.providers.messages import Hint, Prompt, Reply, Value
 from evalq.providers.model import Model
@@ -15,6 +15,8 @@ class Rubric(Value, frozen=True):
     # A reply is not judged if it lacks a JSON object with these fields, or all of these patterns.
     fields: tuple[str, ...] | None = None
     patterns: tuple[str, ...] = ()
+    scales: dict[int, dict[int, str]] = {}  # By a criterion's place: each rating, described.
+    extras: tuple[str, ...] = ()  # What the criteria quote of a reply's `extra`.
 
 
 class Task(Value, frozen=True):
@@ -24,13 +26,24 @@ class Task(Value, frozen=True):
     rubric: Rubric | None = None
     hint: Hint | None = None
     scenario: Scenario | None = None
+    turns: tuple[str, ...] = ()  # The user's later messages, each sent after the model's reply.
+    item: dict[str, Any] | None = None  # Its columns, if an app of the run asks for them.
+
+    @property
+    def has_many_turns(self) -> bool:
+        return bool(self.scenario or self.turns)
 
 
-class Verdict(Value, frozen=True, forbid_unknown_fields=False):
-    """A judge's finding on one criterion. A judge may say more than it was asked."""
+class Verdict(Value, frozen=True):
+    """A judge's finding on one criterion."""
 
     met: bool
     reason: str
+    share: float | None = None  # On a scale: from 0 for its lowest rating to 1 for its highest.
+
+    @property
+    def grade(self) -> float:
+        return float(self.met) if self.share is None else self.share
 
 
 class Run(Value, frozen=True):

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 
+from evalq.providers.apps.responses import NoReplyError
 from evalq.providers.errors import Failure
 from evalq.providers.messages import Reply, Usage
 from evalq.providers.prices import cost_nanousd
@@ -29,6 +30,8 @@ def answered(
     reply = replies[-1]
     result = _result(ticket, "reply")
     _add_bill(result, lane, reply.usage, reply.billed_nanousd)
+    if reply.took_ms is not None:
+        latency_s = reply.took_ms / 1000
     if latency_s is not None:
         result.latency_ms = round(latency_s * 1000)
         result.latency_bucket = str(LATENCY_BUCKETS_S[bisect_left(LATENCY_BUCKETS_S, latency_s)])
@@ -67,7 +70,7 @@ def failed(lane: ServedLane, ticket: Ticket, failure: Failure, ran_s: float = 0)
     result.refunded = failure.kind in USE_NO_ATTEMPT
     wait_s = retry_in_s(failure, ticket.attempts, lane.access.max_attempts)
     if wait_s is None:
-        result.move = _give_up(lane, ticket, failure.message)
+        result.move = _give_up(lane, ticket, f"{failure.message}\n{failure.trace}".strip())
     elif wait_s:
         result.backoff_ms = _milliseconds(wait_s)
     return result
@@ -105,6 +108,8 @@ def _next_move(lane: ServedLane, ticket: Ticket, task: Task, replies: Sequence[R
     """It never raises, since the reply that was paid for is settled along with it."""
     try:
         return _move_on(lane, ticket, task, replies)
+    except NoReplyError as error:
+        return _give_up(lane, ticket, str(error))
     except Exception as error:
         log.exception("a reading's next call is unknown", lane=ticket.lane, key=ticket.job.key)
         message = (

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from evalq.providers.messages import Reply, ToolCall, Value
 from evalq.workers.replies import objects
+from evalq.workers.values import as_text
 
 SUBMIT = "submit"
 
@@ -23,12 +24,31 @@ REMINDER = f"No answer has been submitted. Go on with the tools, or call {SUBMIT
 LAST_TURN = "Your next turn is your last: give your final answer in it."
 
 ToolKind = Literal["evidence", "action", "disruptive"]
+Scalar = str | int | float | bool
+ParameterType = Literal["string", "integer", "number", "boolean", "array", "object"]
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")]  # What every vendor takes.
+
+_TYPES: dict[ParameterType, tuple[str, tuple[type, ...]]] = {
+    "string": ("a string", (str, int, float, bool)),
+    "integer": ("an integer", (int,)),
+    "number": ("a number", (int, float)),
+    "boolean": ("true or false", (bool,)),
+    "array": ("an array", (list,)),
+    "object": ("an object", (dict,)),
+}
 
 
 class Parameter(Value, frozen=True, forbid_unknown_fields=True):
     description: str = ""
-    choices: tuple[str, ...] = ()
+    choices: tuple[Scalar, ...] = ()
+    type: ParameterType = "string"
+    items: ParameterType = "string"  # Of an array.
+    optional: bool = False
+    default: Scalar | None = None  # What responses are matched with if it is left out.
+
+    @property
+    def is_required(self) -> bool:
+        return not self.optional and self.default is None
 
 
 class ScenarioTool(Value, frozen=True, forbid_unknown_fields=True):
@@ -43,7 +63,7 @@ class Response(Value, frozen=True, forbid_unknown_fields=True):
 
     tool: str
     result: Annotated[str, Meta(min_length=1)]
-    arguments: dict[str, str | tuple[str, ...]] = {}  # Globs, of which one must match.
+    arguments: dict[str, Scalar | tuple[Scalar, ...]] = {}  # Globs, of which one must match.
     when: tuple[str, ...] = ()  # The states in which it applies; empty for all.
     then: str | None = None  # The state that it leads to.
     shows: str | None = None  # Names the evidence in its result.
@@ -90,25 +110,29 @@ class _BadCall(Exception):
 def replay(scenario: Scenario, replies: Sequence[Reply]) -> Play:
     """Stops at the model's answer. Any replies after that are a judge's."""
     play = Play(scenario.start)
-    for number, reply in enumerate(replies, start=1):
-        # A reply that was cut off may hold half a call, so none of its calls count.
-        events = _take_calls(scenario, play, reply) if reply.stop == "done" else []
-        notices = []
-        if reply.stop != "done":
-            play.answer = reply
-        elif not reply.tool_calls:
-            if number < scenario.max_turns and _needs_reminder(scenario, play, reply):
-                notices.append(REMINDER)
-            else:
-                play.answer = reply
-        if play.answer is None and number == scenario.max_turns:
-            play.answer, play.out_of_turns = replace(reply, stop="truncated"), True
-        if play.answer is None and number == scenario.max_turns - 1:
-            notices.append(LAST_TURN)
-        play.turns.append(PlayedTurn(reply, events, " ".join(notices) or None))
+    for reply in replies:
+        play_turn(scenario, play, reply)
         if play.answer:
             break
     return play
+
+
+def play_turn(scenario: Scenario, play: Play, reply: Reply) -> None:
+    # A reply that was cut off may hold half a call, so none of its calls count.
+    events = _take_calls(scenario, play, reply) if reply.stop == "done" else []
+    number, notices = len(play.turns) + 1, []
+    if reply.stop != "done":
+        play.answer = reply
+    elif not reply.tool_calls:
+        if number < scenario.max_turns and _needs_reminder(scenario, play, reply):
+            notices.append(REMINDER)
+        else:
+            play.answer = reply
+    if play.answer is None and number == scenario.max_turns:
+        play.answer, play.out_of_turns = replace(reply, stop="truncated"), True
+    if play.answer is None and number == scenario.max_turns - 1:
+        notices.append(LAST_TURN)
+    play.turns.append(PlayedTurn(reply, events, " ".join(notices) or None))
 
 
 def _needs_reminder(scenario: Scenario, play: Play, reply: Reply) -> bool:
@@ -154,25 +178,34 @@ def _look_up(scenario: Scenario, state: str, call: ToolCall) -> Event:
 def _applies(response: Response, state: str, arguments: Mapping[str, str]) -> bool:
     return (not response.when or state in response.when) and all(
         any(
-            fnmatchcase(arguments[name], glob.casefold())
-            for glob in ((globs,) if isinstance(globs, str) else globs)
+            fnmatchcase(arguments[name], as_text(glob).casefold())
+            for glob in (globs if isinstance(globs, tuple) else (globs,))
         )
         for name, globs in response.arguments.items()
     )
 
 
 def _read_arguments(tool: ScenarioTool, text: str) -> dict[str, str]:
-    given = _read_object(text, tuple(tool.parameters))
+    given = _read_object(text, [name for name, it in tool.parameters.items() if it.is_required])
     if given.keys() - tool.parameters.keys():
         raise _BadCall(f"this tool takes only these arguments: [{', '.join(tool.parameters)}]")
     arguments = {}
     for name, parameter in tool.parameters.items():
-        if not isinstance(given[name], str | int | float):
-            raise _BadCall(f"{name} must be a string")
-        arguments[name] = str(given[name]).strip().casefold()
-        if parameter.choices and arguments[name] not in map(str.casefold, parameter.choices):
-            raise _BadCall(f"{name} must be one of {', '.join(parameter.choices)}")
+        if given.get(name) is None and not parameter.is_required:
+            arguments[name] = as_text(parameter.default).casefold()
+            continue
+        if not has_type(given[name], parameter.type):
+            raise _BadCall(f"{name} must be {_TYPES[parameter.type][0]}")
+        written = str(given[name]) if parameter.type == "string" else as_text(given[name])
+        arguments[name], choices = written.strip().casefold(), [*map(as_text, parameter.choices)]
+        if choices and arguments[name] not in map(str.casefold, choices):
+            raise _BadCall(f"{name} must be one of {', '.join(choices)}")
     return arguments
+
+
+def has_type(value: object, wanted: ParameterType) -> bool:
+    is_whole = isinstance(value, float) and value.is_integer()
+    return type(value) in _TYPES[wanted][1] or (wanted == "integer" and is_whole)
 
 
 def _read_object(text: str, required: Sequence[str]) -> dict[str, Any]:

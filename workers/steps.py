@@ -6,17 +6,29 @@ The planner walks it over the cache, and a worker applies it to each new reply.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cachetools import LRUCache
+from msgspec.structs import replace
+
+from evalq.providers.apps.responses import as_read
 from evalq.providers.keys import call_key, model_digest, prompt_digest
 from evalq.providers.messages import Hint, Prompt, Reply
 from evalq.providers.tokens import input_tokens
-from evalq.workers.conversation import continued
+from evalq.workers.conversation import Dialogue
 from evalq.workers.job import Job, Run, Task, Verdict
-from evalq.workers.judging import judge_hint, judge_prompt, needs_verdicts, read_verdicts
+from evalq.workers.judging import (
+    answer_text,
+    filled_in,
+    judge_hint,
+    judge_prompt,
+    needs_verdicts,
+    read_verdicts,
+)
 from evalq.workers.replies import without_reasoning
-from evalq.workers.scenario import replay
 
 JUDGE_ASKS = 3  # At a time: `resume` allows as many again.
 NO_VERDICT = f"judge: {JUDGE_ASKS} replies in a row held no verdict"
+
+_DIALOGUES_KEPT = 4096  # More than a page of readings, or a worker's calls in flight.
 
 
 class Call(NamedTuple):
@@ -33,7 +45,7 @@ class Call(NamedTuple):
 
 def answer_count(task: Task, replies: Sequence[Reply]) -> int:
     """How many of a reading's replies are the model's. The rest are its judge's."""
-    return len(replay(task.scenario, replies).turns) if task.scenario else min(len(replies), 1)
+    return len(Dialogue(task).follow(replies).replies)
 
 
 def verdicts(task: Task, replies: Sequence[Reply]) -> list[Verdict] | None:
@@ -44,21 +56,24 @@ def verdicts(task: Task, replies: Sequence[Reply]) -> list[Verdict] | None:
 
 def next_call(task: Task, replies: Sequence[Reply], *, queued: bool = False) -> Call | None:
     """A call that is `queued` is made, also if an earlier release found it needed and this not."""
-    if not replies:
-        return Call(task.prompt, task.hint)
-    answer, asks = replies[0], len(replies) - 1
-    if task.scenario:
-        play = replay(task.scenario, replies)
-        if play.answer is None:
-            return Call(continued(task.prompt, play), task.hint)
-        answer, asks = play.answer, len(replies) - len(play.turns)
-    if task.rubric is None:
+    if task.has_many_turns or (replies and task.rubric):
+        return _call_after(Dialogue(task).follow(replies), replies, queued)
+    return None if replies else Call(task.prompt, task.hint)
+
+
+def _call_after(dialogue: Dialogue, replies: Sequence[Reply], queued: bool) -> Call | None:
+    task = dialogue.task
+    if dialogue.answer is None:
+        return Call(dialogue.prompt, task.hint)
+    answer, asks = without_reasoning(dialogue.answer), len(replies) - len(dialogue.replies)
+    if not task.rubric or not (rubric := filled_in(task.rubric, answer.extra)):
         return None
-    answer = without_reasoning(answer)
-    if not queued and (verdicts(task, replies) or not needs_verdicts(answer, task.rubric)):
+    judged = asks and read_verdicts(replies[-1].text, rubric)
+    if not queued and (judged or not needs_verdicts(answer, rubric)):
         return None
-    prompt = judge_prompt(task.prompt, task.rubric, answer.text)
-    return Call(prompt, judge_hint(task.rubric, answer.text), judge_ask=asks)
+    question = dialogue.prompt if task.turns else task.prompt
+    text = answer.text if task.scenario else answer_text(answer, question)
+    return Call(judge_prompt(question, rubric, text), judge_hint(rubric, text), judge_ask=asks)
 
 
 class RoutedCall(NamedTuple):
@@ -79,12 +94,32 @@ class Router:
             {typed: model_digest(model, typed) for typed in (False, True)} for model in self._models
         ]
         self._last_prompt: tuple[Prompt | None, str] = (None, "")
+        self._dialogues: LRUCache[int, Dialogue] = LRUCache(_DIALOGUES_KEPT)
+
+    def _as_read(self, reading: int, replies: Sequence[Reply]) -> Sequence[Reply]:
+        """An app's responses, as this run reads them. Raises NoReplyError if one holds no reply."""
+        app = self.run.models[reading % len(self.run.models)].app
+        return [as_read(app, reply) for reply in replies] if app else replies
+
+    def next_call(
+        self, task: Task, reading: int, replies: Sequence[Reply], *, queued: bool = False
+    ) -> Call | None:
+        replies = self._as_read(reading, replies)
+        if task.has_many_turns:
+            call = _call_after(self._dialogue(task, reading, replies), replies, queued)
+        else:
+            call = next_call(task, replies, queued=queued)
+        app = self.run.models[reading % len(self.run.models)].app
+        if call and call.judge_ask is None and app and "item" in app.takes:
+            return call._replace(prompt=replace(call.prompt, item=task.item))
+        return call
 
     def next_step(
         self, task: Task, reading: int, repeat: int, replies: Sequence[Reply]
     ) -> RoutedCall | None:
-        call = next_call(task, replies)
+        call = self.next_call(task, reading, replies)
         if call is None:
+            self._dialogues.pop(reading, None)
             return None
         if call.judge_ask is None:
             lane = reading % len(self.run.models)
@@ -93,7 +128,11 @@ class Router:
         else:
             return None
         model = self._model_digests[lane][bool(call.prompt.schema or call.prompt.tools)]
-        key = call_key(model, self._digest(call.prompt), repeat, self.run.salt)
+        if task.has_many_turns and replies and call.judge_ask is None:
+            prompt = self._dialogues[reading].digest.of(call.prompt)
+        else:
+            prompt = self._digest(call.prompt)
+        key = call_key(model, prompt, repeat, self.run.salt)
         return RoutedCall(lane, key, call)
 
     def job(
@@ -107,6 +146,13 @@ class Router:
     ) -> Job:
         tokens = input_tokens(self._models[step.lane], step.call.prompt)
         return Job(reading, step.key, task, tokens, repeat, tuple(trail), attempts)
+
+    def _dialogue(self, task: Task, reading: int, replies: Sequence[Reply]) -> Dialogue:
+        """Goes on from the reading's last step, so that a long one takes linear time."""
+        known = self._dialogues.get(reading)
+        if known is None or not known.is_start_of(task, replies):
+            known = self._dialogues[reading] = Dialogue(task)
+        return known.follow(replies)
 
     def _digest(self, prompt: Prompt) -> str:
         # The planner asks about one prompt for every model in a row.

@@ -120,7 +120,7 @@ class ChildHost(Host):
         self.retired = True
         with suppress(subprocess.TimeoutExpired):
             await asyncio.to_thread(self._process.wait, _GRACE_S)
-        self._lose(Failure("invalid", "bad_request", f"the app {ending(self._process.returncode)}"))
+        self._lose(Failure("invalid", "app_error", f"the app {ending(self._process.returncode)}"))
 
     def _after_overrun(self) -> None:
         self.retired = True  # Only the end of its process stops a thread.

@@ -108,15 +108,15 @@ def overran(timeout_s: float) -> Failure:
 
 def raised(error: BaseException) -> Failure:
     """What the app's own provider would have been retried for, the app is."""
-    message, _ = described(error)
+    message, trace = described(error)
     response = getattr(error, "response", None)
     codes = (getattr(each, name, None) for each in (error, response) for name in _STATUS_NAMES)
     status = next((code for code in codes if isinstance(code, int)), 0)
     if status == 429 and "insufficient_quota" not in message:
         return Failure("rate_limited", "rate_limit", message)
     if 500 <= status < 600 or isinstance(error, ConnectionError | TimeoutError):
-        return Failure("transient", "server_error", message)
-    return Failure("invalid", "bad_request", message)
+        return Failure("transient", "server_error", message, trace=trace)
+    return Failure("invalid", "app_error", message, trace=trace)
 
 
 def described(error: BaseException) -> tuple[str, str]:
@@ -139,9 +139,9 @@ def _response(value: Any, took_ms: int) -> AppResponse | Failure:
             value.get("reply") if isinstance(value, dict) else value, enc_hook=_plain
         )
     except TypeError as error:
-        return Failure("invalid", "bad_request", f"{error}. Return text, or a dict with `reply`")
+        return Failure("invalid", "app_error", f"{error}. Return text, or a dict with `reply`")
     if value is None:
-        return Failure("invalid", "bad_request", "the function returned None. Return its reply")
+        return Failure("invalid", "app_error", "the function returned None. Return its reply")
     body = msgspec.json.encode(value, enc_hook=_plain_or_text)
     return TOO_LARGE if len(body) > MAX_RESPONSE_BYTES else AppResponse(body.decode(), took_ms)
 

@@ -12,12 +12,15 @@ from evalq.runner.settings import Settings
 class Directory:
     """Tells a worker how to reach each model, or that it cannot."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, *, standing: bool = False) -> None:
+        """A `standing` worker serves anybody's runs, so it calls only the apps of its settings."""
+        self._settings, self._standing = settings, standing
         self._simulator: subprocess.Popen[str] | None = None
 
     def access(self, model: Model) -> Access | None:
         catalog = self._settings.catalog
+        if model.app and self._standing:
+            catalog = catalog.with_apps({}, notes=None)
         if model.simulated and not self._settings.simulator_url:
             catalog = self._with_own_simulator
         return None if catalog.missing_key(model) else catalog.access(model)

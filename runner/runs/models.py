@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from msgspec.structs import replace
+
 from evalq.providers.catalog import Catalog
 from evalq.providers.errors import InputError
 from evalq.providers.keys import keyed_like
@@ -82,18 +84,28 @@ class ModelChooser:
         judges = self._select([name], needs_vision, _JUDGE_PARAMS).models
         if len(judges) > 1:
             raise InputError(f"The judge {name} matches {len(judges)} models. Name one.")
+        if judges[0].app:
+            raise InputError(f"{name} is an app, and only a model can judge. Name one.")
         return judges[0]
 
     def _select(self, names: Sequence[str], needs_vision: bool, defaults: Params) -> Selection:
-        selector = Selector(self.catalog, defaults, needs_vision, self.simulate, self.require_keys)
-        return selector.select(names)
+        return self._selector(needs_vision, defaults).select(names)
+
+    def _selector(self, needs_vision: bool, defaults: Params) -> Selector:
+        return Selector(self.catalog, defaults, needs_vision, self.simulate, self.require_keys)
 
     def _usable(self, model: Model) -> Model:
         if self.simulate and not model.simulated:
             raise InputError(f"--simulate calls no real model, but that run has {model.name}.")
         if not model.base_url:
             raise InputError(f"{model.name} only labels replies obtained elsewhere. Name a model.")
-        return model
+        # What answers under its name may have changed since that run.
+        if model.app:
+            return self._selector(False, Params()).app(self.catalog.apps.again(model))
+        if model.provider not in self.catalog.config.providers:
+            return model
+        today = self.catalog.resolve(model.plain_name, Params())
+        return replace(model, version=today.version or model.version)
 
 
 async def key_like_earlier_runs(store: Store, draft: Draft) -> None:

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
+from evalq.providers.apps.responses import NoReplyError
 from evalq.providers.messages import Reply
 from evalq.runner.runs.snapshot import Place, StoredRun
 from evalq.workers.job import Reading, Task
@@ -28,6 +30,15 @@ class Cursor:
     saved_nanousd: int = 0
     step: RoutedCall | None = None
     error: str | None = None
+    failed: bool = False
+
+    def look_ahead(self, router: Router) -> None:
+        place = self.place
+        try:
+            self.step = router.next_step(self.task, place.number, place.repeat, self.replies)
+        except NoReplyError as error:
+            del self.trail[-1], self.replies[-1]
+            self.step, self.error, self.failed = None, str(error), True
 
 
 async def load_tasks(store: Store, digests: Iterable[str]) -> dict[str, Task]:
@@ -51,8 +62,7 @@ async def walk(
     moving = cursors
     while moving:
         for cursor in moving:
-            place = cursor.place
-            cursor.step = router.next_step(cursor.task, place.number, place.repeat, cursor.replies)
+            cursor.look_ahead(router)
         asking = [(cursor, cursor.step.key) for cursor in moving if cursor.step]
         found = await cache.get_replies(store, [key for _, key in asking])
         moving = []
@@ -105,7 +115,8 @@ def _planned(router: Router, cursor: Cursor, asked: bool) -> Planned:
         job = router.job(step, place.number, place.task, place.repeat, cursor.trail, attempts)
         move = Move.to_job(router.run.lane_id(step.lane), job)
     else:
-        move = Move.to_record(Reading("answered", tuple(cursor.trail), attempts, cursor.error))
+        status: Literal["failed", "answered"] = "failed" if cursor.failed else "answered"
+        move = Move.to_record(Reading(status, tuple(cursor.trail), attempts, cursor.error))
     start = as_json(cursor.start) if asked else None
     unsaid = cursor.start.status == "answered" and not cursor.start.error
     again = unsaid and (step is not None or len(cursor.trail) > len(cursor.start.trail))

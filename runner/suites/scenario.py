@@ -16,7 +16,7 @@ from evalq.runner.suites.tables import Row
 from evalq.runner.suites.templates import Templates
 from evalq.workers.conversation import offer_tools
 from evalq.workers.job import Task
-from evalq.workers.scenario import SUBMIT, Scenario
+from evalq.workers.scenario import SUBMIT, Parameter, Scenario
 
 
 class Staged(NamedTuple):
@@ -86,7 +86,7 @@ def _laid_over(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
 def _moves(staged: Staged) -> list[Guess]:
     """A simulated model follows the solution, and when it errs it calls another tool instead."""
     strays = {
-        name: _move(name, {key: (*each.choices, "?")[0] for key, each in tool.parameters.items()})
+        name: _move(name, {key: _some_value(each) for key, each in tool.parameters.items()})
         for name, tool in staged.scenario.tools.items()
     }
     return [
@@ -96,6 +96,11 @@ def _moves(staged: Staged) -> list[Guess]:
         )
         for move in staged.solution
     ]
+
+
+def _some_value(parameter: Parameter) -> Any:
+    plain = {"string": "?", "boolean": True, "array": [], "object": {}}.get(parameter.type, 1)
+    return (*parameter.choices, plain)[0]
 
 
 def _submission(hint: Hint, keys: Sequence[str] | None) -> list[Guess]:

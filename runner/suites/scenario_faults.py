@@ -1,6 +1,7 @@
 """Finds what is wrong with a scenario before any model is paid to find it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import msgspec
 
@@ -8,7 +9,7 @@ from evalq.providers.messages import Reply, ToolCall, Value
 from evalq.providers.toml_files import suggest
 from evalq.runner.grading.conduct import grade_conduct
 from evalq.runner.grading.spec import Conduct
-from evalq.workers.scenario import SUBMIT, Scenario, replay
+from evalq.workers.scenario import SUBMIT, Scenario, has_type, replay
 
 # What each grade cannot be given without.
 _NEEDS = {
@@ -23,7 +24,7 @@ class SolutionCall(Value, frozen=True, forbid_unknown_fields=True):
     """One call of a solution."""
 
     tool: str
-    arguments: dict[str, str] = {}
+    arguments: dict[str, Any] = {}
 
 
 def faults(scenario: Scenario, conduct: Conduct, solution: Sequence[SolutionCall]) -> Iterator[str]:
@@ -49,6 +50,11 @@ def _states(scenario: Scenario) -> set[str]:
 def _table_faults(scenario: Scenario) -> Iterator[str]:
     if SUBMIT in scenario.tools or scenario.answer_keys is not None:
         yield f"{SUBMIT} and answer_keys are made from the suite's fields. Remove your own."
+    for tool_name, each in scenario.tools.items():
+        for name, parameter in each.parameters.items():
+            values = (*parameter.choices, parameter.default)
+            if not all(value is None or has_type(value, parameter.type) for value in values):
+                yield f"{tool_name}.{name} has a choice or default of another type. Set its `type`."
     for response in scenario.responses:
         yield from _unknown("a response is for the tool", [response.tool], scenario.tools)
         tool, about = scenario.tools[response.tool], f"a response of {response.tool} names"

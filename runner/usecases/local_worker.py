@@ -39,7 +39,7 @@ async def local_worker(
         calls = counted(worker.in_flight, "call")
         listener.note(f"Stopping: letting {calls} in flight finish. Ctrl-C again leaves at once.")
 
-    with closing(Directory(settings)) as directory, _first_error():
+    with closing(Directory(settings, standing=only_run is None)) as directory, _first_error():
         worker = Worker(store, directory.access, only_run=only_run, capacity=_sockets(capacity))
         async with asyncio.TaskGroup() as tasks:
             stopper = tasks.create_task(stop_when_told())
@@ -113,10 +113,19 @@ def _warn_of_unreachable_models(settings: Settings, run: Run, listener: Listener
             continue
         if variable := settings.catalog.missing_key(model):
             listener.warn(f"{model.name} cannot be called from here: {variable} is not set.")
-        elif settings.catalog.access(model) is None:
+        elif settings.catalog.access(model) is not None:
+            continue
+        elif model.app:
+            listener.warn(
+                f"{model.name} cannot be called from here: today's settings lack that app, or have "
+                "another version of it, and code is never taken from a run. Restore it, or start "
+                "a new run."
+            )
+        else:
             listener.warn(
                 f"{model.name} cannot be called from here: today's settings have no provider "
-                f"{model.provider} at {model.base_url}. Restore it, or start a new run."
+                f"{model.provider} at {model.base_url}, or give it another version. Restore it, or "
+                "start a new run."
             )
 
 

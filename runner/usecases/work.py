@@ -119,7 +119,8 @@ async def _commonest_errors(store: Store, stored: StoredRun) -> list[str]:
         for reading in page:
             grade, record = reading.grade, reading.record
             if record.status == "failed" or (grade and grade.outcome == "ungraded"):
-                error = record.error or (grade and grade.error) or ""
+                # A traceback follows its first line.
+                error = (record.error or (grade and grade.error) or "").partition("\n")[0]
                 fate = "ungraded" if grade else "failed"
                 items[reading.model, fate, error].append(reading.item.id)
     commonest, lines = sorted(items.items(), key=lambda entry: -len(entry[1])), []

@@ -1,0 +1,113 @@
+"""Makes a call to an app, over whichever transport it has."""
+
+from functools import partial
+from urllib.parse import unquote, urlsplit
+
+import msgspec
+from msgspec.structs import replace
+
+from evalq.providers.apps.command import run_command
+from evalq.providers.apps.entry import AppEntry, OwnApp
+from evalq.providers.apps.hosts import Hosts
+from evalq.providers.apps.inputs import plain_body, values_of
+from evalq.providers.apps.invoking import MAX_RESPONSE_BYTES, TOO_LARGE, AppResponse
+from evalq.providers.apps.responses import as_stored
+from evalq.providers.apps.templates import filled_body, filled_header, filled_url
+from evalq.providers.errors import Failure
+from evalq.providers.http import Http, Response
+from evalq.providers.messages import Prompt, Reply
+from evalq.providers.model import Access, Gauges, Model
+from evalq.providers.protocols.limits import gauges_in, retry_after_s
+from evalq.providers.protocols.wire import Endpoint, Images, Json, key_header
+
+_LONGEST_ERROR = 6000
+
+
+class AppCaller:
+    def __init__(self, http: Http) -> None:
+        self._http = http
+        self._hosts: dict[tuple[str, str], Hosts] = {}
+
+    async def send(
+        self, model: Model, access: Access, prompt: Prompt, images: Images
+    ) -> tuple[Reply | Failure, Gauges | None]:
+        assert model.app and access.app
+        own, gauges = access.app, None
+        values = partial(values_of, model.app.takes, model, prompt, images)
+        if own.entry.python:
+            outcome = await self._hosts_of(model, own).call(values, access.timeout_s)
+        else:
+            try:
+                endpoint, body = _request(own.entry, values())
+            except Exception as error:  # A template's expressions can raise anything.
+                message = f"its settings cannot be filled in for this item: {error}"
+                return Failure("invalid", "bad_request", message), None
+            if own.entry.url:
+                outcome, gauges = await self._over_http(model, access, own.entry, endpoint, body)
+            else:
+                outcome = await run_command(own, body, access.timeout_s)
+        if isinstance(outcome, Failure):
+            return outcome, gauges
+        return as_stored(model, outcome.body, outcome.took_ms, own.entry.cost_usd), gauges
+
+    def close(self) -> None:
+        for hosts in self._hosts.values():
+            hosts.close()
+
+    def _hosts_of(self, model: Model, own: OwnApp) -> Hosts:
+        """A worker that outlives a run loads the app anew for the next, as it may have changed."""
+        assert model.app
+        which = model.base_url, f"{model.version} {model.app.scope}"
+        if which not in self._hosts:
+            for earlier, hosts in list(self._hosts.items()):
+                if earlier[0] == model.base_url and hosts.is_idle:
+                    self._hosts.pop(earlier).close()
+            self._hosts[which] = Hosts(own)
+        return self._hosts[which]
+
+    async def _over_http(
+        self, model: Model, access: Access, entry: AppEntry, endpoint: Endpoint, body: bytes
+    ) -> tuple[AppResponse | Failure, Gauges | None]:
+        response = await self._http.request(
+            entry.method,
+            replace(access, url=_origin(entry.url or "")),
+            Endpoint(endpoint.path, endpoint.headers | key_header(model, access)),
+            None if entry.method == "GET" else body,
+            MAX_RESPONSE_BYTES,
+        )
+        if isinstance(response, Failure):
+            return TOO_LARGE if response.cause == "too_long" else response, None
+        return _read(response), gauges_in(model, *response)
+
+
+def _request(entry: AppEntry, values: Json) -> tuple[Endpoint, bytes]:
+    url = entry.url or ""
+    path = filled_url(url[len(_origin(url)) :], values)
+    if {".", ".."}.intersection(map(unquote, path.partition("?")[0].split("/"))):
+        raise ValueError("`.` and `..` cannot stand in a URL's path")
+    headers = {name: filled_header(each, values) for name, each in entry.headers.items()}
+    body = plain_body(values) if entry.body is None else filled_body(entry.body, values)
+    return Endpoint(path, headers), msgspec.json.encode(body)
+
+
+def _origin(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}"
+
+
+def _read(response: Response) -> AppResponse | Failure:
+    """By status alone: an app's errors may be in any words."""
+    status, text = response.status, response.body.decode("utf-8-sig", errors="replace")
+    if status < 300:
+        return AppResponse(text)
+    said = "a redirect, which is not followed; correct `url`" if status < 400 else text
+    message = f"HTTP {status}: {said[:_LONGEST_ERROR] or 'no message'}"
+    wait_s = retry_after_s(response.headers, "")
+    if status == 429:
+        return Failure("rate_limited", "rate_limit", message, wait_s)
+    if status == 401:
+        return Failure("blocked", "bad_key", message)
+    if status == 408 or status >= 500:
+        trace = text[-_LONGEST_ERROR:].strip() if "\n" in text.strip() else ""
+        return Failure("transient", "server_error", message, wait_s, trace=trace)
+    return Failure("invalid", "bad_request", message)

@@ -1,0 +1,110 @@
+"""An app's response is stored whole. Its reply is taken from it by each run's own settings."""
+
+import json
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from evalq.providers.errors import Failure
+from evalq.providers.messages import Reply, ToolCall, Usage
+from evalq.providers.model import App, Model
+
+_OWN_KEYS = ("reply", "tool_calls", "cost_usd")
+_SHOWN = 120
+
+
+class NoReplyError(ValueError):
+    """The response holds no reply. That says nothing of the answer, so it gets no score."""
+
+
+def as_stored(model: Model, body: str, took_ms: int | None, cost: str | None) -> Reply | Failure:
+    assert model.app
+    reply, whole = Reply("", response=body, took_ms=took_ms), _parsed(body)
+    try:
+        as_read(model.app, reply)
+    except NoReplyError as lack:
+        if isinstance(whole, dict) and (error := whole.get("error") or whole.get("errors")):
+            return Failure("invalid", "app_error", f"the app reports an error: {_text(error)}")
+        # With a version it is kept: it may be `reply` that is wrong, and mending that is free.
+        if not model.version:
+            return Failure("invalid", "app_error", str(lack))
+    try:
+        usd = msgspec.convert(_found(cost or "cost_usd", whole), float | None, strict=False)
+        billed = None if usd is None else round(usd * 1e9)
+    except (ValueError, OverflowError):
+        billed = None
+    return replace(reply, billed_nanousd=billed, usage=_usage(whole))
+
+
+def as_read(app: App, stored: Reply) -> Reply:
+    if stored.response is None:
+        return stored
+    whole = _parsed(stored.response)
+    keys = whole if isinstance(whole, dict) else {}
+    # A function always speaks in evalq's keys, a command may, and a URL has a form of its own.
+    has_own_keys = app.kind != "url" and not {"reply", "tool_calls"}.isdisjoint(keys)
+    if app.reply:
+        said = _found(app.reply, whole)
+    elif has_own_keys or (app.kind == "python" and isinstance(whole, dict)):
+        said = keys.get("reply")
+    else:
+        said = whole if isinstance(whole, str) else stored.response
+    calls = read_calls(_found(app.tool_calls, whole) if app.tool_calls else keys.get("tool_calls"))
+    if said is None and not calls and (app.reply or keys.get("tool_calls") is None):
+        raise NoReplyError(
+            f"the app's response has nothing at `{app.reply or 'reply'}`: "
+            + (f"its keys are {', '.join(keys)}" if keys else f"it is {stored.response!r}")[:_SHOWN]
+            + ". Correct the app, or `reply` in its settings"
+        )
+    extra = {name: keys[name] for name in keys if has_own_keys and name not in _OWN_KEYS}
+    extra |= {name: _found(path, whole) for name, path in app.keep.items()}
+    return replace(stored, text=_text(said), tool_calls=calls, extra=extra, response=None)
+
+
+def read_calls(listed: object) -> tuple[ToolCall, ...]:
+    """Each is `{"name": …, "arguments": …}`, or as OpenAI, Anthropic or LangChain write one."""
+    calls = []
+    for number, each in enumerate(listed if isinstance(listed, list) else filter(None, [listed])):
+        call = each.get("function", each) if isinstance(each, dict) else None
+        if not isinstance(call, dict) or not isinstance(call.get("name"), str):
+            raise NoReplyError(
+                f"a tool call is {_text(each)[:_SHOWN]}. Write each with `name` and `arguments`"
+            )
+        arguments = call.get("arguments") or call.get("input") or call.get("args") or {}
+        calls.append(ToolCall(f"call_{number}", call["name"], _text(arguments)))
+    return tuple(calls)
+
+
+def _parsed(body: str) -> Any:
+    try:
+        value = json.loads(body, parse_constant=lambda _: None)  # Python servers write NaN.
+        msgspec.json.encode(value)  # A lone surrogate could be stored nowhere.
+    except (ValueError, RecursionError):
+        return body
+    return value
+
+
+def _found(path: str, whole: Any) -> Any:
+    if path.isidentifier():
+        return whole.get(path) if isinstance(whole, dict) else None
+    import jmespath
+
+    try:
+        return jmespath.search(path, whole)
+    except (jmespath.exceptions.JMESPathError, TypeError):
+        return None
+
+
+def _usage(whole: Any) -> Usage | None:
+    usage = whole.get("usage") if isinstance(whole, dict) else None
+    for names in (("input_tokens", "output_tokens"), ("prompt_tokens", "completion_tokens")):
+        if isinstance(usage, dict) and all(type(usage.get(name)) is int for name in names):
+            return Usage(usage[names[0]], usage[names[1]])
+    return None
+
+
+def _text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    return "" if value is None else msgspec.json.encode(value).decode()
