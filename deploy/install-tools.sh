@@ -8,6 +8,7 @@ PATH=$folder/bin:$PATH
 
 # A program, its Debian package, and its conda-forge package. conda-forge has no Chromium or promtool.
 tools='
+bwrap           bubblewrap    bubblewrap
 chromium        chromium      -
 docker-compose  -             docker-compose
 kubectl         -             kubernetes-client

@@ -1,7 +1,9 @@
 """Grades one reply: each field, check and criterion, and from those the score."""
 
+import asyncio
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any, Literal
 
@@ -20,6 +22,8 @@ from evalq.runner.grading.graders import (
     read_value,
     value_of_null,
 )
+from evalq.runner.grading.overlap import best_f1
+from evalq.runner.grading.programs import Trial, Trials, trial_of
 from evalq.runner.grading.python import PythonGrader, UngradedError
 from evalq.runner.grading.spec import Criterion, Item, Rule, SuiteSpec
 from evalq.runner.user_code import split_reference
@@ -67,6 +71,7 @@ class Grader:
         self._spec = spec
         self._rules = {**spec.fields, **spec.checks}
         self._python: dict[str, PythonGrader] = {}
+        self._trials = Trials()
         self._overruns: Counter[str] = Counter()
         # The readings of an item come together, and most models give the same few answers.
         self._item: Item | None = None
@@ -119,6 +124,27 @@ class Grader:
             fields=tuple(self._spec.fields) if self._spec.wants_json else None,
             patterns=tuple(filter(None, extracts)) if all(extracts) else (),
         )
+
+    @asynccontextmanager
+    async def ready_for(self, replies: Iterable[tuple[Item, Reply]]) -> AsyncIterator[None]:
+        """Runs the programs in these replies on every core, so that `grade` waits for none."""
+        has_code = any(rule.grade == "code" for rule in self._rules.values())
+        trials = (each for pair in (replies if has_code else ()) for each in self._trials_in(*pair))
+        with self._trials.ahead(_until_stopped(trials)) as started:
+            await asyncio.gather(*map(asyncio.wrap_future, started), return_exceptions=True)
+            yield
+
+    def _trials_in(self, item: Item, reply: Reply) -> Iterator[Trial]:
+        text = without_reasoning(reply).text if reply.stop == "done" else ""
+        for name in item.expected:
+            if (rule := self.rule(item, name)).grade == "code":
+                raw: object = text
+                if name in self._spec.fields:
+                    raw = Columns(find_object(text, self._spec.fields) or ()).get(name)
+                if rule.extract:
+                    raw = last_match(rule.extract, as_text(raw))
+                if as_text(raw).strip():
+                    yield trial_of(rule, as_text(raw), item.expected[name])
 
     def grade(
         self, item: Item, reply: Reply, verdicts: Sequence[Verdict] | None, play: Play | None = None
@@ -201,6 +227,8 @@ class Grader:
             self._overruns[name] += 1
             is_python = name in self._python
             advice = "mend it, or raise its `timeout_s`" if is_python else "simplify its pattern"
+            if name in self._graded and self._graded[name].grade == "math":
+                advice = "raise its `timeout_s`"
             raise _OverrunError(f"`{name}` {error}; {advice}") from None
 
     def _rule_grade(
@@ -229,6 +257,10 @@ class Grader:
             return 0.0
         if rule.grade == "python":
             return self._python_grader(name, rule)(raw, item)
+        if rule.grade == "f1":
+            return best_f1(as_text(raw), alternatives(rule, item.expected[name]))
+        if rule.grade == "code":
+            return self._code_grade(grade, name, trial_of(rule, as_text(raw), item.expected[name]))
         key = name, type(raw), as_text(raw)
         if key not in self._seen:
             located = is_field or bool(rule.extract)
@@ -238,6 +270,15 @@ class Grader:
         grade.read[name] = raw if isinstance(raw, str) and value == raw else value
         grade.near_miss |= not right and is_near_miss(rule, raw, item.expected[name])
         return float(right)
+
+    def _code_grade(self, grade: Grade, name: str, trial: Trial) -> float:
+        if not trial.program.strip():
+            grade.read[name] = None
+            return 0.0
+        grade.read[name] = trial.program
+        if failure := self._trials.failure(trial):
+            grade.reasons[name] = failure
+        return float(not failure)
 
     def _python_grader(self, name: str, rule: Rule) -> PythonGrader:
         if name not in self._python:
@@ -283,6 +324,11 @@ class Grader:
         grade = Grade(outcome, None, grades, score, error, version=GRADERS_VERSION)
         grade.rates = self._rates(item, grade)
         return grade
+
+
+def _until_stopped(trials: Iterator[Trial]) -> Iterator[Trial]:
+    with suppress(StoppedError):  # A slow `extract`, which grading will meet again and report.
+        yield from trials
 
 
 def _criterion_grade(criterion: Criterion, text: str, judged: dict[str, Verdict]) -> float:

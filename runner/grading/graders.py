@@ -10,6 +10,9 @@ from typing import Any
 import msgspec
 
 from evalq.runner.grading.choices import MOST_NAMES, TRUTHS, Sets, choices_of, cleaned
+from evalq.runner.grading.maths.equality import LONGEST_EXPRESSION, is_equal
+from evalq.runner.grading.maths.finding import stated_expression
+from evalq.runner.grading.maths.notation import plain_latex
 from evalq.runner.grading.numbers import NUMBERS
 from evalq.runner.grading.spec import Rule
 from evalq.runner.grading.stated import statements, tidy
@@ -54,6 +57,8 @@ def read_value(rule: Rule, raw: Any, *, located: bool) -> Any:
             return day and day.isoformat()
         case "text":
             return stated_words(text)
+        case "math":
+            return stated_expression(text, located=located)
         case "exact" | "contains":
             return raw if text.strip() else None
     return raw
@@ -78,6 +83,8 @@ def normalise(rule: Rule, raw: Any) -> Hashable | None:
             value: Hashable = read_value(rule, raw, located=True)
             return value
     text = as_text(raw).strip()
+    if rule.grade == "math":
+        return plain_latex(text[:LONGEST_EXPRESSION]).replace(" ", "")
     text = (rule.aliases and choices_of(rule).whole(tidy(text))) or text
     return plain_words(text) if rule.grade == "text" else caseless(text)
 
@@ -170,6 +177,8 @@ def _fits(rule: Rule, value: Any, right: Any) -> bool:
             return any(caseless(name) in caseless(as_text(value)) for name in names)
         case "regex":
             return bool(right) and first_match(right, as_text(value), PATTERN_FLAGS) is not None
+        case "math":
+            return is_equal(right, as_text(value), rule.timeout_s)
         case "clock" if right == NO_TIME:
             return normalise(rule, value) == NO_TIME
         case "clock" | "number":

@@ -20,6 +20,9 @@ GraderName = Literal[
     "set",
     "date",
     "text",
+    "math",
+    "f1",
+    "code",
     "judge",
     "python",
     "none",
@@ -49,6 +52,9 @@ class Rule(Value, frozen=True, forbid_unknown_fields=True):
     order: Literal["dmy", "mdy"] | None = None  # Of a date such as 03/04/2026.
     file: str = "grader.py"
     timeout_s: Annotated[float, Meta(gt=0, le=3600)] = 10.0  # For one grade by a program.
+    memory_mb: Annotated[int, Meta(ge=64, le=2**20)] = 1024  # For a reply's program.
+    before: str = ""  # Code that a reply's program follows, or continues.
+    example: str | None = None  # A program that passes, for simulated models to say.
 
 
 class Criterion(Value, frozen=True, forbid_unknown_fields=True):

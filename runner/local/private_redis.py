@@ -1,6 +1,5 @@
 """The private Redis: a real redis-server on a Unix socket, started on demand."""
 
-import asyncio
 import os
 import re
 import shutil
@@ -19,6 +18,7 @@ from redis.retry import Retry
 
 from evalq.providers.errors import InputError
 from evalq.providers.keys import digest
+from evalq.runner.local.conda import install
 from evalq.runner.local.processes import leave_running
 
 _LONGEST_SOCKET_PATH = 100
@@ -108,7 +108,11 @@ def find_redis_server(home: Path) -> str:
             if (found := shutil.which(name)) and _major_version(found) >= _OLDEST_MAJOR_VERSION:
                 return found
         print(f"No Redis 7+ on PATH; installing conda-forge's into {prefix}", file=sys.stderr)
-        asyncio.run(_install(prefix))
+        if problem := install(f"redis-server>={_OLDEST_MAJOR_VERSION}", prefix):
+            raise InputError(
+                f"Redis could not be installed ({problem}). Install redis-server with your "
+                "package manager, or set EVALQ_REDIS_URL."
+            )
     return str(installed)
 
 
@@ -116,20 +120,3 @@ def _major_version(program: str) -> int:
     said = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
     match = re.search(r"v=(\d+)", said)
     return int(match[1]) if match else 0
-
-
-async def _install(prefix: Path) -> None:
-    import rattler
-
-    try:
-        records = await rattler.solve(
-            ["conda-forge"],
-            [f"redis-server>={_OLDEST_MAJOR_VERSION}"],
-            virtual_packages=rattler.VirtualPackage.detect(),
-        )
-        await rattler.install(records, prefix, show_progress=False)
-    except Exception as error:  # rattler's errors share no base class.
-        raise InputError(
-            f"Redis could not be installed ({error}). Install redis-server with your package "
-            "manager, or set EVALQ_REDIS_URL."
-        ) from error

@@ -158,8 +158,10 @@ async def _grade_page(
         if each.grade is None or (outdated != "keep" and each.grade.version < GRADERS_VERSION)
     ]
     tasks = await load_tasks(store, (each.place.task for each in due if each.judge_calls))
-    for reading in due:
-        old, new = reading.grade, _grade(grader, reading, tasks)
+    async with grader.ready_for((each.item, _answer(each)) for each in due):
+        grades = [_grade(grader, reading, tasks) for reading in due]
+    for reading, new in zip(due, grades, strict=True):
+        old = reading.grade
         if old and new.outcome == "ungraded":  # Its Python grader may be gone by now.
             continue
         reading.grade = new
@@ -175,8 +177,11 @@ def _grade(grader: Grader, reading: GradedReading, tasks: dict[str, Task]) -> Gr
     if reading.judge_calls:
         replies = [call.reply for call in (*reading.calls, *reading.judge_calls)]
         found = verdicts(tasks[reading.place.task], replies)
-    answer = (reading.play and reading.play.answer) or reading.calls[-1].reply
-    return grader.grade(reading.item, answer, found, reading.play)
+    return grader.grade(reading.item, _answer(reading), found, reading.play)
+
+
+def _answer(reading: GradedReading) -> Reply:
+    return (reading.play and reading.play.answer) or reading.calls[-1].reply
 
 
 def _total(amounts: list[int | None]) -> int | None:

@@ -9,6 +9,10 @@ import msgspec
 
 from evalq.runner.grading.choices import TRUTHS, Sets, choices_of
 from evalq.runner.grading.graders import RANGE, alternatives, find_list
+from evalq.runner.grading.maths.equality import LONGEST_EXPRESSION
+from evalq.runner.grading.maths.finding import stated_expression
+from evalq.runner.grading.maths.notation import plain_latex
+from evalq.runner.grading.programs import check_tests
 from evalq.runner.grading.spec import Rule
 from evalq.runner.grading.stated import tidy
 from evalq.runner.grading.texts import plain_words
@@ -26,6 +30,14 @@ def read_expected(rule: Rule, value: Any, mark: DecimalMark) -> Any:
     listed = _list_in_cell(rule, value)
     if rule.grade == "judge" and isinstance(listed, list):
         raise ValueError("a judge takes one statement; use `criteria` for several")
+    if rule.grade == "code":
+        lines = listed if isinstance(listed, list) else [listed]
+        return check_tests("\n".join(map(as_text, lines)))
+    if rule.grade == "f1":
+        answers = listed.get("text") if isinstance(listed, dict) else listed  # As SQuAD has them.
+        if isinstance(listed, dict) and answers is None:
+            raise ValueError("it has no `text`")
+        return [as_text(each) for each in alternatives(rule, answers)] or [""]
     rights = alternatives(rule, listed)
     if rule.grade in ("contains", "regex") and not all(as_text(each).strip() for each in rights):
         raise ValueError("one of the answers is empty, and every reply would match it")
@@ -77,9 +89,20 @@ def _read_one(rule: Rule, value: Any, mark: DecimalMark) -> Any:
             return _date(rule, as_text(value))
         case "text" if not plain_words(as_text(value)):
             raise ValueError("it has no words; `exact` compares punctuation")
+        case "math":
+            return _expression(as_text(value).strip())
         case "regex":
             return check_pattern(as_text(value))
     return as_text(value).strip()
+
+
+def _expression(text: str) -> str:
+    """A key may be a worked solution with its result in a box."""
+    if any(mark in text for mark in ("\\boxed", "\\fbox", "####")):
+        text = stated_expression(text, located=True) or ""
+    if len(text) > LONGEST_EXPRESSION or not plain_latex(text):
+        raise ValueError(f"it is not an expression of up to {LONGEST_EXPRESSION:,} characters")
+    return text
 
 
 def _ends(value: Any) -> list[Any]:

@@ -14,6 +14,7 @@ from evalq.workers.values import as_text
 
 _FIRST_GROUP = re.compile(r"(?<!\\)\((?!\?[^P])(?:\\.|\[.*?\]|[^)])*\)")
 _PATTERN_SYNTAX = re.compile(r"\(\?\w*[:)]|\\b|\\(\W)[?*]|[\^$*+?)]|\\(\W)")
+_NO_PROGRAM = "raise NotImplementedError"
 _MINUTES_OFF = (-25, -12, -8, -4, 4, 7, 9, 15, 40)
 _FACTORS = (0.5, 0.8, 1.25, 2)
 
@@ -35,6 +36,12 @@ def hint_for(spec: SuiteSpec, item: Item, rule_of: Callable[[Item, str], Rule]) 
 
 def _guess(rule: Rule, expected: Any) -> Guess:
     right = alternatives(rule, expected)[0]
+    if rule.grade == "code":  # Its key is the tests, and no program can be told from those.
+        return Guess(rule.example or _NO_PROGRAM, (_NO_PROGRAM,), rule.canary)
+    if rule.grade == "math":
+        return Guess(rf"\boxed{{{right}}}", (rf"\boxed{{({right})+1}}",), rule.canary)
+    if rule.grade == "f1":
+        return Guess(right or "unanswerable", ("unsure",), rule.canary)
     if rule.grade in ("number", "clock") and isinstance(right, str):
         right = right.rpartition(RANGE)[2]
         right = msgspec.json.decode(right) if rule.grade == "number" else right

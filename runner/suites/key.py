@@ -21,7 +21,8 @@ from evalq.workers.values import as_text
 _KEYS = ("expected", "value", *Rule.__struct_fields__)
 _SAME_FOR_ALL_ITEMS = ("grade", "file")
 _NEED_NO_KEY = ("none", "python")
-_TAKE_LITERALS = ("contains", "regex", "judge")
+_TAKE_LITERALS = ("contains", "regex", "judge", "code")
+_CODE_OPTIONS = ("before", "example")  # Their indentation counts.
 _ABSENT = object()
 _LONGEST_CLUSTER_NAME = 64
 
@@ -109,7 +110,7 @@ class AnswerKey:
         for option, value in filled.items():
             if option == "choices":
                 filled[option] = list_in_cell(value, f"{row.place}: `choices`")
-            elif isinstance(value, str):
+            elif isinstance(value, str) and option not in _CODE_OPTIONS:
                 filled[option] = value.strip()
         return _checked_rule(written.fixed | filled, f"{row.place}, {written.key}")
 
@@ -121,7 +122,8 @@ class AnswerKey:
                 return None
             error = missing_column(row, written.column, f"{written.key} in {self._source.path}")
             raise InputError(f"{error} For a fixed answer, write `value` in place of `expected`.")
-        if (value == [] and rule.grade != "set") or not as_text(value).strip():
+        empty = (value == [] and rule.grade != "set") or not as_text(value).strip()
+        if empty and rule.grade != "f1":  # There, it says that the question has no answer.
             return None
         try:
             return read_expected(rule, value, row.decimal_mark)

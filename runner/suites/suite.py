@@ -11,9 +11,11 @@ from evalq.providers.errors import InputError
 from evalq.providers.messages import Image
 from evalq.providers.toml_files import suggest
 from evalq.runner.columns import Columns, conditions, fits
+from evalq.runner.extras import require
 from evalq.runner.grading.grade import Grader
 from evalq.runner.grading.python import trust
 from evalq.runner.grading.spec import Item, SuiteSpec
+from evalq.runner.sandbox.bubblewrap import find_sandbox
 from evalq.runner.suites.file import Source, read_source
 from evalq.runner.suites.generated import Generated
 from evalq.runner.suites.hints import hint_for
@@ -116,6 +118,10 @@ class Suite:
                 )
         digests = {}
         for rule in rules.values():
+            if rule.grade == "code":
+                find_sandbox(home)
+            if rule.grade == "math":
+                require("latex2sympy2_extended", "math", "The `math` grader")
             if rule.grade == "python":
                 name, function = split_reference(rule.file, "grade")
                 digests[name] = trust(source.find(name), function, home, rule.timeout_s)

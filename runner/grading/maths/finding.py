@@ -1,0 +1,93 @@
+"""Where in a reply its mathematical answer stands."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+
+from evalq.runner.grading.stated import Mention, Reader, Statement, denied
+
+FUNCTIONS = "sqrt|arcsin|arccos|arctan|sin|cos|tan|cot|sec|csc|log|ln|exp"
+SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+
+# `tidy` would take a matrix's row ends for spacing, and make a unit look like a product.
+_HIDDEN = {"\\\\": "\ue000", "\\text{": "\ue001{", "\\mbox{": "\ue001{", "\\$": "\ue002"}
+_SHOWN = str.maketrans({"\ue000": "\\\\", "\ue001": "\\text", "\ue002": ""})
+_LONGEST_SEARCHED = 4000
+_NAMED = rf"(?:{FUNCTIONS}|pi|inf(?:inity)?|{'|'.join(SCALES)})(?![a-z])"
+_ENGLISH = r"(?:a[mnst]|b[ey]|do|go|he|i[fnst]|m[ey]|no|o[fknr]|so|to|u[ps]|we|[aI](?= [a-z]{2}))"
+_TOKEN = (
+    rf"\\(?:begin|end)\{{\w+\}}|\ue001\{{[^{{}}]*\}}|\\[a-zA-Z]+|\\[{{}}]|\d*\.\d+|\d+|{_NAMED}"
+    rf"|(?<![^\W\d_])(?<!')(?!(?i:{_ENGLISH})\b)[a-zA-Z]{{1,2}}(?![a-zA-Z']|\.[a-z])"
+    r"|(?<=\d)[:!](?=\d)|(?<=[\w)}])\*\*(?=[\d(-])|(?<=[\w)} ])\*(?= ?[\w(\\])"
+    r"|[-+/^_=<>(){}\[\]|,%&°±×·÷√π∞∪≤≥²³½¼¾\ue000]"
+)
+_RUN = re.compile(rf"(?:{_TOKEN})(?: {{0,2}}(?:{_TOKEN})){{0,300}}")
+_SPAN = re.compile(r"\$\$([^$]{1,600})\$\$|\$([^$]{1,600})\$(?!\d)")
+_COMMAND = re.compile(rf"\ue001\{{[^{{}}]*\}}|\\(?:begin|end)\{{\w+\}}|\\[a-zA-Z]+|{_NAMED}")
+_PROSE = re.compile(rf"[^\W\d_]{{4}}|\b(?:and|the|for|but|not|{_ENGLISH})\b")
+_A_VALUE = re.compile(r"[\d\\π∞½¼¾]|\bpi\b|[a-z] ?[-+^/] ?[a-z]")
+_ONE_WORD = re.compile(r"[^\W\d_]+")
+_OPEN_BRACKET = re.compile(r" *\([^()\[\]]*$")
+
+
+def stated_expression(reply: str, *, located: bool) -> str | None:
+    for written, hidden in _HIDDEN.items():
+        reply = reply.replace(written, hidden)
+    found = _Expressions().read(reply, located=located)
+    return found and found.translate(_SHOWN).strip()
+
+
+class _Expressions(Reader[str]):
+    def mentions(self, text: str) -> Iterator[Mention[str]]:
+        """What stands between dollar signs, and the formulas in the prose around it."""
+        done = at = 0
+        while span := _SPAN.search(text, at):
+            at = span.start() + 1  # If it is prose, this sign was money, and the next may open.
+            if not _is_prose(held := span[1] or span[2]):
+                yield from _formulas(text, done, span.start())
+                yield Mention(*span.span(), _trimmed(held))
+                done = at = span.end()
+        yield from _formulas(text, done, len(text))
+
+    def whole(self, text: str) -> str | None:
+        bare = _trimmed(text.strip("*`$ ."))
+        formula = not ("$" in bare or ": " in bare or "#" in bare or _is_prose(bare))
+        alone = formula and "\\boxed" not in bare and "\\fbox" not in bare and "\n" not in bare
+        return bare if bare and (alone or _ONE_WORD.fullmatch(bare)) else None
+
+    def leading(self, statement: Statement) -> Mention[str] | None:
+        if statement.form == "box":
+            return Mention(0, 0, _trimmed(statement.text))
+        first = super().leading(statement)
+        if first is None or first.value is None:
+            return first
+        # "$1$, $2$ and $3$" is one answer.
+        for later in self.mentions(statement.text):
+            between = statement.text[first.end : later.start]
+            if later.start >= first.end and re.fullmatch(r" ?,? ?(?:and )?", between):
+                first = Mention(first.start, later.end, f"{first.value}, {later.value}")
+        return first
+
+    def plain(self, text: str) -> str | None:
+        """As with numbers, the last. Two on offer are no answer."""
+        text = text[-_LONGEST_SEARCHED:]
+        last = deque((each for each in self.mentions(text) if not denied(text, each)), 2)
+        between = text[last[0].end : last[1].start] if len(last) == 2 else ""
+        if not last or (self.hedges(between) and last[0].value != last[1].value):
+            return None
+        return last[-1].value
+
+
+def _formulas(text: str, start: int, end: int) -> Iterator[Mention[str]]:
+    for run in _RUN.finditer(text, start, end):
+        formula = _trimmed(_OPEN_BRACKET.sub("", run[0])).lstrip(",=) ")
+        if _A_VALUE.search(formula):
+            yield Mention(*run.span(), formula)
+
+
+def _is_prose(text: str) -> bool:
+    return _PROSE.search(_COMMAND.sub(" ", text)) is not None
+
+
+def _trimmed(text: str) -> str:
+    return text.strip().rstrip(".,;: ")

@@ -1,0 +1,1 @@
+"""Runs a model's program where it can reach nothing of the user's."""

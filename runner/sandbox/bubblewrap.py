@@ -1,0 +1,125 @@
+"""The walls of the sandbox: namespaces of its own, and no files but Python's and its libraries."""
+
+import marshal
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterator
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from evalq.providers.errors import InputError
+from evalq.runner.local.conda import install
+from evalq.runner.sandbox import warden
+
+_OLDEST_VERSION = (0, 8)
+_LIBRARIES = ("/usr/lib", "/usr/lib64", "/lib", "/lib64", "/etc/ld.so.cache")
+_SETTINGS = {
+    "HOME": "/tmp",
+    "LC_ALL": "C.UTF-8",
+    "PYTHONHASHSEED": "0",  # The order of a set must not decide a grade.
+    "OPENBLAS_NUM_THREADS": "1",
+    "MALLOC_ARENA_MAX": "1",  # Else each thread reserves 64 MB of the cap.
+}
+_SPARE_TIME_S = 60
+_REFUSAL = "The `code` grader runs programs only in a sandbox, and"
+
+
+class SandboxError(Exception):
+    """The sandbox itself failed. That says nothing of the program."""
+
+
+class Sandbox:
+    def __init__(self, bwrap: str) -> None:
+        python = str(Path(sys.executable).resolve())
+        source = Path(warden.__file__).read_text("utf-8")
+        self._command = [bwrap, *_walls(), *_files(python), python, "-sSPB", "-c", source]
+
+    def run(self, forms: list[list[str]], tests: str, timeout_s: float, memory_mb: int) -> str:
+        """Runs the first form that is Python, then the tests. Returns why it failed, or nothing."""
+        try:
+            ended = subprocess.run(
+                self._command,
+                input=marshal.dumps((forms, tests, timeout_s, memory_mb)),
+                capture_output=True,
+                env=_SETTINGS,
+                timeout=5 * timeout_s + _SPARE_TIME_S,
+                start_new_session=True,  # Ctrl-C must not look like a program's failure.
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise SandboxError(getattr(error, "strerror", "it did not end")) from None
+        verdict, _, reason = ended.stdout.decode(errors="replace").partition(" ")
+        if verdict not in ("passed", "failed"):
+            said = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise SandboxError(said or f"it ended with status {ended.returncode}")
+        return reason
+
+
+@cache
+def find_sandbox(home: Path) -> Sandbox:
+    """One that has just been seen to work. There is no falling back on running code bare."""
+    if sys.platform != "linux":
+        raise InputError(f"{_REFUSAL} that needs Linux. Run this suite there, or in a Linux VM.")
+    sandbox = Sandbox(_find_bwrap(home))
+    try:
+        if failure := sandbox.run([["import math"]], "assert math.pi", 10, 256):
+            raise SandboxError(failure)
+    except SandboxError as error:
+        raise InputError(
+            f"{_REFUSAL} bubblewrap cannot make one here ({error}). It needs user namespaces: "
+            "install your system's own `bubblewrap` package and allow it them, or leave the "
+            "container that forbids them."
+        ) from None
+    return sandbox
+
+
+def _find_bwrap(home: Path) -> str:
+    if (found := shutil.which("bwrap")) and _version(found) >= _OLDEST_VERSION:
+        return found
+    prefix = home / "bubblewrap"
+    if not (prefix / "bin" / "bwrap").exists():
+        print(f"No bubblewrap on PATH; installing conda-forge's into {prefix}", file=sys.stderr)
+        if problem := install("bubblewrap>=0.8", prefix):
+            raise InputError(
+                f"{_REFUSAL} bubblewrap could not be installed ({problem}). Install version 0.8 "
+                "or later with your package manager."
+            )
+    return str(prefix / "bin" / "bwrap")
+
+
+def _version(program: str) -> tuple[int, ...]:
+    """One that does not say is tried, so that its own error is shown."""
+    said = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
+    return tuple(map(int, re.findall(r"\d+", said))) or _OLDEST_VERSION
+
+
+def _walls() -> Iterator[str]:
+    yield from ("--unshare-net", "--unshare-pid", "--unshare-ipc", "--unshare-uts")
+    yield from ("--hostname", "sandbox", "--as-pid-1", "--die-with-parent", "--new-session")
+    if os.getuid() == 0:  # The warden keeps these two, to make the program another user.
+        yield from ("--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID")
+    else:
+        yield from ("--unshare-user", "--disable-userns")
+
+
+def _files(python: str) -> Iterator[str]:
+    yield from ("--proc", "/proc", "--dev", "/dev")
+    for scratch in ("/tmp", "/dev/shm"):
+        yield from ("--perms", "1777", "--size", str(warden.MOST_FILES_MB << 20))
+        yield from ("--tmpfs", scratch)
+    standard = Path(sysconfig.get_path("stdlib"))
+    shown = {path: path for path in (*_LIBRARIES, str(standard.parent), python)}
+    shown[str(standard.parent.resolve())] = str(standard.parent)
+    if (numpy := find_spec("numpy")) and numpy.origin:
+        packages = Path(numpy.origin).parents[1]
+        shown |= {f"/packages/{name}": str(packages / name) for name in ("numpy", "numpy.libs")}
+    for inside, outside in shown.items():
+        yield from ("--dir", str(Path(inside).parent), "--ro-bind-try", outside, inside)
+    if (installed := standard / "site-packages").is_dir():  # It may hold the user's own code.
+        for path in {installed, installed.resolve()}:
+            yield from ("--tmpfs", str(path), "--remount-ro", str(path))
+    yield from ("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/tmp")
