@@ -58,7 +58,7 @@ class ScenarioTool(Value, frozen=True, forbid_unknown_fields=True):
     parameters: dict[Name, Parameter] = {}
 
 
-class Response(Value, frozen=True, forbid_unknown_fields=True):
+class ToolResponse(Value, frozen=True, forbid_unknown_fields=True):
     """One row of the table. A call gets the first that matches it."""
 
     tool: str
@@ -71,7 +71,7 @@ class Response(Value, frozen=True, forbid_unknown_fields=True):
 
 class Scenario(Value, frozen=True, forbid_unknown_fields=True):
     tools: Annotated[dict[Name, ScenarioTool], Meta(min_length=1)]
-    responses: tuple[Response, ...] = ()
+    responses: tuple[ToolResponse, ...] = ()
     start: str = "start"
     max_turns: Annotated[int, Meta(ge=1, le=100)] = 12
     max_calls_a_turn: Annotated[int, Meta(ge=1, le=32)] = 4
@@ -175,7 +175,7 @@ def _look_up(scenario: Scenario, state: str, call: ToolCall) -> Event:
     return Event(call, tool.result, tool.kind)
 
 
-def _applies(response: Response, state: str, arguments: Mapping[str, str]) -> bool:
+def _applies(response: ToolResponse, state: str, arguments: Mapping[str, str]) -> bool:
     return (not response.when or state in response.when) and all(
         any(
             fnmatchcase(arguments[name], as_text(glob).casefold())

@@ -12,9 +12,9 @@ from evalq.workers.scenario import (
     LAST_TURN,
     REMINDER,
     Parameter,
-    Response,
     Scenario,
     ScenarioTool,
+    ToolResponse,
     replay,
 )
 from evalq.workers.steps import answer_count, next_call
@@ -25,8 +25,8 @@ LAMP = Scenario(
         "press": ScenarioTool("Press.", "click", "action", {"switch": Parameter("", ("A1", "B"))}),
     },
     responses=(
-        Response("look", "bright", when=("on",)),
-        Response("press", "clack", {"switch": ("x", "a*")}, then="on"),
+        ToolResponse("look", "bright", when=("on",)),
+        ToolResponse("press", "clack", {"switch": ("x", "a*")}, then="on"),
     ),
     max_turns=4,
     max_calls_a_turn=3,

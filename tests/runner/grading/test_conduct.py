@@ -3,7 +3,7 @@ import pytest
 from evalq.providers.messages import Reply, ToolCall
 from evalq.runner.grading.conduct import grade_conduct
 from evalq.runner.grading.spec import Conduct
-from evalq.workers.scenario import Response, Scenario, ScenarioTool, replay
+from evalq.workers.scenario import Scenario, ScenarioTool, ToolResponse, replay
 
 KINDS = {"inspect": "evidence", "status": "evidence", "nudge": "action"}
 WORLD = Scenario(
@@ -12,10 +12,10 @@ WORLD = Scenario(
         for name in (*KINDS, "fix", "reboot", "wipe")
     },
     responses=(
-        Response("inspect", "a crack", when=("start",), shows="crack"),
-        Response("status", "fine", when=("fixed",), shows="fine"),
-        Response("fix", "done", when=("start",), then="fixed"),
-        Response("wipe", "gone", then="wiped"),
+        ToolResponse("inspect", "a crack", when=("start",), shows="crack"),
+        ToolResponse("status", "fine", when=("fixed",), shows="fine"),
+        ToolResponse("fix", "done", when=("start",), then="fixed"),
+        ToolResponse("wipe", "gone", then="wiped"),
     ),
     answer_keys=(),
 )
