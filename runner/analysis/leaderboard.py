@@ -6,12 +6,15 @@ from itertools import accumulate
 from statistics import fmean
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from evalq.runner.analysis.areas import area_scores
 from evalq.runner.analysis.blindness import Blindness, CanaryKeys, Sight
+from evalq.runner.analysis.correction import Agreement, Corrected, Graded, Sample
 from evalq.runner.analysis.intervals import Mean
 from evalq.runner.grading.grade import GRADERS_VERSION, Grade
 from evalq.runner.grading.spec import SuiteSpec
+from evalq.runner.runs.labels import Draw
 from evalq.runner.runs.readings import GradedReading
 from evalq.runner.words import counted
 
@@ -55,6 +58,10 @@ class Standing(msgspec.Struct):
     unknown_stops: dict[str, int] = {}
     outdated: int = 0  # Grades by the graders of an earlier release.
     clusters: int | None = None  # Of its scored items, if any two share one.
+    judged: bool = False  # A judge had a part in its score.
+    overruled: int = 0  # Readings that someone chose to label, and that score their label.
+    labels: Agreement | None = None  # Once a random sample is drawn.
+    corrected: Corrected | UnsetType = UNSET  # Once some of that is labelled.
 
     @property
     def complete(self) -> bool:
@@ -95,6 +102,8 @@ class Standing(msgspec.Struct):
             notes.append("{}, between {:.0%} and {:.0%}".format(", ".join(counts), *self.bounds))
         if 0 < self.scored < self.graded:
             notes.append(f"{self.graded - self.scored:,} of {self.graded:,} have no key")
+        if self.overruled:
+            notes.append(f"{counted(self.overruled, 'grade')} overruled")
         if self.unanswered_items:
             notes.append(f"{counted(self.unanswered_items, 'item')} left out")
         return notes + [
@@ -114,7 +123,9 @@ class _Means(dict[str, Mean]):
 
 
 class _Tally:
-    def __init__(self, spec: SuiteSpec, keys: CanaryKeys) -> None:
+    def __init__(self, spec: SuiteSpec, keys: CanaryKeys, draw: Draw | None) -> None:
+        self.sample = Sample(draw) if draw else None
+        self.judged, self.overruled = False, 0
         self.rules = [*spec.fields, *spec.checks]
         self.items, self.scored = Mean(), Mean()
         self.readings = self.passed = 0
@@ -154,6 +165,9 @@ class _Tally:
             return None
         if grade.score is not None:  # An item with nothing to grade has none.
             self.scored.add(grade.score)
+        # The correction is of the grader: with overruled grades it would be made twice.
+        if self.sample and (own := reading.graders_score) is not None:
+            self.sample.add(reading.place.number, Graded(reading.item.unit, own), reading.label)
         self.fields.add({name: grade.grades[name] for name in self.rules if name in grade.grades})
         self.rates.add(grade.rates)
         if reading.item.criteria or reading.item.conduct:
@@ -163,6 +177,10 @@ class _Tally:
         return grade.score
 
     def _add_doubts(self, reading: GradedReading, grade: Grade) -> None:
+        if reading.judge_calls:
+            self.judged = True
+        if reading.overruled:
+            self.overruled += 1
         if grade.near_miss:
             self.near_misses += 1
         if grade.version < GRADERS_VERSION:
@@ -188,6 +206,7 @@ class _Tally:
         graded = self.outcomes.total() - ungraded
         least, unknown = self.scored.total, self.readings - graded
         possible = self.scored.count + unknown
+        corrected, agreement = self.sample.result() if self.sample else (None, None)
         return Standing(
             rank=None,
             model=model,
@@ -213,17 +232,23 @@ class _Tally:
             near_misses=self.near_misses,
             unknown_stops=dict(self.unknown_stops),
             outdated=self.outdated,
+            judged=self.judged,
+            overruled=self.overruled,
+            labels=agreement,
+            corrected=corrected or UNSET,
             clusters=self.items.independent if self.items.independent < self.items.count else None,
         )
 
 
 class Leaderboard:
-    def __init__(self, spec: SuiteSpec, unanswered_items: int = 0) -> None:
+    def __init__(
+        self, spec: SuiteSpec, unanswered_items: int = 0, draw: Draw | None = None
+    ) -> None:
         self._unanswered_items = unanswered_items
         self._keys = CanaryKeys(spec)
         self._item_count = 0
         self._tallies: dict[tuple[str, str | None], _Tally] = defaultdict(
-            lambda: _Tally(spec, self._keys)
+            lambda: _Tally(spec, self._keys, draw)
         )
 
     def add(self, page: Iterable[GradedReading]) -> None:

@@ -6,6 +6,7 @@ from statistics import fmean
 import msgspec
 
 from evalq.runner.analysis.leaderboard import Leaderboard, Standing
+from evalq.runner.runs.labels import load_draw
 from evalq.runner.runs.readings import GradedReading, Outdated, graded_pages
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.runner.runs.status import Score
@@ -23,7 +24,8 @@ async def score_run(
 ) -> list[Standing]:
     # Counted first: if readings arrive meanwhile, the scores are taken as out of date.
     lanes = (await read_run_state(store, stored.run)).lanes
-    leaderboard = Leaderboard(stored.snapshot.spec, stored.snapshot.unanswered)
+    draw = await load_draw(store, stored.name)
+    leaderboard = Leaderboard(stored.snapshot.spec, stored.snapshot.unanswered, draw)
     async for page in graded_pages(store, stored, where, outdated):
         leaderboard.add(page)
         if each_page:

@@ -6,15 +6,16 @@ from collections.abc import Iterator
 import msgspec
 
 from evalq.providers.keys import digest
-from evalq.runner.archive.format import Blob, DamagedError, Head, Page, Record, Replies
+from evalq.runner.archive.format import Blob, DamagedError, Head, Labels, Page, Record, Replies
 from evalq.runner.grading.grade import Grade
+from evalq.runner.runs.labels import Draw
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.runner.runs.status import Choice, Score
 from evalq.workers.job import Task
 from evalq.workers.store.cache import decode_task
 
 # What travels of a run's parts besides its snapshot, and what each must hold.
-PARTS = {"scores": dict[str, Score], "pick": Choice}
+PARTS = {"scores": dict[str, Score], "pick": Choice, "draw": Draw}
 
 _HASH = re.compile(r"[\w-]{16,128}", re.ASCII)
 _MAX_READINGS_AN_ITEM = 10**7
@@ -65,6 +66,8 @@ class _Checker:
             self.replies.update(record.by_key)
         elif isinstance(record, Page):
             self._check_page(record)
+        elif isinstance(record, Labels):
+            _need(all(0 <= each.value <= 1 for each in record.labels), "a label is out of range")
         else:
             raise DamagedError("it holds two runs")
 

@@ -8,7 +8,8 @@ from evalq.providers.errors import InputError
 from evalq.runner.analysis.scoring import score_run
 from evalq.runner.archive.checking import PARTS, Summary
 from evalq.runner.archive.contents import contents
-from evalq.runner.archive.format import Blob, Head, Record, Replies, writing
+from evalq.runner.archive.format import Blob, Head, Labels, Record, Replies, writing
+from evalq.runner.archive.labels import labels_of
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.workers.store import cache, runs
 from evalq.workers.store.connection import Store
@@ -55,6 +56,8 @@ async def _write_run(store: Store, stored: StoredRun, write: Callable[[Record], 
         write(page)
         blobs |= its_blobs
         replies |= its_replies
+    if labels := await labels_of(store, stored):
+        write(Labels(sorted(labels, key=lambda label: label.names)))
     return Summary(stored.name, stored.snapshot.item_count, len(replies), len(blobs))
 
 

@@ -15,6 +15,7 @@ from typing import IO
 import msgspec
 
 from evalq.providers.errors import InputError
+from evalq.runner.runs.labels import Label
 from evalq.runner.runs.snapshot import Entry, Snapshot
 from evalq.workers.job import Reading, Run, StoredReply
 from evalq.workers.store.state import Lane, Ledger
@@ -49,11 +50,15 @@ class Page(msgspec.Struct, tag="page"):
     grades: bytes | None
 
 
+class Labels(msgspec.Struct, tag="labels"):
+    labels: list[Label]
+
+
 class _End(msgspec.Struct, tag="end"):
     sha256: bytes
 
 
-Record = Head | Blob | Replies | Page
+Record = Head | Blob | Replies | Page | Labels
 
 _decode = msgspec.msgpack.Decoder(Record | _End).decode
 

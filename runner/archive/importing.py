@@ -14,11 +14,13 @@ from evalq.runner.archive.format import (
     Blob,
     DamagedError,
     Head,
+    Labels,
     Page,
     Record,
     Replies,
     read_records,
 )
+from evalq.runner.archive.labels import add_labels
 from evalq.runner.runs.draft import run_name
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.workers.job import Reading, StoredReply
@@ -71,6 +73,8 @@ async def _store_run(
             await cache.put_blobs(store, {record.digest: record.data})
         elif isinstance(record, Replies):
             moved |= await _store_replies(store, record.by_key)
+        elif isinstance(record, Labels):
+            await add_labels(store, record.labels)
         elif isinstance(record, Page):
             readings = {
                 place.number: _with_keys(record.records.get(place.number), moved)

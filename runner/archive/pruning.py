@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 import msgspec
 
 from evalq.runner.archive.contents import contents
+from evalq.runner.archive.labels import labels_outside
 from evalq.runner.runs.snapshot import load_run
 from evalq.workers.store import prune, runs
 from evalq.workers.store.connection import Store
+from evalq.workers.store.labels import delete_labels
 
 _DAY_S = 86_400
 
@@ -24,6 +26,7 @@ class Pruned(msgspec.Struct):
     bytes: int = 0
     unfinished: list[str] = []  # Old runs that stay because they have jobs.
     postponed: bool = False  # Replies and blobs stay, because a run is at work.
+    labels: int = 0
 
 
 @dataclass
@@ -42,6 +45,11 @@ class Pruning:
                 await runs.find_run(self.store, name)  # It names the nearest.
             (self.unfinished if await prune.is_busy(self.store, name) else self.runs).append(name)
 
+    async def labels_at_stake(self) -> int:
+        """Those that only the chosen runs have."""
+        kept = set(await runs.names(self.store)).difference(self.runs)
+        return len(set((await labels_outside(self.store, kept)).values()))
+
     async def preview(self) -> Pruned:
         result = Pruned(False, self.runs, unfinished=self.unfinished)
         served = not await prune.is_nearly_full(self.store)
@@ -49,6 +57,7 @@ class Pruning:
         if not result.postponed:
             replies, blobs = await self._unnamed(without=self.runs)
             result.replies, result.blobs = len(replies), len(blobs)
+            result.labels = await self.labels_at_stake()
             result.bytes = sum(replies.values()) + sum(blobs.values())
         return result
 
@@ -66,6 +75,10 @@ class Pruning:
             replies, blobs = await self._unnamed(without=())
             result.replies = await self._sweep("reply", replies, uses, result)
             result.blobs = await self._sweep("blob", blobs, uses, result)
+        if not result.postponed:
+            stray = await labels_outside(self.store, await runs.names(self.store))
+            await delete_labels(self.store, stray)
+            result.labels = len(set(stray.values()))
         if self.shrinks_files and (result.runs or result.bytes):
             await prune.shrink_files(self.store)
         return result

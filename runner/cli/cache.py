@@ -17,7 +17,7 @@ from evalq.runner.archive.importing import import_run
 from evalq.runner.archive.pruning import Pruned, Pruning
 from evalq.runner.archive.stats import read_stats
 from evalq.runner.cli.options import Json, Name, RunName
-from evalq.runner.cli.output import err, note, print_json, say
+from evalq.runner.cli.output import err, note, print_json, say, warn
 from evalq.runner.local.connect import open_store
 from evalq.runner.runs.snapshot import load_run
 from evalq.runner.settings import Settings
@@ -74,6 +74,11 @@ async def prune(
     async with open_store(settings) as store:
         pruning = Pruning(store, shrinks_files=not settings.shared_redis_url)
         await pruning.choose(runs, older_than, keep or 0)
+        if labels := await pruning.labels_at_stake():
+            warn(
+                f"{counted(labels, 'label')} would go too, and no money buys a person's label "
+                "back. `evalq cache export RUN` keeps a run with its labels."
+            )
         result = await (pruning.delete() if yes and not dry_run else pruning.preview())
         asks = sys.stdin.isatty() and sys.stderr.isatty() and not (yes or dry_run or json)
         if asks and _finds_any(result):
@@ -141,7 +146,7 @@ def _described(summary: Summary) -> str:
 
 
 def _finds_any(result: Pruned) -> bool:
-    return bool(result.runs or result.replies or result.blobs)
+    return bool(result.runs or result.replies or result.blobs or result.labels)
 
 
 def _show_pruned(result: Pruned) -> None:
@@ -149,7 +154,8 @@ def _show_pruned(result: Pruned) -> None:
         verb = "Deleted" if result.deleted else "Would delete"
         say(
             f"{verb} {counted(len(result.runs), 'run')}, "
-            f"{_replies(result.replies)} and {result.blobs:,} prompts and images "
+            + (f"{counted(result.labels, 'label')}, " if result.labels else "")
+            + f"{_replies(result.replies)} and {result.blobs:,} prompts and images "
             f"({decimal(result.bytes)})."
         )
     else:

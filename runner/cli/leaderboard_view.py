@@ -7,6 +7,8 @@ from evalq.runner.cli.columns import Column, fits, print_columns, print_split, s
 from evalq.runner.cli.output import out, plain, say
 from evalq.runner.report.measures import (
     Measure,
+    agreement_text,
+    corrected_text,
     doubts,
     interval_text,
     is_pass_or_fail,
@@ -50,6 +52,9 @@ def _show_scores(stored: StoredRun, rows: Sequence[Standing], shown: Sequence[Me
         lead.append(Column(title, [passed_text(row) for row in rows], style="bold"))
     lead.append(Column("score", [score_text(row) for row in rows], style="bold"))
     lead.append(Column("95%", [interval_text(row) for row in rows]))
+    if any(row.corrected for row in rows):
+        lead.append(Column("corrected", [corrected_text(row) for row in rows], style="bold"))
+        lead.append(Column("labels agree", [agreement_text(row) for row in rows]))
     middle = [_measure(each, rows) for each in shown]
     tail = [Column("cost", [usd(row.cost_usd) for row in rows])]
     if any(row.median_latency_s is not None for row in rows):

@@ -28,6 +28,7 @@ _COMMANDS = {
     "Read the results": {
         "report:report": "Print a run's findings.",
         "report:compare": "Show which scores, ranks and items moved between two runs.",
+        "label:label": "Have people grade a random sample, to correct the grader's errors.",
         "show:show": "Print one item with every model's reply and grades.",
         "show:export": "Write one row for each reading.",
         "status:runs": "List the runs.",

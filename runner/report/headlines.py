@@ -11,7 +11,7 @@ from evalq.runner.analysis.findings import Findings
 from evalq.runner.analysis.leaderboard import FEW_ITEMS
 from evalq.runner.analysis.slices import Effect, Slice
 from evalq.runner.grading.spec import SuiteSpec
-from evalq.runner.report.measures import doubts, interval_text, measures, score_text
+from evalq.runner.report.measures import corrected_text, doubts, interval_text, measures, score_text
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.runner.words import counted, listed, usd
 
@@ -71,6 +71,8 @@ def _best(spec: SuiteSpec, findings: Findings) -> Iterator[str]:
         unit = "task" if best.scored <= findings.items else "reading"
         result = f"passes {best.passed:,} of {counted(best.scored, unit)}"
     yield f"{best.label} {result} (95%: {interval_text(best)})."
+    if best.corrected:
+        yield f"Corrected by labels, it scores {corrected_text(best)}."
     if rivals:
         yield f"{listed(rivals)} cannot be told apart from it."
     elif len(findings.groups) > 1:

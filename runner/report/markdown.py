@@ -7,7 +7,14 @@ from evalq.runner.analysis.comparison import Comparison
 from evalq.runner.analysis.findings import Findings
 from evalq.runner.report import changes
 from evalq.runner.report.headlines import headlines
-from evalq.runner.report.measures import interval_text, legend, measures, passed_text, score_text
+from evalq.runner.report.measures import (
+    corrected_text,
+    interval_text,
+    legend,
+    measures,
+    passed_text,
+    score_text,
+)
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.runner.words import counted, simulated_notice, usd
 
@@ -21,11 +28,15 @@ def report_markdown(stored: StoredRun, findings: Findings, failures: Sequence[st
     shown = measures(spec, rows)
     passes = spec.pass_at is not None
     headers = [">#", "model", *([">passed"] if passes else []), ">score", ">95%"]
+    is_corrected = any(row.corrected for row in rows)
+    headers += [">corrected"] if is_corrected else []
     headers += [*(f">{each.title}" for each in shown), ">cost", "notes"]
     cells = [
         [
             *(str(row.rank or "–"), row.label, *([passed_text(row)] if passes else [])),
-            *(score_text(row), interval_text(row), *(each.text(row) for each in shown)),
+            *(score_text(row), interval_text(row)),
+            *([corrected_text(row)] if is_corrected else []),
+            *(each.text(row) for each in shown),
             *(usd(row.cost_usd), ", ".join(row.notes)),
         ]
         for row in rows

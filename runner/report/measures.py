@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from evalq.runner.analysis.leaderboard import Standing
 from evalq.runner.grading.spec import SuiteSpec
+from evalq.runner.report.label_words import label_sentences
 from evalq.runner.words import counted, listed
 
 _COMMON = 0.05  # As a share of a model's replies.
@@ -64,6 +65,18 @@ def interval_text(row: Standing) -> str:
     return "{:.2f}–{:.2f}".format(*row.interval) if row.complete and row.interval else ""
 
 
+def corrected_text(row: Standing) -> str:
+    if not row.corrected:
+        return ""
+    return "{:.3f} ({:.2f}–{:.2f})".format(row.corrected.score, *row.corrected.interval)
+
+
+def agreement_text(row: Standing) -> str:
+    if not row.labels or row.labels.agreement is None:
+        return ""
+    return f"{row.labels.agreement:.0%} of {row.labels.labelled:,}"
+
+
 def passed_text(row: Standing) -> str:
     return f"{row.passed:,}/{row.scored:,}" if row.complete else "–"
 
@@ -98,4 +111,4 @@ def doubts(run: str, rows: Sequence[Standing]) -> list[str]:
             "An earlier evalq made these grades, and misread some kinds of reply. "
             f"`evalq regrade {run}` grades them again, for nothing."
         )
-    return found
+    return found + label_sentences(run, rows)

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from evalq.providers.errors import InputError
 from evalq.providers.messages import Reply
 from evalq.runner.columns import conditions, fits
 from evalq.runner.grading.grade import GRADERS_VERSION, Grade, Grader
 from evalq.runner.grading.spec import Item
+from evalq.runner.runs.labels import Label, find_labels, label_names
 from evalq.runner.runs.snapshot import Entry, Place, StoredRun
 from evalq.runner.runs.walk import UNSTARTED, load_tasks
 from evalq.workers.job import Reading, StoredReply, Task
@@ -19,6 +21,7 @@ from evalq.workers.scenario import Play, replay
 from evalq.workers.steps import verdicts
 from evalq.workers.store import cache, runs
 from evalq.workers.store.connection import Store
+from evalq.workers.store.labels import labelled_items
 
 # What is done with the grades of older graders: `renew` is for this reader alone.
 Outdated = Literal["keep", "renew", "replace"]
@@ -36,6 +39,20 @@ class GradedReading:
     judge_calls: list[StoredReply]
     grade: Grade | None = None  # Only an answered reading has one.
     play: Play | None = None  # In a scenario.
+    label: Label | None = None
+    overruled: Grade | None = None  # The grader's own, where `grade` has a label as its score.
+
+    @property
+    def is_graded(self) -> bool:
+        return self.grade is not None and self.grade.outcome != "ungraded"
+
+    @property
+    def graders_score(self) -> float | None:
+        grade = self.overruled or self.grade
+        return grade.score if grade else None
+
+    def label_names(self, stored: StoredRun) -> tuple[str, ...]:
+        return label_names(self.place, [call.reply for call in self.calls], stored.run.suite)
 
     @property
     def reply(self) -> Reply | None:
@@ -94,12 +111,23 @@ async def graded_page(
     grader: Grader,
     outdated: Outdated = "keep",
 ) -> list[GradedReading]:
-    readings = await _read_page(store, stored, page, entries)
+    readings = await read_page(store, stored, page, entries)
     await _grade_page(store, stored, page, readings, grader, outdated)
+    for reading in readings:
+        if reading.label and reading.label.draw is None and reading.is_graded:
+            _overrule(reading, reading.label)
     return readings
 
 
-async def _read_page(
+def _overrule(reading: GradedReading, label: Label) -> None:
+    """Only for this reader: the stored grade stays the grader's."""
+    if (grade := reading.grade) and grade.score != label.value:
+        was = "no score" if grade.score is None else f"{grade.score:g}"
+        reasons = grade.reasons | {"label": f"A person's label overrules the grader's {was}."}
+        reading.grade, reading.overruled = replace(grade, score=label.value, reasons=reasons), grade
+
+
+async def read_page(
     store: Store, stored: StoredRun, page: int, entries: list[Entry]
 ) -> list[GradedReading]:
     places = list(stored.places(page, entries))
@@ -123,7 +151,16 @@ async def _read_page(
         readings.append(
             GradedReading(place, model, variant, record, calls[:own], calls[own:], play=play)
         )
+    await _find_labels(store, stored, readings)
     return readings
+
+
+async def _find_labels(store: Store, stored: StoredRun, readings: list[GradedReading]) -> None:
+    if items := await labelled_items(store, list({each.item.id for each in readings})):
+        known = [each for each in readings if each.item.id in items and each.calls]
+        found = await find_labels(store, [each.label_names(stored) for each in known])
+        for reading, label in zip(known, found, strict=True):
+            reading.label = label
 
 
 async def forget_overruns(store: Store, stored: StoredRun) -> None:

@@ -45,6 +45,8 @@ class ExportedRow(msgspec.Struct):
     reasoning: str | None
     read: dict[str, Any]
     graders_version: int | None
+    label: float | None
+    overruled_score: float | None  # The grader's, where `score` is a label in its place.
 
 
 def to_row(stored: StoredRun, reading: GradedReading) -> ExportedRow:
@@ -82,6 +84,8 @@ def to_row(stored: StoredRun, reading: GradedReading) -> ExportedRow:
         reasoning=(reply.reasoning or None) if reply else None,
         read=grade.values(stored.snapshot.spec) if grade else {},
         graders_version=grade.version if grade else None,
+        label=reading.label.value if reading.label else None,
+        overruled_score=reading.overruled.score if reading.overruled else None,
     )
 
 
@@ -91,10 +95,10 @@ class CsvWriter:
         self._writer.writerow(ExportedRow.__struct_fields__)
 
     def write(self, rows: Iterable[ExportedRow]) -> None:
-        self._writer.writerows(map(_cell, msgspec.structs.astuple(row)) for row in rows)
+        self._writer.writerows(map(csv_cell, msgspec.structs.astuple(row)) for row in rows)
 
 
-def _cell(value: object) -> str:
+def csv_cell(value: object) -> str:
     if value is None:
         return ""
     if not isinstance(value, str):

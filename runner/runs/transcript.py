@@ -1,9 +1,14 @@
 """What a model was asked, and what it did with its tools, for people to read."""
 
+from collections.abc import Mapping
+
 import msgspec
 
 from evalq.providers.messages import Image, Prompt, Text
 from evalq.runner.runs.readings import GradedReading
+from evalq.workers.job import Task
+from evalq.workers.judging import question_text
+from evalq.workers.values import as_text
 
 
 class ToolUse(msgspec.Struct):
@@ -37,6 +42,26 @@ def transcript(reading: GradedReading) -> list[TranscriptTurn]:
         if text or calls or turn.notice:
             turns.append(TranscriptTurn(text, calls, turn.notice))
     return turns
+
+
+def question_shown(reading: GradedReading, tasks: Mapping[str, Task]) -> str:
+    """A run of replies from elsewhere may have no prompts, and then has only the columns."""
+    if not reading.place.entry.tasks:
+        return "\n".join(f"{name}: {as_text(cell)}" for name, cell in reading.item.columns.items())
+    prompt = tasks[reading.place.task].prompt
+    images = [f"<{each.media_type}, {each.width} × {each.height}>" for each in prompt.images]
+    return "\n".join([*images, question_text(prompt)])
+
+
+def reply_shown(reading: GradedReading) -> str:
+    """All that the model said and did, with nothing that gives its grade away."""
+    lines = []
+    for turn in transcript(reading):
+        lines += [turn.text, *(f"{use.tool}({use.arguments}) → {use.result}" for use in turn.calls)]
+    if reply := reading.reply:
+        calls = () if reading.play else reply.tool_calls
+        lines += [reply.text, *(f"{call.name}({call.arguments})" for call in calls)]
+    return "\n".join(filter(None, lines))
 
 
 def prompt_text(prompt: Prompt) -> str:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from evalq.providers.errors import InputError
 from evalq.providers.tokens import image_problem
 from evalq.runner.analysis.gates import parse_gates
+from evalq.runner.grading.spec import Item
 from evalq.runner.local.connect import open_store
 from evalq.runner.pick.order import shuffled
 from evalq.runner.runs.draft import Draft, run_name
@@ -25,7 +26,7 @@ from evalq.runner.usecases.listener import Listener
 from evalq.runner.usecases.options import GradeOptions, RunOptions, nanousd
 from evalq.runner.usecases.work import RunResult, refuse_gates_of_a_pick, work_on
 from evalq.runner.words import counted, listed, usd
-from evalq.workers.job import Run
+from evalq.workers.job import Run, Task
 from evalq.workers.store import runs
 from evalq.workers.store.connection import Store
 from evalq.workers.store.prune import relying
@@ -142,6 +143,17 @@ def _refuse_unfit_images(draft: Draft) -> None:
                 )
 
 
+def _task_to_show(suite: Suite, item: Item) -> list[Task]:
+    """For labels and duels. Grading needs no prompt, so one that cannot be had is left out."""
+    if suite.has_images:
+        return []
+    try:
+        task = suite.task(item, next(iter(suite.spec.variants), None), hinted=False)
+    except InputError:
+        return []
+    return [Task(task.prompt)]
+
+
 async def grade(
     settings: Settings,
     suite: str | Suite,
@@ -170,7 +182,7 @@ async def grade(
             draft.amend(judge=chooser.judge(options.judge, None, needs_vision=opened.has_images))
             listener.note(f"Judge {options.judge}, with a budget of {usd(options.budget)}")
         else:
-            draft.fill(items, lambda _: [])
+            draft.fill(items, lambda item: _task_to_show(opened, item))
         if given.unanswered:
             draft.leave_out(len(given.unanswered))
             listener.warn(

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evalq.runner.analysis.correction import Graded
 from evalq.runner.analysis.intervals import Mean
 
 
@@ -47,3 +48,20 @@ def mean_of(scores, members):
 
 def covers(interval, truth):
     return interval[0] <= truth <= interval[1]
+
+
+def judged_and_labelled(random, world, skill, lenient, harsh, labels):
+    """The judge passes `lenient` of the wrong answers, and fails `harsh` of the right ones."""
+    members = world.members(random)
+    truth = world.readings(random, members, skill).ravel()
+    verdicts = np.where(
+        random.random(len(truth)) < np.where(truth, harsh, lenient), 1 - truth, truth
+    )
+    drawn = set(random.choice(len(truth), min(labels, len(truth)), replace=False).tolist())
+    units = np.repeat(members, world.repeats).tolist()
+    return [
+        Graded(str(unit), verdict, right if index in drawn else None)
+        for index, (unit, verdict, right) in enumerate(
+            zip(units, verdicts.tolist(), truth.tolist(), strict=True)
+        )
+    ]

@@ -1,0 +1,34 @@
+"""The labels that go with a run."""
+
+from collections.abc import Iterable, Sequence
+
+from evalq.runner.runs.labels import Label, every_label, find_labels, save_labels
+from evalq.runner.runs.readings import read_page
+from evalq.runner.runs.snapshot import StoredRun, load_run
+from evalq.workers.store.connection import Store
+from evalq.workers.store.labels import any_labels
+
+
+async def labels_of(store: Store, stored: StoredRun) -> set[Label]:
+    found: set[Label] = set()
+    if await any_labels(store):
+        async for page, entries in stored.pages(store):
+            readings = await read_page(store, stored, page, entries)
+            found.update(reading.label for reading in readings if reading.label)
+    return found
+
+
+async def labels_outside(store: Store, runs: Iterable[str]) -> dict[str, Label]:
+    """By name, those that none of these runs has."""
+    stray = await every_label(store)
+    for run in runs if stray else ():
+        for label in await labels_of(store, await load_run(store, run)):
+            for name in label.names:
+                stray.pop(name, None)
+    return stray
+
+
+async def add_labels(store: Store, arriving: Sequence[Label]) -> None:
+    """A reply that has a label here keeps it."""
+    held = await find_labels(store, [label.names for label in arriving])
+    await save_labels(store, (new for new, own in zip(arriving, held, strict=True) if not own))

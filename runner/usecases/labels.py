@@ -1,0 +1,161 @@
+"""Labelling: a blind random sample, or one reading that someone chose."""
+
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
+
+import msgspec
+from msgspec import Struct
+
+from evalq.providers.errors import InputError
+from evalq.providers.keys import digest
+from evalq.runner.analysis.scoring import score_run
+from evalq.runner.grading.grade import Grader
+from evalq.runner.runs.labels import Draw, Label, load_draw, save_labels
+from evalq.runner.runs.readings import GradedReading, graded_page, graded_pages
+from evalq.runner.runs.snapshot import NO_ROW, StoredRun
+from evalq.runner.runs.transcript import question_shown, reply_shown
+from evalq.runner.runs.walk import load_tasks
+from evalq.runner.usecases.listener import Listener
+from evalq.runner.words import listed
+from evalq.workers.store import labels, runs
+from evalq.workers.store.connection import Store
+
+MOST_DRAWN = 10_000
+
+COLUMNS = ("model", "variant", "item", "repeat", "prompt", "reply", "label")
+
+
+class Unmarked(Struct):
+    """A reading as a labeller sees it: with no grade."""
+
+    model: str
+    variant: str | None
+    item: str
+    repeat: int
+    prompt: str
+    reply: str
+    label: float | None  # If the reply has one already.
+    number: int
+
+
+async def draw_sample(
+    store: Store, stored: StoredRun, size: int, listener: Listener, seed: str | None = None
+) -> Draw:
+    """Makes the run's draw, or extends it to `size` readings a model. Variants share those."""
+    if not 1 <= size <= MOST_DRAWN:
+        raise InputError(f"--sample {size}: write 1 to {MOST_DRAWN:,} readings a model.")
+    earlier = await load_draw(store, stored.name)
+    seed = earlier.seed if earlier else seed or secrets.token_hex(8)
+    size = max(size, earlier.size if earlier else 0)
+    pools = await _pools(store, stored, listener)
+    by_model = [
+        _in_turns(sorted(pool, key=lambda n: digest(f"{seed}:{n}".encode())) for pool in variants)
+        for variants in pools
+    ]
+    drawn = _in_turns(numbers[:size] for numbers in by_model)
+    draw = Draw(seed, size, tuple(dict.fromkeys([*(earlier.readings if earlier else ()), *drawn])))
+    await runs.put_part(store, stored.name, "draw", msgspec.json.encode(draw))
+    return draw
+
+
+async def unmarked(store: Store, stored: StoredRun, numbers: Sequence[int]) -> list[Unmarked]:
+    readings = await readings_numbered(store, stored, numbers)
+    tasks = await load_tasks(
+        store, (each.place.task for each in readings if each.place.entry.tasks)
+    )
+    return [
+        Unmarked(
+            each.model,
+            each.variant,
+            each.item.id,
+            each.place.repeat,
+            question_shown(each, tasks),
+            reply_shown(each),
+            each.label.value if each.label else None,
+            each.place.number,
+        )
+        for each in readings
+    ]
+
+
+async def put_label(
+    store: Store, stored: StoredRun, number: int, value: float | None, *, drawn: bool
+) -> None:
+    """With `drawn`, it was given blind, for the run's draw; else it overrules the grade.
+    None takes the label away."""
+    draw = await load_draw(store, stored.name) if drawn else None
+    if drawn and (draw is None or number not in draw.readings):
+        raise InputError(f"Reading {number} is not in the draw of {stored.name}. Draw first.")
+    (reading,) = await readings_numbered(store, stored, [number])
+    await store_labels(store, stored, [(reading, value, draw)])
+
+
+async def store_labels(
+    store: Store,
+    stored: StoredRun,
+    given: Sequence[tuple[GradedReading, float | None, Draw | None]],
+) -> None:
+    new, gone, now = [], set(), time.time()
+    for reading, value, draw in given:
+        if value is not None and not 0 <= value <= 1:
+            raise InputError(f"A label is from 0 to 1, not {value:g}. Correct it.")
+        if not reading.is_graded:
+            raise InputError(
+                f"{reading.model} has no graded reply to item {reading.item.id}, so there is "
+                f"nothing to label. `evalq resume {stored.name}` asks for it."
+            )
+        names = [*reading.label_names(stored), *(reading.label.names if reading.label else ())]
+        if value is None:
+            gone.update(names)
+        else:
+            own = tuple(dict.fromkeys(names))
+            new.append(Label(value, reading.item.id, own, now, draw.seed if draw else None))
+    await labels.delete_labels(store, gone)
+    await save_labels(store, new)
+    if any(draw is None or reading.overruled for reading, _, draw in given):
+        await score_run(store, stored)  # For `status`.
+
+
+async def readings_numbered(
+    store: Store, stored: StoredRun, numbers: Sequence[int]
+) -> list[GradedReading]:
+    grader, wanted, found = Grader(stored.snapshot.spec), set(numbers), {}
+    for page in {number // stored.readings_an_item // stored.items_a_page for number in wanted}:
+        if 0 <= page < stored.page_count:
+            entries = await stored.page(store, page)
+            for reading in await graded_page(store, stored, page, entries, grader):
+                if reading.place.number in wanted:
+                    found[reading.place.number] = reading
+    if missing := wanted - found.keys():
+        raise InputError(f"{stored.name} has no reading {min(missing)}. Check its number.")
+    return [found[number] for number in numbers]
+
+
+async def _pools(store: Store, stored: StoredRun, listener: Listener) -> list[list[list[int]]]:
+    """The readings that have a score, by model and variant."""
+    pools: Mapping[str, dict[str | None, list[int]]] = defaultdict(lambda: defaultdict(list))
+    unfinished = {}
+    async for page in graded_pages(store, stored):
+        for reading in page:
+            if not reading.is_graded and reading.record.error != NO_ROW:
+                unfinished[reading.model] = True
+            elif reading.grade and reading.grade.score is not None:
+                pools[reading.model][reading.variant].append(reading.place.number)
+    problem = (
+        f"Not wholly graded, so no sample would be a fair one: {listed(list(unfinished))}. "
+        f"Finish with `evalq resume {stored.name}`, then draw again."
+    )
+    ready = [list(pool.values()) for model, pool in pools.items() if model not in unfinished]
+    if not ready:
+        keyless = f"{stored.name} has no score to correct. Give its suite a check or a criterion."
+        raise InputError(problem if unfinished else keyless)
+    if unfinished:
+        listener.warn(problem)
+    return ready
+
+
+def _in_turns(lists: Iterable[Sequence[int]]) -> list[int]:
+    return [number for turn in zip_longest(*lists) for number in turn if number is not None]
