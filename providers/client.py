@@ -12,6 +12,7 @@ from evalq.providers.hiding import presentable, without_key
 from evalq.providers.http import Http, Response
 from evalq.providers.messages import Hint, Prompt, Reply, Usage
 from evalq.providers.model import Access, Gauges, Model
+from evalq.providers.prompt_cache import PromptCache
 from evalq.providers.protocols import ADAPTERS
 from evalq.providers.protocols.failures import failure_inside_200, failure_of
 from evalq.providers.protocols.limits import gauges_in
@@ -42,6 +43,7 @@ Leg = Reply | Unfinished | Failure  # What one exchange gives.
 class Client(Http):
     def __init__(self) -> None:
         self.streams = StreamChoice()
+        self.prompt_cache = PromptCache()
         self._apps = AppCaller(self)
 
     async def __aexit__(self, *raised: object) -> None:
@@ -62,7 +64,7 @@ class Client(Http):
     async def _whole_reply(
         self, model: Model, access: Access, prompt: Prompt, images: Images, hint: Hint | None
     ) -> tuple[Reply | Failure, Gauges | None]:
-        body = request_body(model, prompt, images, hint)
+        body = self.prompt_cache.marked(model, prompt, request_body(model, prompt, images, hint))
         deadline = asyncio.get_running_loop().time() + access.timeout_s
         outcome, gauges = await self._ask(model, access, prompt, body, deadline)
         for _ in range(_MOST_CONTINUATIONS):

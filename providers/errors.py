@@ -22,6 +22,7 @@ Cause = Literal[
     "unknown_model",
     "no_vision",
     "forbidden",
+    "bad_certificate",
     # invalid
     "too_long",
     "bad_image",

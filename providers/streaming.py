@@ -17,7 +17,7 @@ from evalq.providers.protocols.wire import ODD_SHAPE, Endpoint, Json
 _FRAMING = 8  # A stream may have this many times the bytes of a whole response.
 _FOLD_AT_BYTES = 2**16
 _WAIT_AFTER_THE_END_S = 2
-_NAP_SHARE, _SHORTEST_NAP_S, _LONGEST_NAP_S = 0.05, 0.002, 0.2
+_NAP_SHARE, _SHORTEST_NAP_S, _LONGEST_NAP_S = 0.05, 0.02, 0.2
 _SILENT_FOR_S = 0.5
 _AT_A_GATEWAY = re.compile(r"HTTP (408|499|50[234]|52[024])")
 _NO_ROUTE = re.compile(r"HTTP (404|405|501)")
@@ -91,7 +91,7 @@ class StreamReader:
     async def read(self, response: aiohttp.ClientResponse) -> bytes:
         """Gives the body of a server that answers whole, although it was asked for a stream."""
         content, size = response.content, 0
-        while (chunk := await content.readany()).isspace():
+        while (chunk := await _all_at_hand(content)).isspace():
             pass
         if not chunk or chunk.lstrip().startswith((b"{", b"[", b"<")):
             return chunk + await read_at_most(response, self._max_bytes)
@@ -110,7 +110,7 @@ class StreamReader:
                 break
             if self.stream.spoke:
                 await self._nap(response)
-            chunk = await content.readany()
+            chunk = await _all_at_hand(content)
         return b""
 
     def whole(self, *, closed_cleanly: bool) -> Json | None:
@@ -150,9 +150,10 @@ class StreamReader:
 
     async def _nap(self, response: aiohttp.ClientResponse) -> None:
         """Waking for each token costs far more than reading it, so they gather in the kernel."""
-        nap_s = min(self._longest_nap_s, _NAP_SHARE * (time.monotonic() - self._started))
+        share_s = _NAP_SHARE * (time.monotonic() - self._started)
+        nap_s = min(self._longest_nap_s, max(_SHORTEST_NAP_S, share_s))
         transport = response.connection and response.connection.transport
-        if nap_s < _SHORTEST_NAP_S or not transport or not transport.is_reading():
+        if not transport or not transport.is_reading():
             return
         transport.pause_reading()
         try:
@@ -160,6 +161,17 @@ class StreamReader:
         finally:
             if not transport.is_closing():
                 transport.resume_reading()
+
+
+async def _all_at_hand(content: aiohttp.StreamReader) -> bytes:
+    """As `readany`, which spends as long on each HTTP chunk, one an event, as we do on its JSON."""
+    first = await content.read(1)
+    chunks: list[bytes] = getattr(content, "_buffer", [])
+    if len(chunks) > 1:
+        joined = b"".join(chunks)
+        chunks.clear()
+        chunks.append(joined)
+    return first + content.read_nowait()
 
 
 def _server(model: Model) -> tuple[str, str]:

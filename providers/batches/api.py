@@ -67,6 +67,7 @@ class BatchApi:
 
     def entry(self, entry_id: str, prompt: Prompt, images: Images, hint: Hint | None) -> bytes:
         body = request_body(self._model, prompt, images, hint)
+        body = self._client.prompt_cache.marked(self._model, prompt, body)
         return msgspec.json.encode(self._adapter.entry(self._model, entry_id, body))
 
     async def upload(self, label: str, entries: Sequence[bytes]) -> str | None:

@@ -22,6 +22,12 @@ _VIOLATION = re.compile(r'"quotaId":\s*"([^"]*)"(?:(?!"quotaId").)*?"quotaValue"
 _REQUEST_NAMES = ("requests", "req-minute", "requests-minute")
 _TOKEN_NAMES = ("tokens", "project-tokens", "tokens-minute")
 _OPENAI_LIMITS = [f"x-ratelimit-limit-{name}" for name in (*_REQUEST_NAMES, *_TOKEN_NAMES)]
+# Gemini limits what is spent in any ten minutes. Its refusal names no wait, and slowing down does
+# not help: only old calls leaving that window do.
+_SPEND_LIMIT, _SPEND_LIMIT_WAIT_S = (
+    re.compile(r"spend(-based rate| rate)? limit|spending rate"),
+    30.0,
+)
 _DAY_S = 86400
 _LONGEST_WAIT_S = 32 * _DAY_S
 _EARLIEST_EPOCH_S = 10**9
@@ -39,6 +45,8 @@ def retry_after_s(headers: Mapping[str, str], body: str) -> float | None:
         f'{body} "x-ratelimit-reset": {headers.get("x-ratelimit-reset")}'
     ):
         wait_s = int(match[1]) / 1000 - time.time()
+    elif _SPEND_LIMIT.search(body):
+        wait_s = _SPEND_LIMIT_WAIT_S
     return None if wait_s is None else min(max(0.0, wait_s), _LONGEST_WAIT_S)
 
 

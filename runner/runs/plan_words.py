@@ -8,6 +8,7 @@ from evalq.providers.catalog import Catalog
 from evalq.runner.runs.estimate import LanePlan
 from evalq.runner.runs.plan import Plan
 from evalq.runner.runs.shortfall import ample_budget_usd, budget_option
+from evalq.runner.runs.slow_limits import slow_limit_notes
 from evalq.runner.runs.transcript import prompt_text
 from evalq.runner.words import counted, usd
 
@@ -59,6 +60,7 @@ def plan_warnings(plan: Plan, catalog: Catalog) -> list[str]:
     needed_usd = 0 if plan.is_ceiling else plan.estimated_usd or 0
     found = _money_warnings(buying, needed_usd, plan.budget_usd)
     found += [note for lane in buying if (note := _days_note(lane, buying, catalog))]
+    found += slow_limit_notes([lane for lane in buying if not lane.batched], catalog)
     found += _batch_warnings(buying, plan.budget_usd, in_rounds=plan.is_ceiling)
     judge = plan.run.judge
     if judge and any(model.id == judge.id for model in plan.run.models):

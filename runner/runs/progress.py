@@ -33,11 +33,13 @@ class Pace:
     def __init__(self) -> None:
         self._seen: deque[tuple[float, dict[str, int]]] = deque()
         self._first: tuple[float, dict[str, int]] | None = None
+        self._held: set[str] = set()  # Lanes that a provider has told to wait.
 
     def observe(self, status: RunStatus) -> None:
         now = time.monotonic()
         self._seen.append((now, {name: lane.answered + lane.failed for name, lane in status.lanes}))
         self._first = self._first or self._seen[0]
+        self._held |= {name for name, lane in status.lanes if _is_held(lane)}
         while len(self._seen) > 2 and now - self._seen[0][0] > _RATE_OVER_S:
             self._seen.popleft()
 
@@ -45,13 +47,21 @@ class Pace:
         if len(self._seen) < 2:
             return 0.0
         (start, before), (end, after) = self._seen[0], self._seen[-1]
-        if self._first and after[name] - before[name] < _FEWEST_FOR_A_RATE:
-            start, before = self._first  # A slow model's rate would come and go with each reply.
+        # A slow model's rate would come and go with each reply, and a held one's with each wait.
+        if self._first and (after[name] - before[name] < _FEWEST_FOR_A_RATE or name in self._held):
+            start, before = self._first
         return max(0, after[name] - before[name]) / (end - start)
 
     def left_s(self, name: str, lane: ModelStatus) -> float | None:
         rate = self.per_s(name)
-        return lane.pending / rate if rate and lane.state == "running" else None
+        return (
+            lane.pending / rate if rate and lane.state == "running" and not _is_held(lane) else None
+        )
+
+
+def _is_held(lane: ModelStatus) -> bool:
+    """For how long is the provider's to say, so the time left is not known."""
+    return lane.waiting_for == "retry_after"
 
 
 def headline(status: RunStatus, pace: Pace | None = None) -> str:
@@ -68,8 +78,9 @@ def headline(status: RunStatus, pace: Pace | None = None) -> str:
     if status.unconfirmed_calls:
         lost = counted(status.unconfirmed_calls, "call")
         parts += [f"{usd(status.unconfirmed_usd)} unconfirmed ({lost} with no bill)"]
+    held = any(_is_held(lane) for _, lane in status.lanes)
     left = [pace.left_s(name, lane) or 0 for name, lane in status.lanes] if pace else []
-    parts += [f"about {duration(max(left))} left"] if any(left) else []
+    parts += [f"about {duration(max(left))} left"] if any(left) and not held else []
     return f"{status.run} is {status.state}: {', '.join(parts)}"
 
 

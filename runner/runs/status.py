@@ -22,6 +22,7 @@ _PAUSES = {
     "unknown_model": ("unknown model", "Check its id and your access to it, then `{resume}`."),
     "no_vision": ("the model takes no images", "Serve one that does, or use --except."),
     "forbidden": ("the provider refuses these calls", "Mend that, then `{resume}`."),
+    "bad_certificate": ("the server's certificate is not trusted", "Then `{resume}`."),
     "rate_limit": ("rate limited for too long", "Check the account's limits, then `{resume}`."),
     "outage": ("the provider keeps failing", "When it is back, `{resume}`."),
     "bad_request": ("every call is rejected", "Mend the suite or the settings and run again."),

@@ -47,11 +47,12 @@ class ServerSentEvents(Stream):
         self._needs_mending = False
 
     def feed(self, data: bytes) -> bytes:
-        if b"\r" in data:
-            data = data.replace(b"\r\n", b"\n")
-        ended, _, rest = data.rpartition(b"\n\n")
-        lines = _DATA.findall(b"\n" + ended)
-        if lines and lines[-1] == _DONE:
+        blank_line = b"\n\r\n" if b"\r" in data else b"\n\n"
+        end = data.rfind(blank_line)
+        end = max(end, data.rfind(b"\n\n", end + 1))
+        ended, rest = b"\n" + data[: end + 1], data[end + 1 :]
+        lines = _DATA.findall(ended)
+        if lines and lines[-1].strip() == _DONE:
             self.said_done = True
             del lines[-1]
         try:
@@ -74,7 +75,8 @@ class ServerSentEvents(Stream):
     def _one_by_one(self, ended: bytes) -> list[Any]:
         """For data on several lines, data that is no JSON, and a character in two halves."""
         self._needs_mending = True
-        datas = [b"\n".join(_DATA.findall(b"\n" + each)).strip() for each in ended.split(b"\n\n")]
+        blocks = ended.replace(b"\r\n", b"\n").split(b"\n\n")
+        datas = [b"\n".join(_DATA.findall(b"\n" + block)).strip() for block in blocks]
         self.said_done |= _DONE in datas
         texts = [data.decode(errors="replace") for data in datas if data.startswith(b"{")]
         events: list[Any] = msgspec.convert(list(map(lenient_json.loads, texts)), self.DECODER.type)

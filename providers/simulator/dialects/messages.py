@@ -43,14 +43,14 @@ def read(body: Json, headers: Mapping[str, str]) -> Question:
         < max(body["max_tokens"], 1025)
     ):
         raise RejectedError("budget_tokens must be from 1024 to below max_tokens")
-    config = body.get("output_config", {})
+    config, system = body.get("output_config", {}), body.get("system") or []
     question = Question(
         model=body["model"],
         cap=body["max_tokens"],
         effort=config.get("effort"),
         schema=config.get("format", {}).get("schema"),
         has_tools=bool(body.get("tools")),
-        texts=[body["system"]] if body.get("system") else [],
+        texts=[system] if isinstance(system, str) else [block["text"] for block in system],
     )
     if question.schema and question.schema.get("additionalProperties") is not False:
         raise RejectedError("a schema's objects need additionalProperties: false")

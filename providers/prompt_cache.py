@@ -1,0 +1,120 @@
+"""Marks what Anthropic should cache. Other vendors find a shared prefix by themselves.
+
+A read costs a tenth and a write a quarter more, so only what is seen to be shared is marked. The
+model is sent the same words either way, and no key depends on the marks.
+"""
+
+from collections import defaultdict, deque
+from os.path import commonprefix
+from typing import Any, NamedTuple
+
+from evalq.providers.messages import Prompt, ToolResult
+from evalq.providers.model import Model
+from evalq.providers.protocols.wire import Json
+
+_MARK = {"cache_control": {"type": "ephemeral"}}
+_SHORTEST_CHARACTERS = 3500  # Somewhat under the 1,024 tokens that most models cache at least.
+_REMEMBERED = 4
+_OWN_LAYOUT = ("cache_control", "system", "messages", "tools")
+
+
+class _Point(NamedTuple):
+    """The end of a prefix: so many whole blocks, and so much text of the next."""
+
+    blocks: int
+    characters: int = 0
+
+
+class _Request(NamedTuple):
+    preamble: object  # What the cache covers before any block.
+    blocks: list[Any]
+
+
+class PromptCache:
+    def __init__(self) -> None:
+        self._recent: defaultdict[str, deque[_Request]] = defaultdict(
+            lambda: deque(maxlen=_REMEMBERED)
+        )
+
+    def marked(self, model: Model, prompt: Prompt, body: Json) -> Json:
+        if model.protocol != "anthropic" or model.simulated or not model.quirks.marks_cache:
+            return body
+        if any(name in (model.params.extra_body or ()) for name in _OWN_LAYOUT):
+            return body
+        system = [{"type": "text", "text": prompt.system}] if prompt.system else []
+        groups = [system, *(_blocks(turn["content"]) for turn in body["messages"])]
+        preamble = body.get("tools"), body.get("output_config")
+        request = _Request(preamble, [block for group in groups for block in group])
+        recent = self._recent[model.name]
+        shared = [_shared(request, other) for other in recent if other != request]
+        # With nothing to go by, a system text is taken to be the suite's and not the item's.
+        shared = shared or [_Point(len(system))]
+        if request not in recent:
+            recent.append(request)
+        # The shortest is the one that all the items have.
+        points = sorted(point for point in shared if _is_worth_it(request, point))[:1]
+        everything = _Point(len(request.blocks))
+        in_a_loop = any(isinstance(part, ToolResult) for part in prompt.messages[-1].parts)
+        if in_a_loop and _is_worth_it(request, everything):
+            points.append(everything)
+        return _with_marks(body, groups, points) if points else body
+
+
+def _blocks(content: object) -> list[Any]:
+    """A turn that goes back as it came is one block, which takes no mark."""
+    return content if isinstance(content, list) else [content]
+
+
+def _text(block: object) -> str:
+    return str(block.get("text", "")) if isinstance(block, dict) else ""
+
+
+def _shared(request: _Request, other: _Request) -> _Point:
+    if request.preamble != other.preamble:
+        return _Point(0)
+    count = 0
+    for ours, theirs in zip(request.blocks, other.blocks, strict=False):
+        if ours != theirs:
+            text = _text(ours)
+            alike = commonprefix([text, _text(theirs)])  # noqa: RUF071
+            end = alike.rfind("\n") + 1
+            # A block is divided only for a large gain, and none may be blank.
+            if len(alike[:end].strip()) >= _SHORTEST_CHARACTERS and text[end:].strip():
+                return _Point(count, end)
+            break
+        count += 1
+    while count and not isinstance(request.blocks[count - 1], dict):
+        count -= 1
+    return _Point(count)
+
+
+def _is_worth_it(request: _Request, point: _Point) -> bool:
+    if point == _Point(0):
+        return False
+    size = len(str(request.preamble)) + point.characters
+    for block in request.blocks[: point.blocks]:
+        is_image = isinstance(block, dict) and block["type"] == "image"
+        size += _SHORTEST_CHARACTERS if is_image else len(str(block))
+    return size >= _SHORTEST_CHARACTERS
+
+
+def _with_marks(body: Json, groups: list[list[Any]], points: list[_Point]) -> Json:
+    ends = {point.blocks - 1 for point in points if not point.characters}
+    divisions = {point.blocks: point.characters for point in points if point.characters}
+    number, marked_groups = 0, []
+    for group in groups:
+        marked = []
+        for block in group:
+            rest = block
+            if at := divisions.get(number):
+                marked.append(block | {"text": block["text"][:at]} | _MARK)
+                rest = block | {"text": block["text"][at:]}
+            marked.append(rest | _MARK if number in ends else rest)
+            number += 1
+        marked_groups.append(marked)
+    system, *contents = marked_groups
+    turns = [
+        turn | {"content": content} if isinstance(turn["content"], list) else turn
+        for turn, content in zip(body["messages"], contents, strict=True)
+    ]
+    return body | {"messages": turns} | ({"system": system} if system else {})

@@ -1,0 +1,94 @@
+"""A long prefix that calls share is marked for Anthropic's cache, and nothing else is."""
+
+import json
+
+import msgspec
+import pytest
+from aiohttp import web
+
+from evalq.providers.client import request_body
+from evalq.providers.messages import Message, Prompt, Text, Tool, ToolResult
+from evalq.providers.model import Quirks
+from evalq.providers.prompt_cache import PromptCache
+from tests.support.providers import access, answering, model
+
+LONG = "A worked example, and its answer.\n" * 200
+QUESTIONS = ("Question: what is up?", "Question: what is down?", "Question: who?")
+
+
+def user(*texts):
+    return Message("user", tuple(map(Text, texts)))
+
+
+def sent(prompts, **fields):
+    cache, claude = PromptCache(), model("anthropic", **fields)
+    bodies = [cache.marked(claude, each, request_body(claude, each, {}, None)) for each in prompts]
+    return json.loads(msgspec.json.encode(bodies))
+
+
+def blocks(body):
+    system = body.get("system", [])
+    system = [{"text": system}] if isinstance(system, str) else system
+    return system + [block for turn in body["messages"] for block in turn["content"]]
+
+
+def cached(body):
+    """The text up to each mark."""
+    texts = [block.get("text") or block.get("content", "") for block in blocks(body)]
+    marks = [at for at, block in enumerate(blocks(body)) if "cache_control" in block]
+    return ["".join(texts[: at + 1]) for at in marks]
+
+
+def test_a_long_system_text_is_cached_from_the_first_call():
+    bodies = sent([Prompt((user(each),), LONG) for each in QUESTIONS])
+    assert [cached(body) for body in bodies] == [[LONG]] * 3
+
+
+def test_worked_examples_as_turns_are_cached():
+    examples = (user("Like this?"), Message("assistant", (Text(LONG),)))
+    bodies = sent([Prompt((*examples, user(each))) for each in QUESTIONS])
+    assert [cached(body) for body in bodies[1:]] == [["Like this?" + LONG]] * 2
+
+
+def test_a_rubric_inside_the_prompt_is_cached_and_the_words_stay_the_same():
+    bodies = sent([Prompt((user(LONG + each),)) for each in QUESTIONS])
+    assert [cached(body) for body in bodies[1:]] == [[LONG]] * 2
+    assert ["".join(block["text"] for block in blocks(body)) for body in bodies] == [
+        LONG + each for each in QUESTIONS
+    ]
+
+
+def test_a_tool_loop_caches_all_that_its_next_turn_will_send_again():
+    native = '[{"type": "tool_use", "id": "c", "name": "f", "input": {}}]'
+    turn = (Message("assistant", (), native), Message("user", (ToolResult("c", "f", LONG),)))
+    tools = (Tool("f", "Finds.", {"type": "object"}),)
+    bodies = sent([Prompt((user("Go."), *turn * turns), tools=tools) for turns in range(3)])
+    assert [cached(body)[-1:] for body in bodies] == [[], ["Go." + LONG], ["Go." + 2 * LONG]]
+
+
+@pytest.mark.parametrize(
+    "prompts",
+    [
+        [Prompt((user(each),), "Be brief.") for each in QUESTIONS],
+        [Prompt((user(each + LONG),)) for each in QUESTIONS],
+        [Prompt((user("Well?"),), each + LONG) for each in QUESTIONS],
+        [Prompt((user(LONG),))] * 3,
+    ],
+)
+def test_no_write_is_paid_for_what_is_short_or_one_items_own(prompts):
+    assert [cached(body) for body in sent(prompts)[1:]] == [[], []]
+
+
+def test_a_quirk_turns_the_marks_off():
+    [body] = sent([Prompt((user("Up?"),), LONG)], quirks=Quirks(marks_cache=False))
+    assert body["system"] == LONG
+
+
+async def test_the_client_sends_the_marks(client):
+    async def answer(_):
+        return web.json_response({"content": []})
+
+    async with answering(answer) as (url, seen):
+        await client.send(model("anthropic"), access(url), Prompt((user("Up?"),), LONG), {})
+    mark = {"cache_control": {"type": "ephemeral"}}
+    assert seen[0].body["system"] == [{"type": "text", "text": LONG, **mark}]
