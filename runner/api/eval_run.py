@@ -12,6 +12,7 @@ from evalq.runner.analysis.gates import breaches, parse_gates
 from evalq.runner.api.blocking import blocking
 from evalq.runner.api.display import template
 from evalq.runner.api.inputs import FilePath, Gates, Where, as_texts
+from evalq.runner.extras import need
 from evalq.runner.local.connect import open_store
 from evalq.runner.report.measures import measures, score_text
 from evalq.runner.runs.plan_words import plan_lines
@@ -83,11 +84,8 @@ class EvalRun:
         return blocking(self._rows(as_texts(where)))
 
     def to_pandas(self, where: Where = ()) -> "DataFrame":
-        try:
-            import pandas
-        except ImportError:
-            raise InputError("This needs pandas. Install it: pip install 'evalq[pandas]'") from None
-        return pandas.DataFrame(self.rows(where))
+        frame: DataFrame = need("pandas", "pandas", "to_pandas").DataFrame(self.rows(where))
+        return frame
 
     def report(self, *, html: FilePath | None = None, where: Where = ()) -> dict[str, Any]:
         """The findings, as `evalq report --json` prints them. `html` gets the whole report."""

@@ -16,6 +16,7 @@ from evalq.runner.grading.stated import (
     Reader,
     Statement,
     denied,
+    lazy_pattern,
     only,
     phrase,
     tidy,
@@ -25,15 +26,17 @@ from evalq.workers.values import caseless
 
 MOST_NAMES = 1000
 
-_NOT_KEPT = re.compile(r"[^\w/%]|_")
-_AS_A_LABEL = re.compile(r"(?:[*_]{0,2}[.):\]][*_]{0,2}(?:\s|$)|[*_]{0,2}(?:\n| - )|\*\*)")
-_LINE_START = re.compile(r"(?:^|\n)[ \t*_#>([•-]{0,8}\Z")
-_INSIDE_A_NAME = re.compile(rf"(?:{words('lettered')} ?|{LETTER}['.\\^]|\\)\Z", re.I)
-_RUNS_ON = re.compile(r"['.][a-z]|-[a-z]{2}|\(\w{1,8}\)| ?=")
-_SENTENCE_START = re.compile(r"(?:^|[.!?:\n])[\s*_\"']{0,8}\Z")
-_A_WORD_FOLLOWS = re.compile(rf" (?!{words('after_a_letter')}|[A-Z](?![\w-]))[^\W\d_]")
-_JOINS = re.compile(rf"(?:[ \t,;、/*_`$()\[\]\"']|{words('both')}|options?\b)*+", re.I)
-_NOTHING = re.compile(rf"[\W_]*+{phrase('nothing')}(?: of (?:them|these|the above))?[\W_]*+", re.I)
+_NOT_KEPT = lazy_pattern(r"[^\w/%]|_")
+_AS_A_LABEL = lazy_pattern(r"(?:[*_]{0,2}[.):\]][*_]{0,2}(?:\s|$)|[*_]{0,2}(?:\n| - )|\*\*)")
+_LINE_START = lazy_pattern(r"(?:^|\n)[ \t*_#>([•-]{0,8}\Z")
+_INSIDE_A_NAME = lazy_pattern(rf"(?:{words('lettered')} ?|{LETTER}['.\\^]|\\)\Z", re.I)
+_RUNS_ON = lazy_pattern(r"['.][a-z]|-[a-z]{2}|\(\w{1,8}\)| ?=")
+_SENTENCE_START = lazy_pattern(r"(?:^|[.!?:\n])[\s*_\"']{0,8}\Z")
+_A_WORD_FOLLOWS = lazy_pattern(rf" (?!{words('after_a_letter')}|[A-Z](?![\w-]))[^\W\d_]")
+_JOINS = lazy_pattern(rf"(?:[ \t,;、/*_`$()\[\]\"']|{words('both')}|options?\b)*+", re.I)
+_NOTHING = lazy_pattern(
+    rf"[\W_]*+{phrase('nothing')}(?: of (?:them|these|the above))?[\W_]*+", re.I
+)
 
 
 def cleaned(text: str) -> str:
@@ -211,16 +214,16 @@ def _as_one(run: list[Mention[str]]) -> Mention[frozenset[str]]:
     return Mention(run[0].start, run[-1].end, frozenset(filter(None, (one.value for one in run))))
 
 
-_TRUTH = re.compile(
+_TRUTH = lazy_pattern(
     rf"(?P<negated>(?:\bnot|n't)(?: (?:be|entirely|quite|really))? {MARKUP})?"
     rf"(?:(?P<true>{words('true')})|{words('false')})",
     re.I,
 )
-_TRUTH_ALONE = re.compile(
+_TRUTH_ALONE = lazy_pattern(
     rf"[\W_]*+(?:(?P<true>{phrase('true_alone')})|{phrase('false_alone')})(?:[\W_]*+\Z|(?<=[^\x00-\x7f])[,。]|(?<=\w\w),)",
     re.I,
 )
-_NO_OF_A_THING = re.compile(rf"no[ -](?!{words('after_a_no')})\w", re.I)
+_NO_OF_A_THING = lazy_pattern(rf"no[ -](?!{words('after_a_no')})\w", re.I)
 
 
 class Truths(Reader[bool]):

@@ -13,6 +13,7 @@ from evalq.runner.grading.stated import (
     Mention,
     Reader,
     Statement,
+    lazy_pattern,
     only_filler,
 )
 
@@ -28,7 +29,7 @@ _POWER = (
 _FRAC = r"\\[dtc]?frac ?"
 _ARGUMENT = r"(?:\{(?:[^{}]|\{[^{}]{0,40}\}){0,80}+\}|\d)"
 _SCALES = "|".join(PHRASES["scales"])
-_NUMBER = re.compile(
+_NUMBER = lazy_pattern(
     rf"""(?=[\d.^_\\√{_VULGAR}])(?:
     # Digits that are no value: a unit's power, a subscript, or part of a name such as H2O.
     (?P<skipped>\^(?:{_ARGUMENT}|\([^()]{{0,20}}\)|-\d)\d*+ | (?<={LETTER})_{_ARGUMENT}\d*+
@@ -51,23 +52,23 @@ _NUMBER = re.compile(
     )""",
     re.VERBOSE,
 )
-_MINUS = re.compile(
+_MINUS = lazy_pattern(
     rf"(?:(?<!{LETTER})(?<![)}}\]%-])-|(?<=[{{=$])[ ]?- |\b(?i:negative|minus) |负|負|マイナス)"
     r"[$€£¥₹]{0,2}\Z"
 )
-_SUBTRACTED = re.compile(r"\d\s?(?:\w{1,12} )?(?:minus | -)[$€£¥₹]?\Z")
-_BELOW_A_NAME = re.compile(r"(?:\b[a-zπ]|\\pi|[)}]) ?/ ?\Z")
+_SUBTRACTED = lazy_pattern(r"\d\s?(?:\w{1,12} )?(?:minus | -)[$€£¥₹]?\Z")
+_BELOW_A_NAME = lazy_pattern(r"(?:\b[a-zπ]|\\pi|[)}]) ?/ ?\Z")
 _GROUPED = (
-    (re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?|[1-9]\d?(,\d\d)+,\d{3}(\.\d+)?"), ","),
-    (re.compile(r"[1-9]\d{0,2}((\.\d{3})+,\d+|(\.\d{3}){2,})"), "."),
+    (lazy_pattern(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?|[1-9]\d?(,\d\d)+,\d{3}(\.\d+)?"), ","),
+    (lazy_pattern(r"[1-9]\d{0,2}((\.\d{3})+,\d+|(\.\d{3}){2,})"), "."),
 )
-_OPERATOR = re.compile(
+_OPERATOR = lazy_pattern(
     r"[a-z%)$]{0,2} ?(?:[-+*×·/÷~±]|x |\\(?:times|cdot|div|pm)|to ) ?[$(]{0,3}(?:[a-z]\b)?"
 )
-_LEFT_SIDE = re.compile(
+_LEFT_SIDE = lazy_pattern(
     r"(?:[^=≈A-Za-z\n]|\\(?!approx)[a-z]+|\b[A-Za-z]\b|^[A-Za-z_ ]{1,30}(?==))*+"
 )
-_EQUALS = re.compile(r"[=≈]|\\approx")
+_EQUALS = lazy_pattern(r"[=≈]|\\approx")
 
 
 class Numbers(Reader[Fraction]):

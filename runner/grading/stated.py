@@ -11,7 +11,7 @@ import tomllib
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
 from unicodedata import normalize
 
 T = TypeVar("T")
@@ -19,7 +19,8 @@ T = TypeVar("T")
 PHRASES: dict[str, Any] = tomllib.loads(Path(__file__).with_name("phrases.toml").read_text("utf-8"))
 
 # A letter or digit of a script that puts spaces between words. In `答案是C`, C stands alone.
-LETTER = r"[^\W_\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
+# Its case is never folded, which for 40,000 characters would take long to compile.
+LETTER = r"(?-i:[^\W_\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af])"
 WORD_START, WORD_END = rf"(?<!{LETTER})(?<!{LETTER}_)", rf"(?!_?{LETTER})"
 MARKUP = r"[ \t*_`$]{0,8}"
 NEAR = 40  # How far from a value the words about it are looked for.
@@ -27,6 +28,20 @@ NEAR = 40  # How far from a value the words about it are looked for.
 _GAP = r"[ \t*_`]{1,8}"
 _LONGEST_STATEMENT = 600
 _STATEMENTS_TRIED = 50
+
+
+class _LazyPattern:
+    def __init__(self, pattern: str, flags: int) -> None:
+        self._source = pattern, flags
+
+    def __getattr__(self, name: str) -> Any:
+        found = vars(self)[name] = getattr(re.compile(*self._source), name)
+        return found
+
+
+def lazy_pattern(pattern: str, flags: int = 0) -> re.Pattern[str]:
+    """Compiled at its first use. A suite needs few of them, and all would double the start-up."""
+    return cast(re.Pattern[str], _LazyPattern(pattern, flags))
 
 
 def phrase(name: str) -> str:
@@ -43,7 +58,7 @@ _PLAIN_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.mak
     "\u3000\xa0\u202f\u2009\u2212\u2013\u2010\u2011\u2019İ", "    ----'I", "\u200b\u200e\u200f"
 )
 _TYPESETTING = [
-    (re.compile(pattern), plain)
+    (lazy_pattern(pattern), plain)
     for pattern, plain in (
         (r"\\(?:text(?:bf|it|rm|sf)?|math(?:bf|it|rm|sf)|mbox|boldsymbol)\s?\{([^{}]*)\}", r"\1"),
         (r"\\(?:left|right|displaystyle)(?![a-z])|\\!", ""),
@@ -52,11 +67,11 @@ _TYPESETTING = [
         (r"\\([$%])", r"\1"),
     )
 ]
-_TAG = re.compile(
+_TAG = lazy_pattern(
     r"</?(?:b|i|u|em|strong|p|code)>|</answer>|<\|?(?:eos_token|im_end|eot_id)\|?>", re.I
 )
 # One flat choice of phrases that each start with a letter is searched ten times as fast.
-_ANNOUNCEMENT = re.compile(
+_ANNOUNCEMENT = lazy_pattern(
     "|".join(
         [
             r"\\boxed\s?\{|\\fbox\{|####(?!#)|<answer>",
@@ -65,20 +80,20 @@ _ANNOUNCEMENT = re.compile(
         ]
     )
 )
-_HEADING_LINE = re.compile(r"(?:^|\n)[\W\d_]{0,12}(?:\w{1,12} ){0,2}\w{0,3}\Z")
-_DISOWNED = re.compile(rf"{words('disown')}{MARKUP}\Z")
-_BRACE = re.compile(r"(?<!\\)[{}]")
-_OPENING = re.compile(r"[\s:*_`]*\n|[ \t:]*")
-_NUMBERED_HEADING = re.compile(r"\W{0,4}\w{1,3}[.):]\s+\S")
-_LEADS = re.compile(rf"(?:[\W_]|\\[a-z]{{1,12}}\b|{words('fillers')})*+", re.I)
-_HEDGE = re.compile(rf"[\W_]{{0,8}}(?:{words('either')}|/)", re.I)
-_DENIED_BEFORE = re.compile(
+_HEADING_LINE = lazy_pattern(r"(?:^|\n)[\W\d_]{0,12}(?:\w{1,12} ){0,2}\w{0,3}\Z")
+_DISOWNED = lazy_pattern(rf"{words('disown')}{MARKUP}\Z")
+_BRACE = lazy_pattern(r"(?<!\\)[{}]")
+_OPENING = lazy_pattern(r"[\s:*_`]*\n|[ \t:]*")
+_NUMBERED_HEADING = lazy_pattern(r"\W{0,4}\w{1,3}[.):]\s+\S")
+_LEADS = lazy_pattern(rf"(?:[\W_]|\\[a-z]{{1,12}}\b|{words('fillers')})*+", re.I)
+_HEDGE = lazy_pattern(rf"[\W_]{{0,8}}(?:{words('either')}|/)", re.I)
+_DENIED_BEFORE = lazy_pattern(
     rf"(?:{words('deny_before')}|n't)(?:[ *_`$(\[\"']|{words('fillers')}|be\b){{0,8}}+\Z", re.I
 )
 _CLOSING = r"[ *_`$)\]\"']{0,8}"
-_DENIED_AFTER = re.compile(_CLOSING + phrase("deny_after"), re.I)
-_AFFIRMED = re.compile(_CLOSING + phrase("affirm_after"), re.I)
-_SENTENCE_END = re.compile(r"[.!?][*_)\"']{0,4}\s+(?=[^\Wa-z\d])|[。\n]")
+_DENIED_AFTER = lazy_pattern(_CLOSING + phrase("deny_after"), re.I)
+_AFFIRMED = lazy_pattern(_CLOSING + phrase("affirm_after"), re.I)
+_SENTENCE_END = lazy_pattern(r"[.!?][*_)\"']{0,4}\s+(?=[^\Wa-z\d])|[。\n]")
 
 
 class Statement(NamedTuple):

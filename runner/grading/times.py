@@ -10,6 +10,7 @@ from evalq.runner.grading.stated import (
     WORD_START,
     Mention,
     Reader,
+    lazy_pattern,
     phrase,
     words,
 )
@@ -18,8 +19,8 @@ DAY_MINUTES = 24 * 60
 NO_TIME = "none"
 
 _HALF = rf"{phrase('morning')}|{phrase('afternoon')}"
-_AFTERNOON = re.compile(phrase("afternoon"), re.I)
-_TIME = re.compile(
+_AFTERNOON = lazy_pattern(phrase("afternoon"), re.I)
+_TIME = lazy_pattern(
     rf"""(?P<before>上午|下午|早上|晚上|凌晨|午前|午後|오전|오후)?
     [ ]?(?<![\d:.])(?P<hour>\d\d?)
     (?: [:h](?P<minute>\d\d)(?::\d\d(?:\.\d{{1,9}})?(?:[+-]\d\d:\d\d(?!:))?)?(?!\d)
@@ -31,7 +32,7 @@ _TIME = re.compile(
     | {WORD_START}(?:12[ ])?(?:(?P<noon>noon|midday)|(?P<midnight>midnight)){WORD_END}""",
     re.VERBOSE | re.I,
 )
-_NOTHING = re.compile(words("nothing"), re.I)
+_NOTHING = lazy_pattern(words("nothing"), re.I)
 
 
 class Times(Reader[str]):
@@ -76,11 +77,11 @@ def _time(found: re.Match[str]) -> str | None:
     return f"{hour % 24:02}:{minute:02}" if hour <= 24 and minute < 60 else None
 
 
-_MONTHS = [re.compile(names, re.I) for names in PHRASES["months"]]
+_MONTHS = [lazy_pattern(names, re.I) for names in PHRASES["months"]]
 _MONTH = rf"{WORD_START}(?P<month>{'|'.join(PHRASES['months'])})\.?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er|º|\.)?"
 _DATES = [
-    re.compile(rf"(?<![\d/.])(?:{form})(?!\d|[/.]\d)", re.I)
+    lazy_pattern(rf"(?<![\d/.])(?:{form})(?!\d|[/.]\d)", re.I)
     for form in (
         r"(?P<year>\d{4}) ?[-/.年년] ?(?P<month>\d\d?) ?[-/.月월] ?(?P<day>\d\d?)[日일号]?",
         r"(?P<first>\d\d?)(?P<mark>[-/.]) ?(?P<second>\d\d?)(?P=mark) ?(?P<year>\d{4}|\d\d)",
