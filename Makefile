@@ -43,11 +43,12 @@ report: $(ENV)  ## Print the findings of the latest run, or RUN=, and write them
 test: $(DEV_ENV)  ## Run the tests
 	$(PYTHON) -m pytest -q -n 3 --dist worksteal
 
-lint: $(DEV_ENV)  ## Check format, lint, types and imports
+lint: $(DEV_ENV)  ## Check format, lint, types, imports and the Lua
 	.venv/bin/ruff format --check .
 	.venv/bin/ruff check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+	$(PYTHON) -m tests.lint_lua
 
 chaos: $(DEV_ENV)  ## Kill workers and Redis at random, and check the books: SEEDS=20
 	$(PYTHON) -m tests.chaos.storm --seeds $(or $(SEEDS),20)

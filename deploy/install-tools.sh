@@ -6,12 +6,13 @@ set -eu
 folder=${1:?usage: install-tools.sh FOLDER}
 PATH=$folder/bin:$PATH
 
-# A program, its Debian package, and its conda-forge package. conda-forge has no Chromium or promtool.
+# A program, its Debian package, and its conda-forge package. conda-forge has no Chromium, luacheck or promtool.
 tools='
 bwrap           bubblewrap    bubblewrap
 chromium        chromium      -
 docker-compose  -             docker-compose
 kubectl         -             kubernetes-client
+luacheck        lua-check     -
 make            make          make
 openssl         openssl       openssl
 pgrep           procps        procps-ng
@@ -50,7 +51,7 @@ fi
 
 if programs=$(missing 1) && [ -n "$programs" ]; then
     echo "Still missing: $programs." >&2
-    echo "Install Chromium and Prometheus with your system's package manager." >&2
+    echo "Install Chromium, luacheck and Prometheus with your system's package manager." >&2
     echo "For any other, put micromamba on PATH and run this again." >&2
     exit 1
 fi

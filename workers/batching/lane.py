@@ -43,7 +43,7 @@ class BatchedLane:
     async def settle(self, batch: str, results: Sequence[Result]) -> None:
         if results:
             request = {"lane": self.id, "batch_id": batch, "results": results}
-            await through_outages(lambda: self.store.script("batch_settle", **request))
+            await through_outages(lambda: self.store.script("settle", **request))
 
     async def drop(self, batch: str, *, maybe_billed: bool = False) -> None:
         """Its calls go back to the queue, with their attempts refunded."""

@@ -44,17 +44,15 @@ async def gather(
     """Adds jobs to a draft. Also says whether more may fit."""
     request = {"terms": terms, "room": room, "lease_ms": lease_ms, "margin": INPUT_MARGIN}
     more, found = await store.script("batch_gather", worker=worker, batch=batch, **request)
-    tickets = [
-        read_ticket(terms.lane, verdict.decode(), job, attempt.decode(), attempts)
-        for verdict, job, attempt, attempts in found
-    ]
-    return tickets, bool(more)
+    return [read_ticket(*each) for each in found], bool(more)
 
 
 async def tickets_in(store: Store, lane: str, batch: str) -> list[Ticket]:
     """The batch's calls that are not settled."""
     calls = map(_decode_call, await store.redis.hvals(key("batch-calls", batch)))
-    return [read_ticket(lane, "call", job.encode(), batch, n) for job, n in calls]
+    return [
+        read_ticket(lane.encode(), b"call", job.encode(), batch.encode(), n) for job, n in calls
+    ]
 
 
 async def unsettled(store: Store, lanes: Iterable[str]) -> list[Batch]:

@@ -17,24 +17,11 @@ from evalq.providers.errors import InputError
 
 FORMAT_VERSION = 2
 
-# A script is its own file after the Lua modules that it uses.
-_MODULES = {
-    "limiter": ("pace", "tokens", "slots"),
-    "health": ("cuts",),
-    "admit": ("jobs", "limiter", "leases", "line", "health", "budget", "awaiting"),
-    "settle": ("jobs", "limiter", "leases", "health"),
-    "heartbeat": ("jobs", "limiter", "leases"),
-    "put": ("jobs",),
-    "reopen": ("jobs", "health"),
-    "cancel": ("jobs",),
-    "delete_run": ("jobs",),
-}
-_BATCH_MODULES = (*_MODULES["settle"], "batches")
-_MODULES |= {
-    **dict.fromkeys(("batch_look", "batch_intend", "batch_note"), _BATCH_MODULES),
-    "batch_gather": (*_BATCH_MODULES, "budget", "awaiting"),
-    "batch_settle": (*_BATCH_MODULES, "batch_claim", "settle"),
-}
+# Every script is its own file after these, in this order. Lua allows 200 locals in all.
+LIBRARY = (
+    *("common", "jobs", "limit", "pace", "tokens", "slots", "limiter", "line"),
+    *("leases", "cuts", "health", "budget", "tickets", "batches"),
+)
 # When Redis is full no new work starts, but replies that were paid for still land, and
 # runs can be read and deleted.
 _REFUSED_WHEN_FULL = {"put", "reopen", "admit", "batch_gather", "batch_intend"}
@@ -147,10 +134,5 @@ class Store:
 def _source(name: str) -> str:
     folder = files("evalq.workers.store") / "lua"
     header = "#!lua" if name in _REFUSED_WHEN_FULL else "#!lua flags=allow-oom"
-    once_each = dict.fromkeys(("common", *_with_modules(name)))  # Lua allows 200 locals in all.
-    parts = [(folder / f"{part}.lua").read_text() for part in once_each]
+    parts = [(folder / f"{part}.lua").read_text() for part in (*LIBRARY, name)]
     return "\n".join([header, *parts])
-
-
-def _with_modules(name: str) -> list[str]:
-    return [*(part for module in _MODULES.get(name, ()) for part in _with_modules(module)), name]

@@ -59,13 +59,13 @@ class Ticket(NamedTuple):
     unreadable: str | None = None  # Why its job is only a name, and must be handed back.
 
 
-def read_ticket(lane: str, verdict: Any, job: bytes, attempt_id: str, attempts: int) -> Ticket:
+def read_ticket(lane: bytes, verdict: Any, text: bytes, attempt_id: bytes, attempts: int) -> Ticket:
     try:
-        return Ticket(lane, verdict, decoded(_decode_job, job, "a job"), attempt_id, attempts)
+        job, fault = decoded(_decode_job, text, "a job"), None
     except UnreadableError as error:
-        fields = msgspec.json.decode(job)
-        named = Job(fields["reading"], fields["key"], "", 0)
-        return Ticket(lane, verdict, named, attempt_id, attempts, str(error))
+        fields = msgspec.json.decode(text)
+        job, fault = Job(fields["reading"], fields["key"], "", 0), str(error)
+    return Ticket(lane.decode(), verdict.decode(), job, attempt_id.decode(), attempts, fault)
 
 
 class Move(Value, frozen=True):
@@ -136,13 +136,7 @@ async def admit(
     tickets, holds = await store.script(
         "admit", lanes=lanes, room=room, attempt_prefix=attempt_prefix, lease_ms=lease_ms
     )
-    return (
-        [
-            read_ticket(lane.decode(), verdict.decode(), job, attempt.decode(), attempts)
-            for lane, verdict, job, attempt, attempts in tickets
-        ],
-        [(wait_ms, reason.decode()) for wait_ms, reason in holds],
-    )
+    return [read_ticket(*each) for each in tickets], [(ms, why.decode()) for ms, why in holds]
 
 
 async def settle(store: Store, worker: str, batch: int, results: Sequence[Result]) -> None:

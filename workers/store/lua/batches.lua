@@ -36,16 +36,13 @@ end
 
 -- Puts calls back in the queue, as if they had never been tried.
 local function give_back(lane, batch, call_keys, maybe_billed)
-  local attempts = key('attempts', lane.run)
   for _, call_key in ipairs(call_keys) do
     local attempt = holder(call_key)
     redis.call('HDEL', entries_of(batch), call_key)
     release(call_key, attempt)
     if maybe_billed then book_unconfirmed(lane, likely_cost(lane, attempt), 1) end
-    if redis.call('HEXISTS', attempts, attempt.reading) == 1 then
-      redis.call('HINCRBY', attempts, attempt.reading, -1)
-    end
-    if current_job(lane.run, attempt.reading, call_key) then queue(lane, attempt.reading, attempt.reading) end
+    refund_attempt(lane.run, attempt.reading)
+    requeue(lane, call_key, attempt)
   end
   put_batch(lane, batch)
   retire_if_empty(lane)

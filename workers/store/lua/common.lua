@@ -2,11 +2,8 @@
 -- Times are milliseconds on Redis's clock, and money is whole nano-dollars.
 
 local request = cjson.decode(ARGV[1])
-local now = request.now_ms
-if not now then
-  local time = redis.call('TIME')
-  now = time[1] * 1000 + math.floor(time[2] / 1000)
-end
+local time = redis.call('TIME')
+local now = request.now_ms or time[1] * 1000 + math.floor(time[2] / 1000)
 
 local function key(...)
   return 'evalq:' .. table.concat({ ... }, ':')

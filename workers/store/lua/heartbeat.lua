@@ -35,8 +35,7 @@ local function reclaim(call_key)
   local cost = likely_cost(lane, attempt)
   book_unconfirmed(lane, cost, 1)
   redis.call('HSET', key('lost', lane.run), attempt.id, cost, attempt.id .. ':reserved', attempt.reserved)
-  if attempt.probe then lane.probe_at = now end
-  if current_job(lane.run, attempt.reading, call_key) then queue(lane, attempt.reading, attempt.reading) end
+  requeue(lane, call_key, attempt)
   retire_if_empty(lane)
 end
 

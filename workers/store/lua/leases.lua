@@ -4,17 +4,11 @@ local LONG_CALL_MS = 1000 -- At least this, and at least the lane's mean.
 
 local function hold(attempt, amount)
   local lane = load('lane', attempt.lane)
-  for _, scope in ipairs(attempt.scopes) do occupy(load('limit', scope), amount) end
+  for _, scope in ipairs(attempt.scopes) do occupy(load_limit(scope), amount) end
   if not is_whole(lane) then return end
   add(lane, 'in_flight', amount)
   if attempt.was_cut then add(lane, 'cut_retries', amount) end
   add(load('ledger', lane.run), 'reserved', amount * attempt.reserved)
-end
-
-local function lease(call_key, attempt, lease_ms)
-  redis.call('HSET', HOLDERS, call_key, cmsgpack.pack(attempt))
-  redis.call('ZADD', LEASES, now + lease_ms, call_key)
-  hold(attempt, 1)
 end
 
 local function holder(call_key)
@@ -52,4 +46,10 @@ end
 local function current_job(run, reading, call_key)
   local job = read_job(run, reading)
   return job and job.key == call_key
+end
+
+-- For a call that gave nothing to settle: its job goes back to the front of the lane.
+local function requeue(lane, call_key, attempt)
+  if attempt.probe then lane.probe_at = now end
+  if current_job(lane.run, attempt.reading, call_key) then queue(lane, attempt.reading, attempt.reading) end
 end

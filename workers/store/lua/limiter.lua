@@ -1,5 +1,5 @@
--- Permits, shared by all workers. A limit is a document for a provider or for a pool of its
--- models. A provider's holds only what the user stated; a pool's also learns.
+-- Permits, shared by all workers: admit asks `limit_wait` and `take_permit`, and settle `learn`.
+-- A gate is a `StatedLimit` with, as `limit`, the state that limit.lua declares.
 -- Calls are spaced evenly, because a minute's limit is often enforced by the second.
 
 local SLACK_MS = 50 -- A late worker may catch up by this much.
@@ -16,10 +16,6 @@ local function smaller(a, b)
   return a and b and math.min(a, b) or a or b
 end
 
-local function tokens_per_minute(gate)
-  return smaller(gate.tpm, gate.limit.told_tpm)
-end
-
 local function exceeds(tpm, pool, counts, cap, input)
   return tpm and tokens_counted(pool, counts, cap, input, 0) > tpm
 end
@@ -34,27 +30,24 @@ end
 -- Returns how long a call must wait at this gate, and why; or nothing.
 local function limit_wait(gate, terms)
   local limit = gate.limit
-  if (limit.closed_until or 0) > now then return limit.closed_until - now, 'retry_after' end
-  if (limit.in_flight or 0) + 1 > slots(gate, terms) then return POLL_MS, 'slots' end
+  if limit.closed_until > now then return limit.closed_until - now, 'retry_after' end
+  if limit.in_flight + 1 > slots(gate, terms) then return POLL_MS, 'slots' end
   -- Only the user's own limit is worth a longer wait: the provider's next answer says if it holds.
-  if not gate.tpm and (limit.next_token_at or 0) > now + MINUTE_MS then limit.next_token_at = now + MINUTE_MS end
-  local tokens_at = math.max(limit.next_token_at or 0, limit.next_output_at or 0)
-  if tokens_at > math.max(now, limit.next_request_at or 0) then return tokens_at - now, 'tokens' end
-  if (limit.next_request_at or 0) > now then
-    return math.max(limit.next_request_at - now, GATHER_MS), 'requests'
-  end
+  if not gate.tpm then limit.next_token_at = math.min(limit.next_token_at, now + MINUTE_MS) end
+  local tokens_at = math.max(limit.next_token_at, limit.next_output_at)
+  if tokens_at > math.max(now, limit.next_request_at) then return tokens_at - now, 'tokens' end
+  if limit.next_request_at > now then return math.max(limit.next_request_at - now, GATHER_MS), 'requests' end
 end
 
 local function daily_quota_spent(gate, terms)
   local limit = gate.limit
   if not gate.rpd then return false end
-  if (limit.day_ends_at or 0) <= now then limit.day_ends_at, limit.today = terms.day_ends_at, 0 end
+  if limit.day_ends_at <= now then limit.day_ends_at, limit.today = terms.day_ends_at, 0 end
   return limit.today >= gate.rpd
 end
 
 local function spend(limit, clock, amount, per_minute)
-  if not per_minute then return end
-  limit[clock] = math.max(limit[clock] or 0, now - SLACK_MS) + amount * 60000 / per_minute
+  if per_minute then limit[clock] = math.max(limit[clock], now - SLACK_MS) + amount * MINUTE_MS / per_minute end
 end
 
 local function pace_requests(gate)
@@ -62,26 +55,26 @@ local function pace_requests(gate)
   local known_rpm = smaller(gate.rpm, limit.told_rpm)
   local ceiling = known_rpm and known_rpm * MARGIN / 60
   if not gate.learns then return ceiling end
-  local late_ms = now - math.max(limit.next_request_at or 0, limit.closed_until or 0)
-  if late_ms > UNHURRIED_MS then limit.marks = nil end -- Idle time would count as a lower limit.
-  if late_ms > IDLE_POOL_MS and (limit.in_flight or 0) == 0 then
+  local late_ms = now - math.max(limit.next_request_at, limit.closed_until)
+  if late_ms > UNHURRIED_MS then limit.mark = nil end -- Idle time would count as a lower limit.
+  if late_ms > IDLE_POOL_MS and limit.in_flight == 0 then
     forget_latency(limit)
     limit.noise, limit.forgiven, limit.series = nil, nil, nil
     if not limit.doubt then limit.rate = nil end -- It never met a limit, so it measured none.
     if late_ms > FORGOTTEN_MS then limit.told_rpm, limit.told_tpm, limit.told_otpm = nil, nil, nil end
   end
   if known_rpm ~= limit.known_rpm then
-    limit.known_rpm, limit.rate, limit.doubt, limit.marks = known_rpm, ceiling or limit.rate, nil, nil
+    limit.known_rpm, limit.rate, limit.doubt, limit.mark = known_rpm, ceiling or limit.rate, nil, nil
   end
   local rate = smaller(limit.rate or ceiling or FIRST_RATE, ceiling)
   limit.rate, limit.at_ceiling = rate, rate == ceiling or nil
-  if late_ms < SLACK_MS and not limit.at_ceiling then quicken(limit, rate) end
+  if late_ms < SLACK_MS and not limit.at_ceiling then quicken(limit) end
   if limit.noise then limit.forgiven = math.min(10, limit.forgiven + limit.noise) end
   return rate
 end
 
 local function take_permit(gate, attempt)
-  local limit, rate, tpm = gate.limit, pace_requests(gate), tokens_per_minute(gate)
+  local limit, rate, tpm = gate.limit, pace_requests(gate), smaller(gate.tpm, gate.limit.told_tpm)
   add(limit, 'sent', 1)
   if gate.rpd then add(limit, 'today', 1) end
   limit.rpm, limit.tpm = rate and rate * 60, tpm
@@ -106,9 +99,7 @@ local function learn_from_gauges(limit, gauges)
   end
   for name, gauge in pairs(told) do
     -- Refusals of calls that left before this was known say nothing more.
-    if limit[name] ~= gauge.limit then
-      limit[name], limit.told_at, limit.learned_at = gauge.limit, now, now
-    end
+    if limit[name] ~= gauge.limit then limit[name], limit.learned_at = gauge.limit, now end
   end
 end
 
@@ -117,7 +108,7 @@ local function correct_tokens(pool, attempt, result)
   local output = result.output_tokens or 0
   local tokens = tokens_counted(pool, attempt.counts, attempt.cap, result.input_tokens, output)
   for _, scope in ipairs(attempt.scopes) do
-    local limit = load('limit', scope)
+    local limit = load_limit(scope)
     spend(limit, 'next_token_at', tokens - attempt.tokens, limit.tpm)
   end
   spend(pool, 'next_output_at', output - attempt.output, pool.told_otpm)
@@ -125,19 +116,18 @@ end
 
 local function learn_from_refusal(pool, attempt, retry_after_ms)
   local rest_ms = slow_down(pool, attempt)
-  if attempt.sent_at <= (pool.told_at or 0) then rest_ms = FIRST_REST_MS end
-  pool.next_request_at = math.max(pool.next_request_at or 0, rest_ms > 0 and now + rest_ms or 0)
+  if rest_ms > 0 then pool.next_request_at = math.max(pool.next_request_at, now + rest_ms) end
   -- A very long wait pauses the lane instead, which `resume` can lift.
   if (retry_after_ms or 0) > ROUNDED_WAIT_MS and retry_after_ms <= LONGEST_WAIT_MS then
-    pool.closed_until = math.max(pool.closed_until or 0, now + retry_after_ms)
+    pool.closed_until = math.max(pool.closed_until, now + retry_after_ms)
   end
 end
 
 local function learn(attempt, result)
-  local pool = load('limit', attempt.scopes[1])
+  local pool = load_limit(attempt.scopes[1])
   if result.gauges then learn_from_gauges(pool, result.gauges) end
   learn_what_counts(pool, attempt, result)
-  if result.kind == 'reply' and now - (pool.tpm_told_at or 0) > UNTOLD_MS then pool.told_tpm = nil end
+  if result.kind == 'reply' and now - pool.tpm_told_at > UNTOLD_MS then pool.told_tpm = nil end
   local refused = result.kind == 'rate_limited' or result.cause == 'too_long'
   if refused and exceeds(pool.told_tpm, pool, attempt.counts, attempt.cap, attempt.input) then
     load('lane', attempt.lane).refused_over_tpm = pool.told_tpm

@@ -1,5 +1,6 @@
 -- Records what became of some jobs: replies, costs, limits learned and each reading's next move.
--- Request: worker, batch (a number that rises), results (each a `Result`).
+-- Request: results (each a `Result`), with worker and batch (a number that rises) for live calls,
+-- or lane and batch_id for those of a provider's batch. Harmless when done twice.
 
 local RECEIPT_KEPT_S, FAILURES_KEPT = 7 * 86400, 20
 
@@ -9,6 +10,15 @@ if request.worker then
   local receipt = key('receipt', request.worker)
   if (tonumber(redis.call('GET', receipt)) or 0) >= request.batch then return end
   redis.call('SET', receipt, request.batch, 'EX', RECEIPT_KEPT_S)
+else
+  -- Two workers may collect one batch, so a call is booked by whoever takes it out of the batch.
+  local claimed = {}
+  for _, result in ipairs(request.results) do
+    if not result.attempt or redis.call('HDEL', entries_of({ id = result.attempt }), result.key) == 1 then
+      claimed[#claimed + 1] = result
+    end
+  end
+  request.results = claimed
 end
 
 -- Before all else: Redis does not undo a script that fails, so these stay whatever follows.
@@ -73,8 +83,9 @@ end
 
 local function remember_failure(lane, result)
   local failures = key('failures', lane.run)
-  local failure = { at_ms = now, lane = lane.id, reading = result.reading, cause = result.cause, message = result.message }
-  redis.call('LPUSH', failures, cmsgpack.pack(failure))
+  redis.call('LPUSH', failures, cmsgpack.pack({
+    at_ms = now, lane = lane.id, reading = result.reading, cause = result.cause, message = result.message,
+  }))
   redis.call('LTRIM', failures, 0, FAILURES_KEPT - 1)
 end
 
@@ -107,8 +118,7 @@ local function hand_back(lane, result)
   if not attempt or attempt.id ~= result.attempt then return end
   release(result.key, attempt)
   refund_attempt(lane.run, result.reading)
-  if attempt.probe then lane.probe_at = now end
-  if current_job(lane.run, result.reading, result.key) then queue(lane, result.reading, result.reading) end
+  requeue(lane, result.key, attempt)
 end
 
 local touched = {}
@@ -120,4 +130,8 @@ for _, result in ipairs(request.results) do
   end
 end
 for lane in pairs(touched) do retire_if_empty(lane) end
+local lane = request.batch_id and load('lane', request.lane)
+local batch = lane and get_batch(lane, request.batch_id)
+if batch then put_batch(lane, batch) end -- It ends with its last call.
+if batch and lane.pause and lane.pause.batch == batch.id then lane.pause = nil end
 save()

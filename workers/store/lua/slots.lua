@@ -5,7 +5,7 @@ local BLIND_SLOTS, BLIND_CALL_MS = 16, 30000 -- Before any reply.
 local QUEUE_DEPTH, REPLIES_REMEMBERED = 50, 200
 
 local function occupy(limit, amount)
-  if limit.busy_at and (limit.in_flight or 0) > 0 then add(limit, 'busy_ms', now - limit.busy_at) end
+  if limit.busy_at and limit.in_flight > 0 then add(limit, 'busy_ms', now - limit.busy_at) end
   limit.busy_at = now
   add(limit, 'in_flight', amount)
 end
@@ -21,7 +21,7 @@ local function slots(gate, terms)
   if not limit.quickest_ms then
     return math.max(2, math.min(BLIND_SLOTS, terms.timeout_ms / BLIND_CALL_MS))
   end
-  local per_ms = limit.finished / math.max(limit.busy_ms or 1, 1)
+  local per_ms = limit.finished / math.max(limit.busy_ms, 1)
   -- One freakishly quick reply must not hold a slow model to a few calls at a time.
   local wanted = math.max(BLIND_SLOTS, per_ms * (QUEUE_DEPTH * limit.quickest_ms + 100))
   return math.max(2, 0.5 + math.min(wanted, per_ms * (terms.timeout_ms + limit.quickest_ms) / 2))
@@ -32,7 +32,7 @@ local function learn_from_reply(limit, latency_ms)
   limit.quickest_ms = math.min(limit.quickest_ms or math.huge, limit.latency_ms)
   add(limit, 'finished', 1)
   if limit.finished > REPLIES_REMEMBERED then
-    limit.finished, limit.busy_ms = limit.finished / 2, (limit.busy_ms or 0) / 2
+    limit.finished, limit.busy_ms = limit.finished / 2, limit.busy_ms / 2
   end
 end
 

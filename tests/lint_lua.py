@@ -1,0 +1,44 @@
+"""`make lint`: luacheck on each script as Redis gets it, with findings placed in their files."""
+
+import re
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+from evalq.workers.store.connection import LIBRARY
+
+FOLDER = Path(__file__).parents[1] / "workers/store/lua"
+LUACHECK = "luacheck - --std lua51 --formatter plain --codes --max-line-length 120 --no-config"
+GIVEN_BY_REDIS = ("redis", "cjson", "cmsgpack", "ARGV")
+
+
+def findings(script):
+    texts = {part: (FOLDER / f"{part}.lua").read_text() for part in (*LIBRARY, script)}
+    places = [(part, n + 1) for part, text in texts.items() for n in range(text.count("\n"))]
+    command = [*LUACHECK.split(), "--read-globals", *GIVEN_BY_REDIS]
+    checked = subprocess.run(command, input="".join(texts.values()), capture_output=True, text=True)
+    assert checked.returncode <= 2, checked.stderr
+    for line, message in re.findall(r"^stdin:(\d+):\d+: (.*)", checked.stdout, re.MULTILINE):
+        yield (*places[int(line) - 1], re.sub(r" on line \d+", "", message))
+
+
+def main():
+    if not shutil.which("luacheck"):
+        return (
+            "luacheck is missing. Install it (Debian: lua-check), or run deploy/install-tools.sh."
+        )
+    scripts = {path.stem for path in FOLDER.glob("*.lua")} - set(LIBRARY)
+    found = Counter(finding for script in scripts for finding in set(findings(script)))
+    faults = [
+        (part, line, said)
+        for (part, line, said), count in found.items()
+        # The library's findings, such as a function that is unused, must hold in every script.
+        if part not in LIBRARY or count == len(scripts)
+    ]
+    return "\n".join(f"workers/store/lua/{p}.lua:{n}: {said}" for p, n, said in sorted(faults)) or 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

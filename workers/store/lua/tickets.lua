@@ -1,0 +1,51 @@
+-- What admit and batch_gather share: a job becomes a ticket, {lane, verdict, job, attempt id,
+-- attempt number}, or is put off.
+
+local AWAITED, LONGEST_DEFERRAL_MS = key('awaited'), 60000
+local tickets = {}
+
+-- Puts off a job whose call someone else is making. A batch can take a day, and its run may have
+-- no worker, so the waiting lane says which lane's batches its own workers should collect.
+local function wait_for_holder(lane, reading, attempt, wait_ms)
+  if attempt.batched then
+    wait_ms = math.max(wait_ms, math.min(LONGEST_DEFERRAL_MS, math.floor((now - attempt.sent_at) / 10)))
+  end
+  if attempt.batched and attempt.lane ~= lane.id then
+    lane.awaits_batch_until = now + 2 * wait_ms
+    redis.call('ZREMRANGEBYSCORE', AWAITED, '-inf', now)
+    redis.call('ZADD', AWAITED, now + 2 * LONGEST_DEFERRAL_MS, lane.id .. ' ' .. attempt.lane)
+    redis.call('PEXPIRE', AWAITED, 2 * LONGEST_DEFERRAL_MS)
+  end
+  queue(lane, reading, now + wait_ms)
+end
+
+local function attempts_made(lane, job)
+  return tonumber(redis.call('HGET', key('attempts', lane.run), job.reading)) or 0
+end
+
+-- For a job that needs no call. It stays in the queue, out of reach for one lease's length.
+local function hand_over(lane, job, text, verdict)
+  queue(lane, job.reading, now + request.lease_ms)
+  tickets[#tickets + 1] = { lane.id, verdict, text, '', attempts_made(lane, job) }
+end
+
+-- Deals with a job that is cached, is being called already or has no attempt left.
+local function needs_a_call(lane, terms, job, text, defer_ms)
+  local held = holder(job.key)
+  if redis.call('EXISTS', key('reply', job.key)) == 1 then
+    redis.call('INCR', key('cache-uses')) -- It stops a prune's sweep.
+    return hand_over(lane, job, text, 'cached')
+  end
+  if held then return wait_for_holder(lane, job.reading, held, defer_ms) end
+  return attempts_made(lane, job) < terms.max_attempts or hand_over(lane, job, text, 'exhausted')
+end
+
+-- The attempt holds the call's key, its slots and its reservation from here until `release`.
+local function begin(attempt, lane, job, text)
+  attempt.lane, attempt.reading, attempt.sent_at = lane.id, job.reading, now
+  attempt.number = redis.call('HINCRBY', key('attempts', lane.run), job.reading, 1)
+  redis.call('ZREM', key('queue', lane.id), job.reading)
+  redis.call('HSET', HOLDERS, job.key, cmsgpack.pack(attempt))
+  hold(attempt, 1)
+  tickets[#tickets + 1] = { lane.id, 'call', text, attempt.id, attempt.number }
+end
