@@ -11,6 +11,7 @@ import msgspec
 
 from evalq.providers.apps.entry import OwnApp, read_entry
 from evalq.providers.apps.known import KnownApps
+from evalq.providers.clouds import places
 from evalq.providers.config import Config, ModelEntry, ProviderEntry, check_base_url, read_config
 from evalq.providers.errors import InputError
 from evalq.providers.keys import keyed_apart_from
@@ -20,9 +21,12 @@ from evalq.providers.model import (
     SIMULATOR,
     TIMEOUT_S,
     Access,
+    Cloud,
     Limits,
+    Login,
     Model,
     Params,
+    Protocol,
     Quirks,
 )
 from evalq.providers.simulator.roster import JUDGE, roster
@@ -36,7 +40,15 @@ _QUIRKS_THAT_SURVIVE_ROUTING = (
     "reasons_by_default",
     "takes_stop",
     "image_rule",
+    "usual_reasoning_tokens",
 )
+_QUIRKS_THAT_SURVIVE_BEDROCK = (
+    "sampling",
+    "takes_top_p_with_temperature",
+    "efforts",
+    "effort_form",
+)
+_PLACE_VARIABLES = {"aws": "AWS_REGION", "google": "GOOGLE_CLOUD_PROJECT"}
 _SIMULATOR_ADDRESS = "simulator"
 _SILENCE_S = 300.0
 
@@ -77,7 +89,10 @@ class Catalog:
         entry = self.entry(name)
         model_id = entry.id or after_slash
         provider = self._provider(provider_name, model_id)
-        layers = (Params(DEFAULT_OUTPUT_CAP), defaults, provider.params, entry.params)
+        provider = msgspec.structs.replace(provider, protocol=_protocol(provider, entry, model_id))
+        quirks = msgspec.convert(self._quirks(name, provider, model_id), Quirks, strict=False)
+        cap = min(DEFAULT_OUTPUT_CAP, quirks.most_output_tokens or DEFAULT_OUTPUT_CAP)
+        layers = (Params(cap), defaults, provider.params, entry.params)
         params: dict[str, Any] = {}
         for layer in (*layers, Params(effort=effort)):
             params = merged(params, msgspec.to_builtins(layer))
@@ -89,7 +104,7 @@ class Catalog:
             base_url=self._base_url(provider),
             id=model_id,
             params=msgspec.convert(params, Params),
-            quirks=msgspec.convert(self._quirks(name, provider, model_id), Quirks, strict=False),
+            quirks=quirks,
             price=entry.price or provider.price,
             vision=entry.vision,
             vendor=entry.vendor or vendor or (model_id if "/" in model_id else name).split("/")[0],
@@ -136,6 +151,7 @@ class Catalog:
                 for header, name in provider.header_env.items()
                 if name in self.env
             },
+            login=self._login(provider),
         )
 
     def missing_key(self, model: Model) -> str | None:
@@ -148,7 +164,16 @@ class Catalog:
         provider = self.config.providers.get(provider_name)
         if provider is None or provider.api_key_optional or self._key_variable(provider):
             return None
-        return next(iter(provider.key_variables), None)
+        return None if self._cloud(provider) else next(iter(provider.key_variables), None)
+
+    def missing_library(self, model: Model) -> str | None:
+        """The step that installs it."""
+        provider = self.config.providers.get(model.provider)
+        cloud = provider and self._cloud(provider)
+        return places.missing_library(cloud) if cloud else None
+
+    def has_key(self, provider_name: str) -> bool:
+        return bool(self._key_variable(self.config.providers[provider_name]))
 
     def default_judge(self, simulate: bool) -> str | None:
         if simulate:
@@ -169,7 +194,10 @@ class Catalog:
                 protocol=simulated.protocol,
                 base_url=_SIMULATOR_ADDRESS,
                 price=simulated.price,
-                quirks={"batch": simulated.protocol != "openai-chat"},
+                quirks={
+                    "batch": simulated.protocol != "openai-chat",
+                    "usual_reasoning_tokens": simulated.reasoning_tokens,
+                },
             )
         if name not in self.config.providers:
             raise InputError(
@@ -178,7 +206,9 @@ class Catalog:
             )
         provider = self.config.providers[name]
         if not self._base_url(provider):
-            raise InputError(f"The provider {name} has no address. Set {provider.base_url_env}.")
+            variable = _PLACE_VARIABLES.get(provider.credentials or "", provider.base_url_env)
+            step = variable or "its base_url"
+            raise InputError(f"The provider {name} has no address. Set {step}.")
         return provider
 
     def _todays_provider(self, model: Model) -> ProviderEntry | None:
@@ -189,11 +219,29 @@ class Catalog:
         return provider if self._base_url(provider) == model.base_url else None
 
     def _base_url(self, provider: ProviderEntry) -> str:
+        url = ""
         if provider.base_url_env and (named := self.env.get(provider.base_url_env)):
             url = named.strip().rstrip("/").removesuffix(provider.base_url_suffix)
             check_base_url(url, provider.base_url_env)
-            return url + provider.base_url_suffix
-        return provider.base_url.rstrip("/")
+            url += provider.base_url_suffix
+        if provider.credentials and not provider.base_url:
+            return places.address(provider.credentials, self.env, url)
+        return url or provider.base_url.rstrip("/")
+
+    def _cloud(self, provider: ProviderEntry) -> Cloud | None:
+        """Whose credentials stand in for the provider's key."""
+        cloud = provider.credentials
+        if not cloud or self._key_variable(provider):
+            return None
+        if provider.credentials_if_set_up and not places.is_set_up(cloud, self.env):
+            return None
+        return cloud
+
+    def _login(self, provider: ProviderEntry) -> Login | None:
+        cloud = self._cloud(provider)
+        if cloud != "aws":
+            return Login(cloud) if cloud else None
+        return Login(cloud, places.aws_region(self._base_url(provider), self.env) or "us-east-1")
 
     def _key_variable(self, provider: ProviderEntry) -> str | None:
         return next((name for name in provider.key_variables if self.env.get(name)), None)
@@ -216,7 +264,17 @@ class Catalog:
                 quirks |= family.quirks
         if name.startswith(f"{ROUTER}/"):
             quirks |= self._quirks_behind_router(model_id)
+        if provider.protocol == "bedrock-converse":
+            quirks = self._claudes_quirks(model_id) | quirks
         return quirks
+
+    def _claudes_quirks(self, bedrock_id: str) -> dict[str, Any]:
+        """`us.anthropic.claude-…-v1:0` takes what it takes at Anthropic."""
+        _, maker, model_id = bedrock_id.partition("anthropic.")
+        if not maker:
+            return {}
+        own = self._family_quirks("", ProviderEntry(protocol="anthropic"), model_id)
+        return {key: own[key] for key in _QUIRKS_THAT_SURVIVE_BEDROCK if key in own}
 
     def _quirks_behind_router(self, routed_id: str) -> dict[str, Any]:
         for name, entry in self.config.models.items():
@@ -237,3 +295,8 @@ class Catalog:
         return Limits(
             *(min(filter(None, each), default=None) for each in zip(*sharing, strict=True))
         )
+
+
+def _protocol(provider: ProviderEntry, entry: ModelEntry, model_id: str) -> Protocol:
+    fitting = (each for ids, each in provider.protocol_of.items() if fnmatchcase(model_id, ids))
+    return entry.protocol or next(fitting, provider.protocol)

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Meta, Struct
 
 from evalq.providers.errors import InputError
-from evalq.providers.model import SIMULATOR, Limits, Params, Price, Protocol, Quirks
+from evalq.providers.model import SIMULATOR, Cloud, Limits, Params, Price, Protocol, Quirks
 from evalq.providers.toml_files import checked, read_toml, suggest
 
 _BUILT_IN = Path(__file__).with_name("catalog.toml")
@@ -55,6 +55,7 @@ class CallSettings(Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 class ProviderEntry(CallSettings, kw_only=True):
+    since: int = 1  # The catalog's edition that added it.
     protocol: Protocol
     base_url: str = ""
     base_url_env: str | None = None
@@ -62,7 +63,11 @@ class ProviderEntry(CallSettings, kw_only=True):
     api_key_env: str | tuple[str, ...] = ()  # The first that is set counts.
     api_key_optional: bool = False
     header_env: dict[str, str] = {}  # Headers to send, each with the variable that holds it.
+    credentials: Cloud | None = None  # They sign its calls when no key is set.
+    credentials_if_set_up: bool = False  # Only if variables or files show them, and never a host's.
+    protocol_of: dict[str, Protocol] = {}  # For the ids that match, in place of `protocol`.
     judge: str | None = None
+    trial: str | None = None  # The id of a cheap model, with which `doctor` tries the key.
 
     @property
     def key_variables(self) -> tuple[str, ...]:
@@ -70,12 +75,15 @@ class ProviderEntry(CallSettings, kw_only=True):
 
 
 class ModelEntry(CallSettings, kw_only=True):
+    since: int = 1  # The catalog's edition that added it. A short name means the oldest.
     id: str | None = None
+    protocol: Protocol | None = None
     pool: str | None = None
     vision: bool = True
     vendor: str | None = None
     openrouter: str | None = None  # Its id there, for users who lack the vendor's key.
     retired: str | None = None  # Why `all` leaves it out.
+    superseded: bool = False  # Its maker has a newer one in its place.
     same_as: str | None = None  # The model that answers calls to this id.
 
 
@@ -93,6 +101,7 @@ class Config(NamedTuple):
     families: list[Family]
     built_in_quirks: dict[str, dict[str, Any]] = {}  # By provider, before the user's are laid over.
     apps: dict[str, dict[str, Any]] = {}  # As they are written.
+    own: frozenset[str] = frozenset()  # The providers and models that the user has written of.
 
 
 def read_config(path: Path | None) -> Config:
@@ -105,10 +114,11 @@ def read_config(path: Path | None) -> Config:
             )
         if not isinstance(table, dict):
             raise InputError(f"{path}: write `{key}` as tables, such as [{key}.NAME].")
+    _drop_displaced(built_in, own.get("providers", {}))
     providers, models, apps = {}, {}, {}
     for name, table in _overlaid(built_in, own, "providers").items():
         place = f"{path}, [providers.{name}]"
-        providers[name] = checked(table, ProviderEntry, place)
+        providers[name] = checked(_with_aws_credentials(table), ProviderEntry, place)
         if name in own.get("providers", ()):
             _check_provider(name, providers[name], own["providers"][name], place)
     for name, table in _overlaid(built_in, own, "models").items():
@@ -130,7 +140,8 @@ def read_config(path: Path | None) -> Config:
         _check_quirks(models[name].quirks, place)
     families = checked(built_in["families"], list[Family], str(_BUILT_IN))
     quirks = {name: table.get("quirks", {}) for name, table in built_in["providers"].items()}
-    return Config(providers, models, families, quirks, apps)
+    written = frozenset(name for tables in own.values() for name in tables)
+    return Config(providers, models, families, quirks, apps, written)
 
 
 def check_base_url(url: str, place: str) -> None:
@@ -150,24 +161,49 @@ def check_base_url(url: str, place: str) -> None:
         )
 
 
+def _drop_displaced(built_in: dict[str, Any], own_providers: dict[str, Any]) -> None:
+    """A user's provider may have had its name first. It must not get another's key or prices."""
+    for name, table in own_providers.items():
+        is_newer = built_in["providers"].get(name, {}).get("since", 1) > 1
+        if is_newer and isinstance(table, dict) and table.keys() & {"base_url", "base_url_env"}:
+            del built_in["providers"][name]
+            for model in [each for each in built_in["models"] if each.startswith(f"{name}/")]:
+                del built_in["models"][model]
+
+
+def _with_aws_credentials(table: object) -> object:
+    if not isinstance(table, dict) or table.get("protocol") != "bedrock-converse":
+        return table
+    if table.keys() & {"credentials", "api_key_env"}:
+        return table
+    return table | {"credentials": "aws", "credentials_if_set_up": True}
+
+
 def _overlaid(built_in: dict[str, Any], own: dict[str, Any], section: str) -> dict[str, Any]:
     tables = dict(built_in[section])
     for name, table in own.get(section, {}).items():
         base = tables.get(name, {})
         tables[name] = table
         if isinstance(table, dict):
-            tables[name] = base | table
-            if "base_url" in table and "base_url_env" not in table:
-                tables[name].pop("base_url_env", None)
+            tables[name] = _inherited(base, table) | table
             if "quirks" in base and isinstance(table.get("quirks"), dict):
                 tables[name]["quirks"] = base["quirks"] | table["quirks"]
     return tables
 
 
+def _inherited(base: dict[str, Any], table: dict[str, Any]) -> dict[str, Any]:
+    lost = {"since"}
+    if "base_url" in table:
+        lost |= {"base_url_env", "credentials"}
+    if "credentials" in table:
+        lost.add("credentials_if_set_up")
+    return {key: value for key, value in base.items() if key not in lost}
+
+
 def _check_provider(name: str, entry: ProviderEntry, written: dict[str, Any], place: str) -> None:
     if name == SIMULATOR or "/" in name:
         raise InputError(f"{place}: a provider cannot be named {name}. Rename it.")
-    if "base_url" in written or not (entry.base_url or entry.base_url_env):
+    if "base_url" in written or not (entry.base_url or entry.base_url_env or entry.credentials):
         check_base_url(entry.base_url, f"{place}, base_url")
     check_variables(entry.key_variables, entry.header_env, place)
     _check_quirks(entry.quirks, place)

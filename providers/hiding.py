@@ -5,6 +5,7 @@ import re
 import msgspec
 from msgspec.structs import replace
 
+from evalq.providers.clouds.places import HABITS
 from evalq.providers.errors import Failure
 from evalq.providers.messages import Reply
 from evalq.providers.model import Access
@@ -32,7 +33,9 @@ def presentable(failure: Failure, access: Access) -> Failure:
     message = _SPACE_OR_CONTROL.sub(" ", _without_secrets(failure.message, access)).strip()
     if len(message) > _LONGEST_MESSAGE:
         message = message[:_LONGEST_MESSAGE] + "…"
-    if failure.cause == "bad_key":
+    if failure.cause == "bad_key" and access.login:
+        failure = replace(failure, advice=failure.advice or HABITS[access.login.cloud].login)
+    elif failure.cause == "bad_key":
         message += f" (from {access.api_key_env})" if access.api_key_env else " (no api_key_env)"
     if failure.advice:
         message = f"{message.rstrip('.')}. To mend it, {failure.advice}"

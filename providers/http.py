@@ -4,13 +4,14 @@ import asyncio
 import socket
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple, Self
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
 from yarl import URL
 
+from evalq.providers.clouds.credentials import Credentials
 from evalq.providers.errors import Failure
 from evalq.providers.model import Access
 from evalq.providers.protocols.wire import Endpoint
@@ -40,6 +41,7 @@ class Http:
             headers={"User-Agent": "evalq", "Content-Type": "application/json"},
         )
         self._route = lru_cache(maxsize=256)(_route)
+        self._credentials = cache(Credentials)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -57,13 +59,51 @@ class Http:
         reader: Reader | None = None,
         silence_s: float | None = None,
     ) -> Response | Failure:
-        """One exchange under one deadline. A redirect is not followed: it would carry the key."""
+        """Under one deadline. Credentials that are refused are renewed, and tried once more."""
+        deadline = deadline or asyncio.get_running_loop().time() + access.timeout_s
+        exchange = partial(
+            self._exchange, method, access, data, max_bytes, deadline, reader, silence_s
+        )
+        if access.login is None:
+            return await exchange(endpoint)
+        credentials = self._credentials(access.login)
+        url, _ = self._route(access.url, endpoint.path)
+        for _attempt in range(2):
+            try:
+                async with asyncio.timeout_at(deadline):
+                    grant = await credentials.grant()
+            except TimeoutError:
+                return Failure("transient", "unreachable", "no credentials came in time")
+            if isinstance(grant, Failure):
+                return grant
+            headers = endpoint.headers | grant.sign(method, str(url), data)
+            response = await exchange(Endpoint(endpoint.path, headers))
+            if isinstance(response, Failure) or response.status < 300:
+                return response
+            refusal = response._replace(body=grant.hidden_in(response.body))
+            if not _refuses_credentials(response):
+                break
+            credentials.forget(grant)
+        return refusal
+
+    async def _exchange(
+        self,
+        method: str,
+        access: Access,
+        data: bytes | None,
+        max_bytes: int,
+        deadline: float,
+        reader: Reader | None,
+        silence_s: float | None,
+        endpoint: Endpoint,
+    ) -> Response | Failure:
+        """A redirect is not followed: it would carry the key."""
         url, proxy = self._route(access.url, endpoint.path)
         if isinstance(proxy, Failure):
             return proxy
         try:
             async with (
-                asyncio.timeout_at(deadline) if deadline else asyncio.timeout(access.timeout_s),
+                asyncio.timeout_at(deadline),
                 self._session.request(
                     method,
                     url,
@@ -97,6 +137,11 @@ class Http:
         return Response(response.status, response.headers, body)
 
 
+def _refuses_credentials(response: Response) -> bool:
+    """AWS answers 403 to a token that has expired."""
+    return response.status == 401 or (response.status == 403 and b"token" in response.body.lower())
+
+
 async def read_at_most(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
     if (response.content_length or 0) > max_bytes:
         raise OversizedError(max_bytes)
@@ -127,7 +172,9 @@ def _kept_alive(address: aiohttp.AddrInfoType) -> socket.socket:
 def _route(base_url: str, path: str) -> tuple[URL, URL | Failure | None]:
     """Proxy variables are read once. With `trust_env`, aiohttp would use a thread each call."""
     base, _, query = base_url.partition("?")
-    url = URL(base + path).extend_query(query)
+    # A path that is quoted stays so: yarl would turn the %3A of a Bedrock id back into a colon.
+    url = URL(str(URL(base)) + path, encoded=True) if "%" in path else URL(base + path)
+    url = url.extend_query(query)
     proxies = getproxies_environment()
     proxy = proxies.get(url.scheme) or proxies.get("all")
     on_this_machine = url.host in ("localhost", "127.0.0.1", "::1")

@@ -9,7 +9,8 @@ from evalq.providers.messages import Value
 if TYPE_CHECKING:
     from evalq.providers.apps.entry import OwnApp
 
-Protocol = Literal["openai-chat", "openai-responses", "anthropic", "gemini"]
+Protocol = Literal["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock-converse"]
+Cloud = Literal["aws", "google", "azure"]
 AppKind = Literal["url", "python", "command"]
 ImageRule = Literal[
     "openai", "openai-small", "openai-medium", "anthropic", "anthropic-large", "gemini", "xai"
@@ -63,6 +64,7 @@ class Quirks(Value, frozen=True, forbid_unknown_fields=True):
     reasons_by_default: bool = False
     sampling: Literal["always", "without_reasoning", "never", "ignored"] = "always"
     takes_stop: bool = True
+    takes_seed: bool = True
     takes_top_p_with_temperature: bool = True
     marks_cache: bool = True  # In the anthropic protocol: whether shared prefixes are marked.
     bills_cache_writes: bool = False  # Unasked, and above the input price.
@@ -72,6 +74,10 @@ class Quirks(Value, frozen=True, forbid_unknown_fields=True):
     usual_usd_in_10_minutes: Annotated[float, Meta(gt=0)] | None = None
     image_rule: ImageRule | None = None
     price_list: str | None = None  # The provider's id in genai-prices.
+    unlisted_price: Price | None = None  # It holds until that list has the model.
+    usual_reasoning_tokens: Annotated[int, Meta(ge=0)] | None = None  # For a first estimate.
+    most_output_tokens: Annotated[int, Meta(ge=1)] | None = None  # Lowers evalq's default cap.
+    vertex: bool = False  # Reached by Vertex AI's paths.
     batch: bool | None = None  # Whether it has its protocol's batch API; None when unknown.
     batch_discount: Annotated[float, Meta(ge=0, lt=1)] = 0.5
 
@@ -134,6 +140,13 @@ class Limits(Value, frozen=True):
     concurrency: int | None = None
 
 
+class Login(Value, frozen=True):
+    """Whose credentials sign a call that has no key."""
+
+    cloud: Cloud
+    region: str = ""
+
+
 class Access(Struct, frozen=True):
     """How to call a model today. Stays in the process that read it, since it holds the key."""
 
@@ -146,6 +159,7 @@ class Access(Struct, frozen=True):
     timeout_s: float
     max_attempts: int
     headers: dict[str, str] = {}
+    login: Login | None = None
     stream: bool | None = None  # None leaves it to evalq.
     silence_s: float | None = None  # How long a stream may send nothing.
     app: "OwnApp | None" = None

@@ -110,11 +110,15 @@ class Selector:
             raise InputError(
                 f"{model.name} needs a key. Set {variable} in the environment or in .env. {instead}"
             )
+        if self.require_keys and (step := self.catalog.missing_library(model)):
+            raise InputError(f"{model.name} needs its cloud's credentials. For those, {step}.")
         return model
 
     def _full_name(self, short: str) -> str:
         known = self._known()
         found = [name for name in known if name.partition("/")[2] == short]
+        oldest = min((self.catalog.entry(name).since for name in found), default=1)
+        found = [name for name in found if self.catalog.entry(name).since == oldest]
         if len(found) == 1:
             return found[0]
         nearest = found or get_close_matches(
@@ -150,8 +154,10 @@ class Selector:
         reasons = model.reasons
         refuses = quirks.sampling == "never" or (quirks.sampling == "without_reasoning" and reasons)
         refused = ["temperature", "top_p"] if refuses else []
-        refused += ["seed"] * (model.protocol in ("anthropic", "openai-responses"))
-        refused += ["stop"] * (model.protocol == "openai-responses" or not quirks.takes_stop)
+        if model.protocol not in ("openai-chat", "gemini") or not quirks.takes_seed:
+            refused.append("seed")
+        if model.protocol == "openai-responses" or not quirks.takes_stop:
+            refused.append("stop")
         dropped = [name for name in refused if getattr(params, name) is not None]
         if dropped:
             notes.append(f"{model.name} takes no {' or '.join(dropped)}, so none is sent.")

@@ -54,6 +54,7 @@ _RULES = {
     "openai-medium": _openai(10_000),
     "anthropic": _anthropic(1568, 1568),
     "anthropic-large": _anthropic(2576, 4784),
+    "bedrock": _anthropic(1568, 1568)._replace(max_bytes=3.75 * 2**20),
     "gemini": _ImageRule(lambda _: 1120, _COMMON_TYPES, max_bytes=15 * _MB),
     # xAI publishes no token rule; this is about what it billed for charts.
     "xai": _ImageRule(lambda _: 600, _COMMON_TYPES, max_bytes=20 * 2**20),
@@ -63,6 +64,7 @@ _RULE_OF_PROTOCOL: dict[Protocol, str] = {
     "openai-responses": "openai",
     "anthropic": "anthropic",
     "gemini": "gemini",
+    "bedrock-converse": "bedrock",
 }
 
 # The planner asks about one prompt for every model in a row.

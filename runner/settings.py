@@ -9,6 +9,7 @@ from pathlib import Path
 from dotenv import dotenv_values
 from platformdirs import user_data_path
 
+from evalq.providers import price_list
 from evalq.providers.catalog import Catalog
 from evalq.providers.errors import InputError
 
@@ -54,4 +55,5 @@ class Settings:
         config = Path(named or "evalq.toml").expanduser()
         if named and not config.is_file():
             raise InputError(f"EVALQ_CONFIG names {config}, which is no file. Correct or unset it.")
+        price_list.keep_at(self.home / "prices.json")
         return Catalog.load(config if config.is_file() else None, self.env)

@@ -1,5 +1,7 @@
 """Anthropic's Messages API."""
 
+from urllib.parse import quote
+
 import msgspec
 
 from evalq.providers.errors import Failure
@@ -34,17 +36,17 @@ from evalq.providers.protocols.wire import (
 _LEAST_THINKING_TOKENS = 1024
 _VERSION = "2026-10-21"
 _VERSION_WITH_SAMPLING = "2023-06-01"  # The current one refuses temperature and top_p.
+_VERTEX_VERSION_WITH_SAMPLING = "vertex-2023-10-16"
 _BEARER_VARIABLE = "ANTHROPIC_AUTH_TOKEN"
 _THINKING_TOKENS = {"low": _LEAST_THINKING_TOKENS, "medium": 4096, "high": 12_288, "max": 32_768}
 _REFUSALS_ALWAYS_BILLED = ("bio", "frontier_llm", "reasoning_extraction")
 
 
 def endpoint(model: Model, access: Access) -> Endpoint:
-    params = model.params
-    samples = params.temperature is not None or params.top_p is not None
-    if params.extra_body:
-        samples |= not params.extra_body.keys().isdisjoint(("temperature", "top_p", "top_k"))
-    version = _VERSION_WITH_SAMPLING if samples else _VERSION
+    if model.quirks.vertex:
+        path = f"/publishers/anthropic/models/{quote(model.id, safe='@')}:rawPredict"
+        return Endpoint(path, key_header(model, access))
+    version = _VERSION_WITH_SAMPLING if _samples(model) else _VERSION
     header = None if access.api_key_env == _BEARER_VARIABLE else "x-api-key"
     path = "/messages" if access.url.endswith("/v1") else "/v1/messages"
     return Endpoint(path, {"anthropic-version": version, **key_header(model, access, header)})
@@ -53,9 +55,9 @@ def endpoint(model: Model, access: Access) -> Endpoint:
 def encode(model: Model, prompt: Prompt, images: Images) -> Json:
     params = model.params
     cap = params.max_output_tokens or DEFAULT_OUTPUT_CAP
-    thinking = _thinking(model, cap)
+    thinks = thinking(model, cap)
     output_config = given(
-        effort=params.effort if thinking == {"type": "adaptive"} else None,
+        effort=params.effort if thinks == {"type": "adaptive"} else None,
         format=prompt.schema and {"type": "json_schema", "schema": for_anthropic(prompt.schema)},
     )
     tools = [
@@ -63,14 +65,14 @@ def encode(model: Model, prompt: Prompt, images: Images) -> Json:
         for tool in prompt.tools
     ]
     return given(
-        model=model.id,
+        **_naming(model),
         max_tokens=cap,
         system=prompt.system,
         messages=[_turn(message, images) for message in prompt.messages],
         temperature=params.temperature,
         top_p=params.top_p,
         stop_sequences=params.stop,
-        thinking=thinking,
+        thinking=thinks,
         output_config=output_config or None,
         tools=tools or None,
     )
@@ -102,7 +104,20 @@ def decode(model: Model, body: Json) -> Reply | Reported | Failure:
     return ended(reply, reason)
 
 
-def _thinking(model: Model, cap: int) -> Json | None:
+def _samples(model: Model) -> bool:
+    params = model.params
+    extra = (params.extra_body or {}).keys() & {"temperature", "top_p", "top_k"}
+    return bool(extra) or params.temperature is not None or params.top_p is not None
+
+
+def _naming(model: Model) -> Json:
+    """Vertex AI has the model in the path, and the version in the body."""
+    if not model.quirks.vertex:
+        return {"model": model.id}
+    return {"anthropic_version": _VERTEX_VERSION_WITH_SAMPLING if _samples(model) else _VERSION}
+
+
+def thinking(model: Model, cap: int) -> Json | None:
     effort = model.params.effort
     if effort is None:
         return None

@@ -40,9 +40,11 @@ _ERROR_CODES = {"MISSING_THOUGHT_SIGNATURE": 400, "PUP_LIMITED_DISABLED": 403}
 
 
 def endpoint(model: Model, access: Access) -> Endpoint:
-    version = "" if _ENDS_WITH_A_VERSION.search(access.url) else "/v1beta"
+    root = "" if _ENDS_WITH_A_VERSION.search(access.url) else "/v1beta"
+    if model.quirks.vertex:
+        root = "/publishers/google"
     name = quote(model.id.removeprefix("models/"), safe="")
-    path = f"{version}/models/{name}:generateContent"
+    path = f"{root}/models/{name}:generateContent"
     return Endpoint(path, key_header(model, access, "x-goog-api-key"))
 
 

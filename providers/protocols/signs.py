@@ -74,7 +74,9 @@ SIGNS = (
         "blocked",
         "bad_key",
         _CLIENT,
-        "api key not valid|api_key_invalid|(incorrect|invalid).api.key",
+        "api key not valid|api_key_invalid|(incorrect|invalid).api.key"
+        "|security token included in the request|request signature we calculated|signature expired"
+        "|bearer token has expired",
     ),
     Sign(
         "blocked",
@@ -120,7 +122,9 @@ SIGNS = (
         'send it with header_env = { anthropic-workspace-id = "A_VARIABLE" } on the provider',
     ),
     _setting(
-        _not_taken("json.schema|json.object|response.format|structured output|json mode")
+        _not_taken(
+            "json.schema|json.object|response.format|structured output|json mode|outputconfig"
+        )
         + "|response_format.type.{0,40}must be|compiled grammar|grammar compilation"
         + "|schema is too complex|too many (optional parameters|parameters with union)",
         'set quirks = { schema_form = "json_mode" } on the model, or "prompt" if that fails too',
@@ -147,7 +151,7 @@ SIGNS = (
         "take that out of the model's or the suite's params",
     ),
     Sign("transient", "timeout", [408]),
-    Sign("transient", "server_error", [409]),
+    Sign("transient", "server_error", [409, 424]),
     Sign(
         "invalid",
         "bad_image",

@@ -16,6 +16,8 @@ Images = Mapping[str, bytes]  # Base64, by digest.
 # What reading a body of another shape may raise.
 ODD_SHAPE = (LookupError, TypeError, AttributeError, ValueError, RecursionError, OverflowError)
 
+_ENTRA_TOKEN_VARIABLE = "AZURE_OPENAI_AD_TOKEN"
+
 
 class Endpoint(NamedTuple):
     path: str  # Below the base URL.
@@ -63,7 +65,8 @@ def key_header(model: Model, access: Access, usual: str | None = None) -> dict[s
     """With no header named, the key is a bearer token."""
     if not access.api_key:
         return {}
-    if name := model.quirks.key_header or usual:
+    name = model.quirks.key_header or usual
+    if name and access.api_key_env != _ENTRA_TOKEN_VARIABLE:
         return {name: access.api_key}
     return {"Authorization": f"Bearer {access.api_key}"}
 

@@ -2,6 +2,7 @@
 
 from evalq.providers.model import Protocol
 from evalq.providers.protocols.streams.anthropic import MessagesStream
+from evalq.providers.protocols.streams.bedrock import ConverseStream
 from evalq.providers.protocols.streams.events import Stream
 from evalq.providers.protocols.streams.gemini import GeminiStream
 from evalq.providers.protocols.streams.openai_chat import ChatStream
@@ -12,4 +13,5 @@ STREAMS: dict[Protocol, type[Stream]] = {
     "openai-responses": ResponsesStream,
     "anthropic": MessagesStream,
     "gemini": GeminiStream,
+    "bedrock-converse": ConverseStream,
 }

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, json
 
 from evalq.providers.protocols.streams.events import ServerSentEvents
-from evalq.providers.protocols.wire import Json, given, parsed
+from evalq.providers.protocols.wire import Endpoint, Json, given, parsed
 
 
 class _Delta(Struct, gc=False):
@@ -40,6 +40,11 @@ class MessagesStream(ServerSentEvents):
         self._error: object = None
         self._stopped = False
 
+    @staticmethod
+    def ask(endpoint: Endpoint, body: Json) -> tuple[Endpoint, Json]:
+        path = endpoint.path.replace(":rawPredict", ":streamRawPredict")  # At Vertex AI.
+        return endpoint._replace(path=path), body | {"stream": True}
+
     def take(self, events: list[_Event]) -> None:
         pieces = self._pieces
         for event in events:
@@ -64,7 +69,9 @@ class MessagesStream(ServerSentEvents):
         blocks = {index: dict(block) for index, block in self._blocks.items()}
         for (index, name), pieces in self._pieces.items():
             block, said = blocks[index], "".join(pieces)
-            block[name] = _arguments(said) if name == "input" else (block.get(name) or "") + said
+            block[name] = (
+                tool_arguments(said) if name == "input" else (block.get(name) or "") + said
+            )
         return self._message | {"content": [*self._message.get("content", ()), *blocks.values()]}
 
     def _take_frame(self, event: _Event) -> None:
@@ -79,7 +86,7 @@ class MessagesStream(ServerSentEvents):
         self._stopped |= event.type == "message_stop"
 
 
-def _arguments(written: str) -> object:
+def tool_arguments(written: str) -> object:
     """They go back as an object, also when the cap cut them short."""
     try:
         return parsed(written.encode(errors="replace"))

@@ -1,0 +1,1 @@
+"""AWS, Google Cloud and Azure: where their models are, and credentials that expire."""

@@ -1,0 +1,120 @@
+"""The list of prices: the one in genai-prices, or a newer one that the user has fetched."""
+
+import json
+from datetime import UTC, date, datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from evalq.providers.errors import InputError
+from evalq.providers.messages import Usage
+
+BUNDLED_ON = date(2026, 12, 25)  # When the pinned genai-prices and the catalog were last checked.
+REFRESH = "`evalq models --refresh-prices`"
+
+_FETCH_TIMEOUT_S = 20
+_BY_SUFFIX = "huggingface"  # Its ids end in the host that serves them, and each has its own list.
+
+_file: Path | None = None
+
+
+class Edition(NamedTuple):
+    day: date
+    file: Path | None = None
+    written_ns: int = 0
+
+    @property
+    def age_days(self) -> int:
+        return max(0, (datetime.now(UTC).date() - self.day).days)
+
+
+def keep_at(path: Path) -> None:
+    """Where this process finds, and puts, a fetched list."""
+    global _file
+    _file = path
+
+
+def edition() -> Edition:
+    """A list that was fetched before this evalq was made gives way to the bundled one."""
+    if _file and _file.is_file():
+        written_ns = _file.stat().st_mtime_ns
+        day = datetime.fromtimestamp(written_ns / 1e9, UTC).date()
+        if day >= BUNDLED_ON:
+            return Edition(day, _file, written_ns)
+    return Edition(BUNDLED_ON)
+
+
+def refresh(url: str | None) -> None:
+    """The list in use is replaced only by one that can be read."""
+    import httpx2
+    from genai_prices.update_prices import DEFAULT_UPDATE_URL
+
+    assert _file
+    url = url or DEFAULT_UPDATE_URL
+    try:
+        response = httpx2.get(url, timeout=_FETCH_TIMEOUT_S, follow_redirects=True)
+        _install(response.raise_for_status().content)
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
+        raise InputError(
+            f"Cannot get prices from {url}: {str(error).partition(chr(10))[0].rstrip('.')}. The "
+            "list in use is kept. Try again, or name a copy of the list in EVALQ_PRICES_URL."
+        ) from None
+    _file.parent.mkdir(parents=True, exist_ok=True)
+    fetched = _file.with_suffix(".new")
+    fetched.write_bytes(response.content)
+    fetched.replace(_file)
+
+
+def listed_usd(of: Edition, price_list: str, model_id: str, usage: Usage) -> float:
+    """Raises LookupError for a model that the list lacks."""
+    import genai_prices
+
+    _use(of)
+    if price_list == _BY_SUFFIX:
+        model_id, _, host = model_id.partition(":")
+        price_list = f"{_BY_SUFFIX}_{host}"
+    cached = usage.cache_read_tokens + usage.cache_write_tokens
+    counts = genai_prices.Usage(
+        input_tokens=max(usage.input_tokens, cached),  # It raises on counts that do not add up.
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cache_read_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+    )
+    context = {"service_tier": usage.service_tier} if usage.service_tier else None
+    priced = genai_prices.calc_price(
+        counts, model_id, provider_id=price_list, price_context=context
+    )
+    return float(priced.total_price)
+
+
+@lru_cache(maxsize=1)
+def _use(wanted: Edition) -> None:
+    from genai_prices.data_snapshot import set_custom_snapshot
+
+    if wanted.file is None:
+        set_custom_snapshot(None)
+        return
+    try:
+        _install(wanted.file.read_bytes())
+    except (OSError, ValueError):
+        raise InputError(f"{wanted.file} cannot be read. Delete it, or run {REFRESH}.") from None
+
+
+def _install(text: bytes) -> None:
+    # genai-prices has no public way to read a list from a file. Its version is pinned.
+    from genai_prices.data_snapshot import DataSnapshot, set_custom_snapshot
+    from genai_prices.types import _providers_from_raw
+    from genai_prices.units import UnitRegistry, _get_registry
+
+    try:
+        match json.loads(text):
+            case {"units": dict(units), "providers": [_, *_] as providers}:
+                registry = UnitRegistry(units)
+            case [_, *_] as providers:
+                registry = _get_registry()
+            case _:
+                raise ValueError
+        snapshot = DataSnapshot(_providers_from_raw(providers, registry), True, _registry=registry)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise ValueError("it is not a list in the form of genai-prices") from None
+    set_custom_snapshot(snapshot)

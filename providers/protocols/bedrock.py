@@ -1,0 +1,144 @@
+"""Amazon Bedrock's Converse API."""
+
+from urllib.parse import quote
+
+import msgspec
+
+from evalq.providers.errors import Failure
+from evalq.providers.messages import Image, Message, Part, Prompt, Reply, Text, ToolCall, Usage
+from evalq.providers.model import DEFAULT_OUTPUT_CAP, Access, Model
+from evalq.providers.protocols import anthropic
+from evalq.providers.protocols.schemas import for_anthropic
+from evalq.providers.protocols.stops import ended, ending_of
+from evalq.providers.protocols.wire import (
+    Endpoint,
+    Images,
+    Json,
+    Reported,
+    arguments_text,
+    base64_text,
+    count,
+    given,
+    has_counts,
+    key_header,
+    optional_text,
+    paragraphs,
+)
+
+_STANDARD_TIERS = (None, "default")
+
+
+def endpoint(model: Model, access: Access) -> Endpoint:
+    return Endpoint(f"/model/{quote(model.id, safe='')}/converse", key_header(model, access))
+
+
+def encode(model: Model, prompt: Prompt, images: Images) -> Json:
+    params = model.params
+    config = given(
+        maxTokens=params.max_output_tokens,
+        temperature=params.temperature,
+        topP=params.top_p,
+        stopSequences=params.stop,
+    )
+    tools = [
+        {
+            "toolSpec": given(
+                name=tool.name,
+                description=tool.description or None,  # An empty one is refused.
+                inputSchema={"json": tool.parameters},
+            )
+        }
+        for tool in prompt.tools
+    ]
+    return given(
+        system=[{"text": prompt.system}] if prompt.system else None,
+        messages=[_turn(message, images) for message in prompt.messages],
+        inferenceConfig=config,
+        toolConfig={"tools": tools} if tools else None,
+        outputConfig={"textFormat": _text_format(prompt.schema)} if prompt.schema else None,
+        additionalModelRequestFields=_effort_fields(model),
+    )
+
+
+def decode(model: Model, body: Json) -> Reply | Reported | Failure:
+    usage = _read_usage(body)
+    if body.get("error"):
+        return Reported(body["error"], usage)
+    reason = body.get("stopReason")
+    if ending_of(reason) == "done":
+        blocks = body["output"]["message"]["content"]
+    else:
+        blocks = ((body.get("output") or {}).get("message") or {}).get("content") or ()
+    calls = tuple(
+        ToolCall(str(use["toolUseId"]), str(use["name"]), arguments_text(use.get("input")))
+        for block in blocks
+        if (use := block.get("toolUse")) and use.get("type") != "server_tool_use"
+    )
+    thoughts = (block["reasoningContent"] for block in blocks if "reasoningContent" in block)
+    # Some models write a blank text beside their calls, which Bedrock refuses to be sent back.
+    sent_back = [block for block in blocks if block.get("text", "other").strip()]
+    reply = Reply(
+        text="".join(block.get("text", "") for block in blocks),
+        usage=usage,
+        tool_calls=calls,
+        native=msgspec.json.encode(sent_back).decode() if calls else None,
+        reasoning=paragraphs(each.get("reasoningText", {}).get("text") for each in thoughts),
+    )
+    return ended(reply, reason)
+
+
+def _effort_fields(model: Model) -> Json | None:
+    """Converse passes these on to the model, so each maker has its own form."""
+    effort = model.params.effort
+    if not effort:
+        return None
+    if model.quirks.effort_form == "nested":
+        return {"reasoning": {"effort": effort}}
+    if "claude" not in f"{model.id} {model.name}":  # A profile's ARN does not name its model.
+        return {"reasoning_effort": effort}
+    thinking = anthropic.thinking(model, model.params.max_output_tokens or DEFAULT_OUTPUT_CAP)
+    adaptive = thinking == {"type": "adaptive"}
+    return given(thinking=thinking, output_config={"effort": effort} if adaptive else None)
+
+
+def _text_format(schema: Json) -> Json:
+    """Bedrock takes the same subset of JSON Schema as Anthropic, written as text."""
+    written = msgspec.json.encode(for_anthropic(schema)).decode()
+    structure = {"jsonSchema": {"name": "answer", "schema": written}}
+    return {"type": "json_schema", "structure": structure}
+
+
+def _turn(message: Message, images: Images) -> Json:
+    if message.native:
+        return {"role": message.role, "content": msgspec.Raw(message.native)}
+    return {"role": message.role, "content": [_block(part, images) for part in message.parts]}
+
+
+def _block(part: Part, images: Images) -> Json:
+    match part:
+        case Text():
+            return {"text": part.text}
+        case Image():
+            form = part.media_type.removeprefix("image/")
+            return {"image": {"format": form, "source": {"bytes": base64_text(part, images)}}}
+        case ToolCall():
+            arguments = msgspec.Raw(part.arguments)
+            return {"toolUse": {"toolUseId": part.id, "name": part.name, "input": arguments}}
+    status = "error" if part.is_error else None  # Some models refuse the field, so it is spared.
+    result = given(toolUseId=part.call_id, content=[{"text": part.text}], status=status)
+    return {"toolResult": result}
+
+
+def _read_usage(body: Json) -> Usage | None:
+    usage = body.get("usage")
+    if not usage or not has_counts(usage, "inputTokens", "outputTokens"):
+        return None
+    read, written = count(usage, "cacheReadInputTokens"), count(usage, "cacheWriteInputTokens")
+    tier = optional_text((body.get("serviceTier") or {}).get("type"))
+    return Usage(
+        input_tokens=count(usage, "inputTokens") + read + written,
+        output_tokens=count(usage, "outputTokens"),
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+        service_tier=None if tier in _STANDARD_TIERS else tier,
+    )
