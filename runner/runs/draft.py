@@ -36,6 +36,7 @@ class Draft:
     def __init__(self, run: Run, snapshot: Snapshot, spool: IO[bytes]) -> None:
         self.stored = StoredRun(run, snapshot)
         self.images: dict[Image, str] = {}  # With the first item that shows each.
+        self.crowds: dict[Image, int] = {}  # The most images of a prompt that shows each.
         self.judged = False
         self.planned_costs: list[int | None] = []  # Of a job in each lane, once it is planned.
         self._keyless: list[str] = []
@@ -121,8 +122,10 @@ class Draft:
         name = digest(encoded)
         page.tasks[name] = encoded
         self.judged |= task.rubric is not None
-        for image in task.prompt.images:
+        shown = task.prompt.images
+        for image in shown:
             self.images.setdefault(image, item.id)
+            self.crowds[image] = max(len(shown), self.crowds.get(image, 0))
         return name
 
 

@@ -47,6 +47,7 @@ class ExportedRow(msgspec.Struct):
     graders_version: int | None
     label: float | None
     overruled_score: float | None  # The grader's, where `score` is a label in its place.
+    first_token_s: float | None  # Of its first call, if that was streamed.
 
 
 def to_row(stored: StoredRun, reading: GradedReading) -> ExportedRow:
@@ -54,6 +55,7 @@ def to_row(stored: StoredRun, reading: GradedReading) -> ExportedRow:
     reply = reading.reply
     input_tokens, output_tokens = reading.tokens
     cost, latency = reading.cost_nanousd, reading.latency_ms
+    first_token = reading.calls[0].reply.first_token_ms if reading.calls else None
     return ExportedRow(
         run=stored.name,
         suite=stored.run.suite,
@@ -86,6 +88,7 @@ def to_row(stored: StoredRun, reading: GradedReading) -> ExportedRow:
         graders_version=grade.version if grade else None,
         label=reading.label.value if reading.label else None,
         overruled_score=reading.overruled.score if reading.overruled else None,
+        first_token_s=None if first_token is None else first_token / 1000,
     )
 
 

@@ -136,7 +136,7 @@ def _refuse_unfit_images(draft: Draft) -> None:
     lane_models = draft.stored.run.lane_models
     for model in {(each.protocol, each.quirks.image_rule): each for each in lane_models}.values():
         for image, item in draft.images.items():
-            if problem := image_problem(model, image):
+            if problem := image_problem(model, image, draft.crowds[image]):
                 raise InputError(
                     f"Item {item}: {model.name} cannot take its image: {problem.rstrip('.')}. "
                     "Convert the image, or leave the model out with --except."

@@ -61,7 +61,7 @@ async def test_screenshots_are_graded_on_the_cells_that_were_filled_in(rig, simu
     ("protocol", "setting", "words"),
     [
         ("anthropic", "", "image_004: lab/m cannot take its image: 100 × 9000 pixels"),
-        ("openai-chat", 'quirks = { image_rule = "xai" }', "image_003: .*it is image/webp"),
+        ("openai-chat", 'quirks = { image_rule = "anthropic" }', "image_004: .*9000 pixels"),
     ],
 )
 async def test_an_image_that_a_provider_cannot_take_is_refused_in_the_plan(
@@ -96,3 +96,15 @@ def test_a_key_is_never_overwritten(shots, capsys):
         init(source="dashboard", images=shots)
 
     assert key.read_text() == "An hour's work"
+
+
+async def test_an_image_too_large_for_a_prompt_with_over_twenty_is_refused_in_the_plan(rig):
+    PIL.Image.new("L", (2001, 10)).save(rig.evalq.folder / "wide.png")
+    columns = [f"shot{number}" for number in range(21)]
+    rig.evalq.write("items.csv", f"target,{','.join(columns)}\nyes{',wide.png' * 21}\n")
+    suite = f'name = "many"\nitems = "items.csv"\nprompt = "Up?"\nimages = {columns}\n'
+    rig.evalq.write("suite.toml", suite + '[checks.target]\ngrade = "exact"\n')
+    rig.configure(protocol="anthropic")
+
+    with pytest.raises(InputError, match="over 20 images, where 2000 a side is the most"):
+        await rig.start("suite.toml")
