@@ -1,31 +1,73 @@
 """An item's columns, found whatever their letter case or spacing, and `--where` over them."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 from unicodedata import normalize
 
+import msgspec
+
 from evalq.providers.errors import InputError
-from evalq.workers.values import as_text, caseless, folded
+from evalq.workers.values import as_text, caseless, decode_json, folded
+
+_ABSENT = object()
 
 
 class Columns(dict[str, Any]):
-    """`Total EUR` answers to `total_eur`, unless a column has exactly that name."""
+    """`Total EUR` answers to `total_eur`, and `a.b` reaches into `a`, unless a column has exactly
+    that name."""
 
     def __missing__(self, name: str) -> Any:
-        wanted = folded(name)
-        for own, value in self.items():
-            if folded(own) == wanted:
-                return value
-        raise KeyError(name)
+        if (value := self.get(name, _ABSENT)) is _ABSENT:
+            raise KeyError(name)
+        return value
 
     def has(self, name: str) -> bool:
-        return name in self or folded(name) in map(folded, self)
+        return self.get(name, _ABSENT) is not _ABSENT
 
     def get(self, name: str, default: Any = None, /) -> Any:
-        try:
-            return self[name]
-        except KeyError:
-            return default
+        if (own := self._own_name(name)) is not None:
+            return self[own]
+        own, inner, rest = self._step_into(name) or ("", None, "")
+        return default if inner is None else inner.get(rest, default)
+
+    def replaced(self, name: str, value: Any) -> "Columns":
+        """A copy, in which that column has this value."""
+        own = self._own_name(name)
+        if own is None and (step := self._step_into(name)):
+            own, inner, rest = step
+            value = dict(inner.replaced(rest, value))
+            value = list(value.values()) if isinstance(structured(self[own]), list) else value
+        return Columns(self | {own or name: value})
+
+    def _own_name(self, name: str) -> str | None:
+        if name in self:
+            return name
+        wanted = folded(name)
+        for own in self:
+            if folded(own) == wanted:
+                return own
+        return None
+
+    def _step_into(self, path: str) -> tuple[str, "Columns", str] | None:
+        """The column that a path starts with, what that holds, and the rest of the path."""
+        head = path
+        while head := head.rpartition(".")[0]:
+            if (own := self._own_name(head)) is not None:
+                inner, rest = structured(self[own]), path[len(head) + 1 :]
+                if isinstance(inner, list):
+                    inner = {str(index): each for index, each in enumerate(inner)}
+                if isinstance(inner, dict):
+                    return own, Columns(inner), rest
+        return None
+
+
+def structured(cell: Any) -> Any:
+    """In a CSV file or a workbook, a list or an object is written as JSON."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
+        with suppress(msgspec.DecodeError, RecursionError):
+            return decode_json(cell)
+    return cell
 
 
 def as_label(value: object) -> str:

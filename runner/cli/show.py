@@ -1,16 +1,18 @@
 """`show` and `export`."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from textwrap import indent
-from typing import Annotated, Literal
+from typing import IO, Annotated, Literal, cast
 
 import msgspec
 from cyclopts import Parameter
 
+from evalq.providers.errors import InputError
 from evalq.runner.cli.options import Json, RunName, Where
 from evalq.runner.cli.output import out, plain, print_json, say, table
 from evalq.runner.local.connect import open_store
+from evalq.runner.runs.parquet import ParquetWriter
 from evalq.runner.runs.rows import CsvWriter, ExportedRow
 from evalq.runner.runs.snapshot import load_run
 from evalq.runner.runs.transcript import TranscriptTurn
@@ -103,7 +105,9 @@ async def export(
     run: RunName = None,
     /,
     *,
-    format: Annotated[Literal["jsonl", "csv"], Parameter(help="The file's format.")] = "jsonl",
+    format: Annotated[
+        Literal["jsonl", "csv", "parquet"], Parameter(help="The file's format.")
+    ] = "jsonl",
     where: Where = (),
     json: Json = False,
 ) -> None:
@@ -117,6 +121,12 @@ async def export(
                 writer = CsvWriter(output)
                 async for rows in pages:
                     writer.write(rows)
+            elif format == "parquet":
+                if output.isatty():
+                    raise InputError("Parquet is not text. Add `> FILE.parquet` to the command.")
+                with closing(ParquetWriter(cast(IO[bytes], output.buffer))) as parquet:
+                    async for rows in pages:
+                        parquet.write(rows)
             else:
                 async for rows in pages:
                     output.buffer.write(msgspec.json.Encoder().encode_lines(rows))

@@ -16,7 +16,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import missing
 from jinja2.visitor import NodeTransformer
 
-from evalq.runner.columns import Columns
+from evalq.runner.columns import Columns, structured
 from evalq.runner.suites.tables import MAX_ROW_BYTES
 from evalq.workers.values import as_text
 
@@ -27,6 +27,7 @@ MAX_RENDER_S = 5
 _CALLED = "()"  # Before the name of an attribute that is called.
 _PADS = ("center", "ljust", "rjust", "zfill", "batch", "slice")
 _GROWS = (*_PADS, "indent", "expandtabs", "replace", "join", "format")
+_TAKE_LISTS = ("join", "length", "count", "first", "last", "list", "map")
 _WIDE_FORMAT = re.compile(r"[%:][^%{}\s]{0,4}\d{8}")
 _LARGEST_POWER_BITS = 100_000
 
@@ -80,12 +81,13 @@ class SuiteEnvironment(ImmutableSandboxedEnvironment):
         self.filters |= {
             name: _bounded(name, self.filters[name]) for name in _GROWS if name in self.filters
         }
+        self.filters |= {name: _of_a_list(self.filters[name]) for name in _TAKE_LISTS}
         self.filters |= {
             # Jinja's own escapes for HTML, which would show a model \u0027 for each apostrophe.
             "tojson": partial(json.dumps, ensure_ascii=False),
             # Taking the context keeps Jinja from working these out once, when it compiles.
             "random": jinja2.pass_context(lambda _, options: self._random().choice(list(options))),
-            "evalq_timed": jinja2.pass_context(lambda _, values: self._timed(values)),
+            "evalq_timed": jinja2.pass_context(lambda _, values: self._timed(structured(values))),
             "evalq_sized": _sized,
         }
 
@@ -105,9 +107,15 @@ class SuiteEnvironment(ImmutableSandboxedEnvironment):
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         """`q.items` is the column, if there is one, and `q.items()` the method."""
-        if isinstance(obj, Mapping) and attribute in obj:
-            return obj[attribute]
+        inner = obj if attribute.startswith(_CALLED) else structured(obj)
+        if isinstance(inner, Mapping) and attribute in inner:
+            return inner[attribute]
         return super().getattr(obj, attribute.removeprefix(_CALLED))
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        inner = structured(obj)
+        reaches = isinstance(argument, int if isinstance(inner, list) else str)
+        return super().getitem(inner if reaches else obj, argument)
 
     def call(self, context: Context, obj: Any, /, *args: Any, **kwargs: Any) -> Any:
         self._check_time()
@@ -166,6 +174,19 @@ def _concat(parts: Iterable[str]) -> str:
         kept.append(part)
         _check_size(size := size + len(part))
     return "".join(kept)
+
+
+def _of_a_list(function: Callable[..., Any]) -> Callable[..., Any]:
+    """So that it takes a cell of JSON for the list that it is, and not for its characters."""
+    at = 1 if hasattr(function, "jinja_pass_arg") else 0
+
+    @wraps(function)
+    def of_a_list(*args: Any, **kwargs: Any) -> Any:
+        listed = structured(args[at])
+        value = listed if isinstance(listed, list) else args[at]
+        return function(*args[:at], value, *args[at + 1 :], **kwargs)
+
+    return of_a_list
 
 
 def _bounded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:

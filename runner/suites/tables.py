@@ -1,28 +1,33 @@
-"""Reads rows from the files that people save: CSV, TSV, JSON Lines, JSON and TOML."""
+"""Reads rows from the files that people save."""
 
 import csv
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from evalq.providers.errors import InputError
 from evalq.providers.toml_files import read_text, read_toml
 from evalq.runner.columns import Columns
-from evalq.workers.values import decode_json, folded
+from evalq.runner.suites.formats.packed import gunzipped
+from evalq.runner.suites.formats.parquet import read_parquet
+from evalq.runner.suites.formats.workbook import HEADER_WITHIN_ROWS, read_workbook
+from evalq.runner.suites.formats.yaml_files import read_yaml
+from evalq.workers.values import as_text, decode_json, folded
 
 MAX_ROW_BYTES = 8 * 2**20
-SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".toml")
+SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".toml", ".yaml", ".parquet", ".xlsx")
+OTHER_SUFFIXES = (".ndjson", ".yml", ".gz")
 
 DecimalMark = Literal[".", ",", "either"]
 
 _SEPARATORS = ",;\t|"
-_HEADER_WITHIN_ROWS = 20
+_MAX_PARQUET_ROW_BYTES = 64 * 2**20  # It may hold images.
 _SURE_DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,})|\d{1,3}(\.\d{3})+,\d+)")
 _SURE_DECIMAL_POINT = re.compile(r"[-+]?(0\.\d+|\d+\.(\d{1,2}|\d{4,})|\d{1,3}(,\d{3})+\.\d+)")
 _QUOTED = re.compile(r' *"(?:[^"]|"")*+"')
@@ -64,6 +69,14 @@ def read_rows(path: Path | GivenRows, wanted: Collection[str]) -> Iterator[Row]:
                 yield from _listed(path, _decoded(read_text(path), str(path)))
             case ".toml":
                 yield from _listed(path, msgspec.to_builtins(read_toml(path)))
+            case ".yaml" | ".yml":
+                yield from _listed(path, read_yaml(path))
+            case ".parquet":
+                yield from _parquet(path)
+            case ".xlsx":
+                yield from _workbook(path, set(map(folded, wanted)))
+            case ".gz" if Path(path.stem).suffix.lower() in (*SUFFIXES, ".ndjson", ".yml"):
+                yield from _gzipped(path, wanted)
             case _:
                 raise InputError(f"Cannot read {path}. Save it as one of {', '.join(SUFFIXES)}.")
     except UnicodeDecodeError as error:
@@ -72,6 +85,33 @@ def read_rows(path: Path | GivenRows, wanted: Collection[str]) -> Iterator[Row]:
         ) from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def _gzipped(path: Path, wanted: Collection[str]) -> Iterator[Row]:
+    with gunzipped(path) as plain:
+        inner, outer, folder = str(plain), str(path), path.parent
+        try:
+            for place, columns, _, mark in read_rows(plain, wanted):
+                yield Row(outer + place.removeprefix(inner), columns, folder, mark)
+        except InputError as error:
+            raise InputError(str(error).replace(inner, outer)) from None
+
+
+def _parquet(path: Path) -> Iterator[Row]:
+    name, folder = str(path), path.parent
+    for number, (columns, size) in enumerate(read_parquet(path), 1):
+        place = f"{name}, row {number}"
+        if size > _MAX_PARQUET_ROW_BYTES:
+            raise InputError(
+                f"{place}: a row is over {_MAX_PARQUET_ROW_BYTES >> 20} MB. Shorten it."
+            )
+        if any(value is not None for value in columns.values()):
+            yield Row(place, Columns(columns), folder)
+
+
+def _workbook(path: Path, wanted: set[str]) -> Iterator[Row]:
+    records = read_workbook(path, lambda cells: len(wanted & {folded(str(one)) for one in cells}))
+    return _under_a_header(path, records, "row", ".", "Give that column a name")
 
 
 def _lines(path: Path) -> Iterator[str]:
@@ -84,12 +124,13 @@ def _lines(path: Path) -> Iterator[str]:
 
 
 def _json_lines(path: Path) -> Iterator[Row]:
+    name, folder = str(path), path.parent
     for number, line in enumerate(_lines(path), 1):
-        place = f"{path}, line {number}"
+        place = f"{name}, line {number}"
         if line.strip() in ("[", "{"):
             raise InputError(f"{place}: JSON Lines has one item a line. Name this file .json.")
         if line.strip() and not _CODE_FENCE.fullmatch(line):
-            yield _row(place, _decoded(line, place), path)
+            yield _row(place, _decoded(line, place), folder)
 
 
 def _listed(path: Path, document: object) -> Iterator[Row]:
@@ -101,7 +142,7 @@ def _listed(path: Path, document: object) -> Iterator[Row]:
         place = f"{path}, item {number}"
         if len(msgspec.json.encode(entry)) > MAX_ROW_BYTES:
             raise InputError(f"{place}: {_TOO_LARGE}")
-        yield _row(place, entry, path)
+        yield _row(place, entry, path.parent)
 
 
 def _decoded(text: str, place: str) -> object:
@@ -111,10 +152,10 @@ def _decoded(text: str, place: str) -> object:
         raise InputError(f"{place}: {error}. Correct it.") from None
 
 
-def _row(place: str, entry: object, path: Path) -> Row:
+def _row(place: str, entry: object, folder: Path) -> Row:
     if not isinstance(entry, dict):
         raise InputError(f'{place}: an item must be an object, such as {{"prompt": "…"}}.')
-    return Row(place, Columns(entry), path.parent)
+    return Row(place, Columns(entry), folder)
 
 
 def _records(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -159,7 +200,7 @@ def _find_header(path: Path, wanted: set[str]) -> tuple[str, int]:
     candidates = []
     for separator in _SEPARATORS:
         with suppress(InputError):  # It comes again if this turns out to be the separator.
-            for line, cells in islice(_records(path, separator), _HEADER_WITHIN_ROWS):
+            for line, cells in islice(_records(path, separator), HEADER_WITHIN_ROWS):
                 hits = len(wanted & set(map(folded, cells)))
                 candidates.append(((hits, -line, len(cells)), separator, line))
     _, separator, line = max(candidates, key=lambda each: each[0], default=((), ",", 1))
@@ -169,27 +210,37 @@ def _find_header(path: Path, wanted: set[str]) -> tuple[str, int]:
 def _delimited(path: Path, wanted: set[str]) -> Iterator[Row]:
     separator, header_line = _find_header(path, wanted)
     mark = "." if separator == "," else _decimal_mark(path, separator)
+    records = (record for record in _records(path, separator) if record[0] >= header_line)
+    advice = f"Put quotes around a cell that holds {separator!r}"
+    return _under_a_header(path, records, "line", mark, advice)
+
+
+def _under_a_header(
+    path: Path, records: Iterable[tuple[int, list[Any]]], unit: str, mark: DecimalMark, advice: str
+) -> Iterator[Row]:
+    """The first record is the header. `advice` is for a row that is wider."""
     header: list[str] = []
-    cells: list[str] = []
-    for line, cells in _records(path, separator):
-        if line == header_line:
-            header = _names(cells, f"{path}, line {line}")
-        elif header and [cell.strip() for cell in cells] != header:
-            place = f"{path}, line {line}"
-            if any(cell.strip() for cell in cells[len(header) :]):
+    cells: list[Any] = []
+    file, folder = f"{path}, {unit}", path.parent
+    for line, cells in records:
+        place = f"{file} {line}"
+        if not header:
+            header = _names(cells, place)
+        elif [str(cell).strip() for cell in cells] != header:
+            if any(str(cell).strip() for cell in cells[len(header) :]):
                 raise InputError(
                     f"{place} has {len(cells)} cells, but the header has {len(header)} "
-                    f"({', '.join(header)}). Put quotes around a cell that holds {separator!r}."
+                    f"({', '.join(header)}). {advice}."
                 )
             cells += [""] * (len(header) - len(cells))
             named = ((name, cell) for name, cell in zip(header, cells, strict=False) if name)
-            yield Row(place, Columns(named), path.parent, mark)
-    if "" in cells and _TOTALS.fullmatch(",".join(cells)):
-        raise InputError(f"{path}, line {line} looks like a row of totals. Delete or rename it.")
+            yield Row(place, Columns(named), folder, mark)
+    if "" in cells and _TOTALS.fullmatch(",".join(map(as_text, cells))):
+        raise InputError(f"{place} looks like a row of totals. Delete or rename it.")
 
 
-def _names(cells: list[str], place: str) -> list[str]:
-    names = [cell.strip() for cell in cells]
+def _names(cells: list[Any], place: str) -> list[str]:
+    names = [as_text(cell).strip() for cell in cells]
     if twice := next((name for name in names if name and names.count(name) > 1), None):
         raise InputError(f"{place}: two columns are named {twice}. Rename one.")
     return names

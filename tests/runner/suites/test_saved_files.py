@@ -122,7 +122,7 @@ def test_settings(tmp_path, monkeypatch, save):
         ),
         ("items.jsonl", '[\n{"code": 1}\n]\n', "one item a line. Name this file .json"),
         ("items.jsonl", '\n{"code": 1,}\n', "items.jsonl, line 2: .*trailing comma"),
-        ("items.xlsx", "PK", "Save it as one of .csv"),
+        ("items.xls", "PK", "Save it as one of .csv"),
     ],
     ids=range(9),
 )

@@ -1,0 +1,42 @@
+"""Compressed files, and how far one may unpack."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from evalq.providers.errors import InputError
+
+_MOST_TIMES_ITS_SIZE = 200
+_ALWAYS_ALLOWED_BYTES = 64 * 2**20
+
+
+def check_unpacked(path: Path, size: int, always_allowed: int = _ALWAYS_ALLOWED_BYTES) -> None:
+    if size > always_allowed and size > _MOST_TIMES_ITS_SIZE * path.stat().st_size:
+        raise InputError(
+            f"{path} unpacks to over {always_allowed >> 20:,} MB and over {_MOST_TIMES_ITS_SIZE} "
+            "times its size, which is the limit. If it is sound, save it as CSV or JSON Lines, "
+            "uncompressed."
+        )
+
+
+def damaged(path: Path, kind: str, error: BaseException) -> InputError:
+    reason = str(error).partition("\n")[0][:200].rstrip(".") or type(error).__name__
+    return InputError(f"{path} is damaged, or is not {kind} ({reason}). Save or fetch it again.")
+
+
+@contextmanager
+def gunzipped(path: Path) -> Iterator[Path]:
+    """All of it first, since only its end shows whether it is whole."""
+    with TemporaryDirectory(prefix="evalq-") as folder:
+        plain = Path(folder, path.stem)
+        try:
+            with gzip.open(path) as source, plain.open("wb") as target:
+                while chunk := source.read(2**20):
+                    target.write(chunk)
+                    check_unpacked(path, target.tell())
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise damaged(path, "gzip", error) from None
+        yield plain

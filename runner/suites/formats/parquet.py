@@ -1,0 +1,55 @@
+"""Parquet, a few rows at a time."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from evalq.providers.errors import InputError
+from evalq.runner.extras import need
+from evalq.runner.suites.formats.cells import plain
+from evalq.runner.suites.formats.packed import check_unpacked, damaged
+
+# A column that repeats one long text packs very well, and is common.
+_ALWAYS_ALLOWED_BYTES = 2**30
+_LEAST_BYTES_A_ROW = 64
+_MOST_ROWS_AT_ONCE = 1024
+
+
+def read_parquet(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
+    """Each row, with the mean size of the rows around it."""
+    arrow = need("pyarrow", "data", "Reading Parquet")
+    parquet = need("pyarrow.parquet", "data", "Reading Parquet")
+    with path.open("rb") as data:
+        try:
+            file = parquet.ParquetFile(data, page_checksum_verification=True)
+            names, size = file.schema_arrow.names, 0
+            if twice := next((name for name in names if names.count(name) > 1), None):
+                raise InputError(f"{path}: two columns are named {twice}. Rename one.")
+            for batch in file.iter_batches(_rows_at_once(path, file.metadata), use_threads=False):
+                check_unpacked(path, size := size + batch.nbytes, _ALWAYS_ALLOWED_BYTES)
+                each = batch.nbytes // max(1, batch.num_rows)
+                for values in zip(*(_values(arrow, one) for one in batch.columns), strict=True):
+                    yield dict(zip(names, values, strict=True)), each
+        except (arrow.ArrowException, OSError, ValueError, OverflowError) as error:
+            raise damaged(path, "Parquet", error) from None
+
+
+def _rows_at_once(path: Path, metadata: Any) -> int:
+    """Few enough to fit in memory, even if each is as large as the largest column."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    sizes = [
+        group.column(index).total_uncompressed_size
+        for group in groups
+        for index in range(group.num_columns)
+    ]
+    size = max(sum(sizes), metadata.num_rows * _LEAST_BYTES_A_ROW)
+    check_unpacked(path, size, _ALWAYS_ALLOWED_BYTES)
+    return max(1, min(_MOST_ROWS_AT_ONCE, _ALWAYS_ALLOWED_BYTES // max([1, *sizes])))
+
+
+def _values(arrow: Any, column: Any) -> list[Any]:
+    if arrow.types.is_float32(column.type):  # Widened as a number, 0.1 is 0.100000001.
+        column = column.cast("string").cast("float64")
+    values: list[Any] = column.to_pylist(maps_as_pydicts="strict")
+    is_text = arrow.types.is_string(column.type) or arrow.types.is_large_string(column.type)
+    return values if is_text else list(map(plain, values))

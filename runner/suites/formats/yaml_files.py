@@ -1,0 +1,85 @@
+"""YAML. `no`, `007`, `1.10` and `12:30` stay the text that they are, and no tag runs code."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from evalq.providers.errors import InputError
+from evalq.providers.toml_files import read_text
+from evalq.runner.extras import need
+from evalq.runner.suites.formats.cells import plain
+from evalq.runner.suites.formats.packed import check_unpacked
+
+_LEAST_BYTES_A_VALUE = 16
+_TRUTHS = {"true": True, "false": False}
+
+
+def read_yaml(path: Path) -> object:
+    """Several documents are a list."""
+    yaml = need("yaml", "data", "Reading YAML")
+    try:
+        # The parser in C is several times as fast, but its composer crashes on deep nesting.
+        parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)(read_text(path))
+        composer = type("Composer", (yaml.composer.Composer, yaml.resolver.Resolver), {})()
+        yaml.resolver.Resolver.__init__(composer)
+        for name in ("check_event", "peek_event", "get_event"):
+            setattr(composer, name, getattr(parser, name))
+        documents = []
+        while composer.check_node():
+            node = composer.get_node()
+            check_unpacked(path, _size(node, {}))
+            documents.append(_value(node, path))
+    except yaml.YAMLError as error:
+        problem = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
+        raise InputError(f"{path} is not valid YAML: {problem}. Correct it.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply, or holds itself. Flatten it.") from None
+    documents = [each for each in documents if each is not None]
+    return documents[0] if len(documents) == 1 else documents
+
+
+def _size(node: Any, known: dict[int, int]) -> int:
+    """With every alias written out."""
+    if node.id == "scalar":
+        return _LEAST_BYTES_A_VALUE + len(node.value)
+    if id(node) not in known:
+        parts = node.value if node.id == "sequence" else [n for pair in node.value for n in pair]
+        known[id(node)] = _LEAST_BYTES_A_VALUE + sum(_size(part, known) for part in parts)
+    return known[id(node)]
+
+
+def _value(node: Any, path: Path) -> Any:
+    place = f"{path}, line {node.start_mark.line + 1}"
+    kind = node.tag.removeprefix("tag:yaml.org,2002:")
+    if not kind.isalpha() or kind == "binary":
+        raise InputError(f"{place}: evalq does not read the tag {node.tag}. Write a plain value.")
+    if node.id == "scalar":
+        return _scalar(kind, node.value)
+    if node.id == "sequence":
+        return [_value(each, path) for each in node.value]
+    inherited: dict[str, Any] = {}
+    own: dict[str, Any] = {}
+    for key, inner in node.value:
+        value = _value(inner, path)
+        if key.id != "scalar" or key.value in own:
+            raise InputError(f"{place}: a key is there twice, or is no name. Correct it.")
+        bases = value if isinstance(value, list) else [value]
+        if key.value == "<<" and all(isinstance(base, dict) for base in bases):
+            for base in bases:
+                inherited = base | inherited
+        else:
+            own[key.value] = value
+    return inherited | own
+
+
+def _scalar(kind: str, text: str) -> object:
+    """A number only if it would be written the same again."""
+    if kind == "null":
+        return None
+    if kind == "bool":
+        return _TRUTHS.get(text.lower(), text)
+    with suppress(ValueError):
+        if kind in ("int", "float"):
+            number = int(text) if kind == "int" else float(text)
+            return plain(number) if str(number) == text else text
+    return text

@@ -1,0 +1,56 @@
+"""Files of a data set on the Hugging Face Hub. Only files are fetched, so none of its code runs."""
+
+import re
+from fnmatch import fnmatchcase
+from pathlib import Path
+from urllib.parse import unquote
+
+from evalq.providers.errors import InputError
+from evalq.runner.extras import need
+from evalq.runner.settings import Settings
+
+_FORM = "hf://datasets/OWNER/NAME/PATH[@REVISION]"
+# A path keeps one slash of the two. The Hub's own tools put the revision after the name.
+_ADDRESS = re.compile(r"hf://?datasets/([\w.-]+/[\w.-]+)(?:@([^/]+))?/([^@]+)(?:@(.+))?")
+_ADVICE = {
+    "GatedRepoError": "Accept its terms on the Hub, and set HF_TOKEN or run `hf auth login`",
+    "RepositoryNotFoundError": "Check its name; if it is private, set HF_TOKEN",
+    "RevisionNotFoundError": "Check the revision",
+    "RemoteEntryNotFoundError": "Check the file's path in the data set",
+}
+
+
+def is_on_hub(name: object) -> bool:
+    return str(name).startswith("hf:/")
+
+
+def fetch(address: str) -> list[Path]:
+    """From the Hub's own cache where it can be: a file at a commit is never asked for twice."""
+    found = _ADDRESS.fullmatch(address)
+    if not found or ".." in found[3].split("/") or not Path(found[3]).suffix:
+        raise InputError(f"{address} names no file of a data set. Write {_FORM}.")
+    hub = need("huggingface_hub", "data", f"Fetching {address}")
+    name, path, settings = found[1], found[3], Settings.load().env
+    options = {
+        "repo_type": "dataset",
+        "revision": unquote(found[2] or found[4] or "main"),
+        "token": settings.get("HF_TOKEN") or None,
+        "endpoint": settings.get("HF_ENDPOINT") or None,
+    }
+    try:
+        if "*" not in path:
+            return [Path(hub.hf_hub_download(name, path, **options))]
+        folder = Path(hub.snapshot_download(name, allow_patterns=path, **options))
+    except Exception as error:  # Its errors and its HTTP client's share no base class.
+        otherwise = "Check the connection, or download the file and give it with --items"
+        reason = str(error).strip().partition("\n")[0].partition(" (Request ID")[0][:160]
+        raise InputError(
+            f"Cannot fetch {address} ({reason.rstrip('.')}). "
+            f"{_ADVICE.get(type(error).__name__, otherwise)}."
+        ) from None
+    files = (each for each in folder.rglob("*") if each.is_file())
+    if matches := sorted(
+        each for each in files if fnmatchcase(str(each.relative_to(folder)), path)
+    ):
+        return matches
+    raise InputError(f"No file matches {address}. {_ADVICE['RemoteEntryNotFoundError']}.")
