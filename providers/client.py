@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from evalq.providers.apps.calling import AppCaller
 from evalq.providers.errors import Failure
 from evalq.providers.hiding import presentable, without_key
-from evalq.providers.http import Http, Response
+from evalq.providers.http import Http, Response, too_long
 from evalq.providers.messages import Hint, Prompt, Reply, Usage
 from evalq.providers.model import Access, Gauges, Model
 from evalq.providers.prompt_cache import PromptCache
@@ -32,7 +32,6 @@ from evalq.providers.toml_files import merged
 MAX_REPLY_BYTES = 16 * 2**20
 
 _MOST_CONTINUATIONS = 8
-_OVERSIZED = f"the reply is over {MAX_REPLY_BYTES // 2**20} MB; lower max_output_tokens"
 _CUT_STREAM = Failure(
     "transient", "cut_connection", "the stream ended before its last event", maybe_billed=True
 )
@@ -156,7 +155,7 @@ def read_stream(
         return replace(leg, kind=kind, maybe_billed=not leg.usage)
     reply = leg.reply if isinstance(leg, Unfinished) else leg
     if len(reply.text) + len(reply.reasoning) + len(reply.native or "") > MAX_REPLY_BYTES:
-        return Failure("invalid", "too_long", _OVERSIZED, usage=reply.usage, maybe_billed=True)
+        return replace(too_long(MAX_REPLY_BYTES), usage=reply.usage)
     reply = replace(reply, first_token_ms=reader.first_token_ms)
     return leg._replace(reply=reply) if isinstance(leg, Unfinished) else reply
 

@@ -11,6 +11,7 @@ from urllib.request import getproxies_environment, proxy_bypass_environment  # t
 import aiohttp
 from yarl import URL
 
+from evalq.providers.certificates import tls_context, untrusted
 from evalq.providers.clouds.credentials import Credentials
 from evalq.providers.errors import Failure
 from evalq.providers.model import Access
@@ -110,6 +111,7 @@ class Http:
                     data=data,
                     headers=endpoint.headers | access.headers,
                     proxy=proxy,
+                    ssl=tls_context() if url.scheme == "https" else True,
                     allow_redirects=False,
                     timeout=_timeouts(silence_s),
                 ) as response,
@@ -118,6 +120,8 @@ class Http:
                     body = await reader(response)
                 else:
                     body = await read_at_most(response, max_bytes)
+        except aiohttp.ClientConnectorCertificateError as error:
+            return untrusted(error.host, error.certificate_error)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             return Failure("transient", "unreachable", str(error))
         except aiohttp.ClientHttpProxyError as error:
@@ -132,14 +136,18 @@ class Http:
             message = f"the connection was cut ({type(error).__name__})"
             return Failure("transient", "cut_connection", message, maybe_billed=True)
         except OversizedError as error:
-            message = f"the reply is over {error.args[0] // 2**20} MB; lower max_output_tokens"
-            return Failure("invalid", "too_long", message, maybe_billed=True)
+            return too_long(error.args[0])
         return Response(response.status, response.headers, body)
 
 
 def _refuses_credentials(response: Response) -> bool:
     """AWS answers 403 to a token that has expired."""
     return response.status == 401 or (response.status == 403 and b"token" in response.body.lower())
+
+
+def too_long(max_bytes: int) -> Failure:
+    message = f"the reply is over {max_bytes // 2**20} MB; lower max_output_tokens"
+    return Failure("invalid", "too_long", message, maybe_billed=True)
 
 
 async def read_at_most(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:

@@ -1,9 +1,10 @@
-"""Marks what Anthropic should cache. Other vendors find a shared prefix by themselves.
+"""Marks what Claude should cache. Other vendors find a shared prefix by themselves.
 
 A read costs a tenth and a write a quarter more, so only what is seen to be shared is marked. The
 model is sent the same words either way, and no key depends on the marks.
 """
 
+import re
 from collections import defaultdict, deque
 from os.path import commonprefix
 from typing import Any, NamedTuple
@@ -12,9 +13,10 @@ from evalq.providers.messages import Prompt, ToolResult
 from evalq.providers.model import Model
 from evalq.providers.protocols.wire import Json
 
-_MARK = {"cache_control": {"type": "ephemeral"}}
+_TAKES_MARKS_AT_BEDROCK = re.compile(r"claude-[a-z]+-[4-9]")
 _SHORTEST_CHARACTERS = 3500  # Somewhat under the 1,024 tokens that most models cache at least.
 _REMEMBERED = 4
+_BEFORE_THE_BLOCKS = ("tools", "output_config", "toolConfig", "outputConfig")
 _OWN_LAYOUT = ("cache_control", "system", "messages", "tools")
 
 
@@ -37,13 +39,19 @@ class PromptCache:
         )
 
     def marked(self, model: Model, prompt: Prompt, body: Json) -> Json:
-        if model.protocol != "anthropic" or model.simulated or not model.quirks.marks_cache:
+        converse = model.protocol == "bedrock-converse"
+        claude = (
+            _TAKES_MARKS_AT_BEDROCK.search(model.id) if converse else model.protocol == "anthropic"
+        )
+        if not claude or model.simulated or not model.quirks.marks_cache:
             return body
         if any(name in (model.params.extra_body or ()) for name in _OWN_LAYOUT):
             return body
-        system = [{"type": "text", "text": prompt.system}] if prompt.system else []
+        system = body.get("system") or []
+        if isinstance(system, str):
+            system = [{"type": "text", "text": system}]
         groups = [system, *(_blocks(turn["content"]) for turn in body["messages"])]
-        preamble = body.get("tools"), body.get("output_config")
+        preamble = [body.get(name) for name in _BEFORE_THE_BLOCKS]
         request = _Request(preamble, [block for group in groups for block in group])
         recent = self._recent[model.name]
         shared = [_shared(request, other) for other in recent if other != request]
@@ -57,7 +65,7 @@ class PromptCache:
         in_a_loop = any(isinstance(part, ToolResult) for part in prompt.messages[-1].parts)
         if in_a_loop and _is_worth_it(request, everything):
             points.append(everything)
-        return _with_marks(body, groups, points) if points else body
+        return _with_marks(body, groups, points, converse) if points else body
 
 
 def _blocks(content: object) -> list[Any]:
@@ -93,23 +101,23 @@ def _is_worth_it(request: _Request, point: _Point) -> bool:
         return False
     size = len(str(request.preamble)) + point.characters
     for block in request.blocks[: point.blocks]:
-        is_image = isinstance(block, dict) and block["type"] == "image"
+        is_image = isinstance(block, dict) and "image" in (block.get("type"), *block)
         size += _SHORTEST_CHARACTERS if is_image else len(str(block))
     return size >= _SHORTEST_CHARACTERS
 
 
-def _with_marks(body: Json, groups: list[list[Any]], points: list[_Point]) -> Json:
+def _with_marks(body: Json, groups: list[list[Any]], points: list[_Point], converse: bool) -> Json:
     ends = {point.blocks - 1 for point in points if not point.characters}
     divisions = {point.blocks: point.characters for point in points if point.characters}
     number, marked_groups = 0, []
     for group in groups:
-        marked = []
+        marked: list[Any] = []
         for block in group:
             rest = block
             if at := divisions.get(number):
-                marked.append(block | {"text": block["text"][:at]} | _MARK)
+                marked += _marked(block | {"text": block["text"][:at]}, converse)
                 rest = block | {"text": block["text"][at:]}
-            marked.append(rest | _MARK if number in ends else rest)
+            marked += _marked(rest, converse) if number in ends else [rest]
             number += 1
         marked_groups.append(marked)
     system, *contents = marked_groups
@@ -118,3 +126,9 @@ def _with_marks(body: Json, groups: list[list[Any]], points: list[_Point]) -> Js
         for turn, content in zip(body["messages"], contents, strict=True)
     ]
     return body | {"messages": turns} | ({"system": system} if system else {})
+
+
+def _marked(block: Json, converse: bool) -> list[Json]:
+    if converse:
+        return [block, {"cachePoint": {"type": "default"}}]
+    return [block | {"cache_control": {"type": "ephemeral"}}]

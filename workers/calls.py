@@ -116,6 +116,8 @@ class Caller:
             log.debug("call sent", **lane.names(ticket.job.key), attempt=ticket.attempts)
         try:
             call = prepared.call
+            if ticket.streams:
+                self.client.streams.prefer(lane.model)
             outcome, gauges = await self.client.send(
                 lane.model, lane.access, call.prompt, images, call.hint
             )

@@ -65,6 +65,7 @@ def failed(lane: ServedLane, ticket: Ticket, failure: Failure, ran_s: float = 0)
     result.maybe_billed = failure.maybe_billed or (late_error and failure.cause != "unreachable")
     if result.maybe_billed and ran_s >= _UNDER_WAY_S:
         result.cut_ms = _milliseconds(ran_s)
+    result.streams_next = failure.streams_next
     result.retry_after_ms = _milliseconds(failure.retry_after_s)
     result.until_ms = _milliseconds(failure.until)
     result.refunded = failure.kind in USE_NO_ATTEMPT

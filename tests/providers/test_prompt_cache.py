@@ -20,8 +20,8 @@ def user(*texts):
     return Message("user", tuple(map(Text, texts)))
 
 
-def sent(prompts, **fields):
-    cache, claude = PromptCache(), model("anthropic", **fields)
+def sent(prompts, protocol="anthropic", **fields):
+    cache, claude = PromptCache(), model(protocol, **fields)
     bodies = [cache.marked(claude, each, request_body(claude, each, {}, None)) for each in prompts]
     return json.loads(msgspec.json.encode(bodies))
 
@@ -77,6 +77,14 @@ def test_a_tool_loop_caches_all_that_its_next_turn_will_send_again():
 )
 def test_no_write_is_paid_for_what_is_short_or_one_items_own(prompts):
     assert [cached(body) for body in sent(prompts)[1:]] == [[], []]
+
+
+def test_at_bedrock_a_mark_is_a_block_and_only_claude_gets_one():
+    prompts = [Prompt((user("Up?"),), LONG)]
+    [claude] = sent(prompts, "bedrock-converse", id="us.anthropic.claude-sonnet-4-6")
+    [llama] = sent(prompts, "bedrock-converse", id="meta.llama4")
+    assert claude["system"] == [{"text": LONG}, {"cachePoint": {"type": "default"}}]
+    assert llama["system"] == [{"text": LONG}]
 
 
 def test_a_quirk_turns_the_marks_off():

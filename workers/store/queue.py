@@ -57,15 +57,20 @@ class Ticket(NamedTuple):
     attempt_id: str
     attempts: int  # On this call, the one now starting included.
     unreadable: str | None = None  # Why its job is only a name, and must be handed back.
+    streams: bool = False  # Some worker has seen this pool's silent calls being cut.
 
 
-def read_ticket(lane: bytes, verdict: Any, text: bytes, attempt_id: bytes, attempts: int) -> Ticket:
+def read_ticket(
+    lane: bytes, verdict: Any, text: bytes, attempt_id: bytes, attempts: int, streams: int = 0
+) -> Ticket:
     try:
         job, fault = decoded(_decode_job, text, "a job"), None
     except UnreadableError as error:
         fields = msgspec.json.decode(text)
         job, fault = Job(fields["reading"], fields["key"], "", 0), str(error)
-    return Ticket(lane.decode(), verdict.decode(), job, attempt_id.decode(), attempts, fault)
+    return Ticket(
+        lane.decode(), verdict.decode(), job, attempt_id.decode(), attempts, fault, bool(streams)
+    )
 
 
 class Move(Value, frozen=True):
@@ -114,6 +119,7 @@ class Result(msgspec.Struct, omit_defaults=True):
     message: str | None = None
     maybe_billed: bool = False
     cut_ms: int | None = None  # How long a call had run, if it was cut once under way.
+    streams_next: bool = False
     refunded: bool = False
     backoff_ms: int | None = None
     retry_after_ms: int | None = None

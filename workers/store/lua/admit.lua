@@ -36,6 +36,7 @@ local function start_call(lane, terms, job, text, cost, was_cut)
     attempt.scopes[index] = gate.scope
   end
   begin(attempt, lane, job, text)
+  if pool.streams then table.insert(tickets[#tickets], 1) end
   redis.call('ZADD', LEASES, now + request.lease_ms, job.key)
   lane.pool = attempt.scopes[1]
   note_start(lane, terms)

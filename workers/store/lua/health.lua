@@ -47,6 +47,7 @@ end
 
 -- After a streak the lane sends one probe at a time, at doubling intervals.
 local function note_transient(lane, attempt, result)
+  if result.streams_next then return end -- Its retry will not be silent.
   if result.cut_ms then note_cut(lane, result) end
   local always_cut = result.cut_ms and cut_every_time(lane)
   -- Long calls that left together are cut together, which is no outage if others were answered.

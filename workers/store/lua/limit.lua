@@ -11,6 +11,8 @@ local LIMIT = {
   today = 0, day_ends_at = 0, -- Calls against a stated `rpd`.
   line = UNKNOWN, -- The lanes that wait here, in turn (line.lua).
 
+  streams = false, -- Its silent calls were cut, so those with no `stream` setting are streamed.
+
   -- The provider's own word, a minute: requests, tokens and output tokens.
   told_rpm = UNKNOWN, told_tpm = UNKNOWN, told_otpm = UNKNOWN,
   tpm_told_at = 0, -- So that a token limit which is no longer stated can be unlearned.

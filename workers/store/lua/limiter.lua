@@ -126,6 +126,7 @@ end
 local function learn(attempt, result)
   local pool = load_limit(attempt.scopes[1])
   if result.gauges then learn_from_gauges(pool, result.gauges) end
+  if result.streams_next then pool.streams = true end
   learn_what_counts(pool, attempt, result)
   if result.kind == 'reply' and now - pool.tpm_told_at > UNTOLD_MS then pool.told_tpm = nil end
   local refused = result.kind == 'rate_limited' or result.cause == 'too_long'
