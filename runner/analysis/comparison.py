@@ -8,9 +8,11 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from evalq.providers.errors import InputError
-from evalq.runner.analysis.differences import Difference, correct, paired
+from evalq.runner.analysis.differences import Difference, contenders, correct, paired
 from evalq.runner.analysis.gradebook import Clusters, Floats, Gradebook, mean
+from evalq.runner.analysis.intervals import DEFAULT_MARGIN
 from evalq.runner.analysis.leaderboard import Standing
+from evalq.runner.analysis.power import Power, noise_between
 
 _LEAST_MODELS_TO_CORRELATE = 3
 _ROUNDING = 1e-9
@@ -24,6 +26,8 @@ class Change(Struct):
     worse: int
     shared: tuple[float, float] | None  # The scores before and after, on those items.
     regraded: int  # Items that moved although the model wrote the same.
+    power: Power | None = None
+    drop_by_chance: float | None = None  # How often an unchanged model fails --max-drop.
 
     @property
     def is_of_grading(self) -> bool:
@@ -59,7 +63,13 @@ class Comparison(Struct):
     rank_correlation: Correlation | None
 
 
-def compare_runs(before: Gradebook, after: Gradebook, renamed: Mapping[str, str]) -> Comparison:
+def compare_runs(
+    before: Gradebook,
+    after: Gradebook,
+    renamed: Mapping[str, str],
+    margin: float = DEFAULT_MARGIN,
+    max_drop: float | None = None,
+) -> Comparison:
     """`renamed` maps a model of the first run to the one that took its place."""
     old_rows, new_rows = _match_models(before.labels, after.labels, renamed)
     old_items, new_items = _shared_items(before, after)
@@ -80,7 +90,12 @@ def compare_runs(before: Gradebook, after: Gradebook, renamed: Mapping[str, str]
         )
         for row, (old_row, new_row) in enumerate(zip(old_rows, new_rows, strict=True))
     ]
-    correct([change.difference for change in changes if change.difference])
+    correct(family := [change.difference for change in changes if change.difference])
+    for change, then, now in zip(changes, before.scores[old_at], after.scores[new_at], strict=True):
+        if noise := noise_between(then, now, clusters):
+            change.power = noise.power(margin, contenders(family, change.difference))
+            if max_drop is not None:
+                change.drop_by_chance = noise.chance_of_a_drop(max_drop)
     old_parts, new_parts = before.areas | before.grades, after.areas | after.grades
     parts_moved = {
         name: _moved(old_parts[name][old_at], grades[new_at])

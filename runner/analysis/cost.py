@@ -1,14 +1,18 @@
 """What a score costs: the frontier, the bargain, and each vendor's ladder."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import NormalDist
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from evalq.runner.analysis.differences import Difference, correct
+from evalq.runner.analysis.differences import Difference
 from evalq.runner.analysis.gradebook import Gradebook
+from evalq.runner.analysis.intervals import ALPHA
 from evalq.runner.analysis.pairs import Pair
+
+_WORTH_SAVING = 0.1  # Of the best model's cost. For less, nobody would risk a lower score.
 
 
 class Offer(Struct):
@@ -19,11 +23,13 @@ class Offer(Struct):
 
 
 class Bargain(Struct):
-    """The cheapest model that is not measurably worse than the best."""
+    """The best model, unless one that saves money is shown to be within the margin of it."""
 
     offer: Offer
     best: str
     behind: Difference | None  # None when it is itself the best.
+    margin: float
+    undecided: list[str]  # Cheaper still, and shown neither to be within the margin nor beyond it.
 
 
 class Costs(Struct):
@@ -34,7 +40,7 @@ class Costs(Struct):
     ladders: dict[str, list[Offer]]
 
 
-def weigh_costs(book: Gradebook, pairs: Sequence[Pair]) -> Costs | None:
+def weigh_costs(book: Gradebook, pairs: Sequence[Pair], margin: float) -> Costs | None:
     """A model whose cost is unknown is left out, never taken to be free."""
     readings = max((each.readings for each in book.standings), default=0)
     offers = [
@@ -44,7 +50,7 @@ def weigh_costs(book: Gradebook, pairs: Sequence[Pair]) -> Costs | None:
     ]
     if len(offers) < 2 or not any(offer.cost_usd for offer in offers):
         return None
-    cheapest = bargain(offers, book.labels[0], pairs)
+    cheapest = bargain(offers, book.labels[0], pairs, margin)
     return Costs(readings, offers, frontier(offers), cheapest, ladders(offers))
 
 
@@ -57,20 +63,29 @@ def frontier(offers: Sequence[Offer]) -> list[Offer]:
     return found
 
 
-def bargain(offers: Sequence[Offer], best: str, pairs: Sequence[Pair]) -> Bargain | None:
-    # Corrected only for the comparisons with the best. Corrected for all pairs, as the groups are,
-    # a far worse model would be recommended for want of evidence.
-    behind = {
-        pair.second: replace(pair.difference, measurable=False)
-        for pair in pairs
-        if pair.first == best
-    }
-    correct(list(behind.values()))
-    for offer in _cheapest_first(offers):
-        gap = behind.get(offer.model)
-        if offer.model == best or (gap and not gap.measurable):
-            return Bargain(offer, best, gap)
-    return None
+def bargain(
+    offers: Sequence[Offer], best: str, pairs: Sequence[Pair], margin: float
+) -> Bargain | None:
+    """No measurable difference is not enough: on few items nothing is measurable."""
+    behind = {pair.second: pair.difference for pair in pairs if pair.first == best}
+    chosen = next((offer for offer in offers if offer.model == best), None)
+    ceiling = chosen.cost_usd * (1 - _WORTH_SAVING) if chosen else math.inf
+    cheaper = [
+        (offer, behind[offer.model])
+        for offer in _cheapest_first(offers)
+        if offer.cost_usd < ceiling and offer.model in behind
+    ]
+    # Of many models, one would be within the margin by luck.
+    quantile = NormalDist().inv_cdf
+    caution = max(1, quantile(1 - ALPHA / max(1, len(cheaper))) / quantile(1 - ALPHA / 2))
+    undecided: list[str] = []
+    for offer, gap in cheaper:
+        low, high = gap.interval
+        if gap.value + caution * (high - gap.value) <= margin:
+            return Bargain(offer, best, gap, margin, undecided)
+        if low <= margin:
+            undecided.append(offer.model)
+    return Bargain(chosen, best, None, margin, undecided) if chosen else None
 
 
 def ladders(offers: Sequence[Offer]) -> dict[str, list[Offer]]:

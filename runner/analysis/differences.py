@@ -8,9 +8,8 @@ import numpy as np
 from scipy.special import bdtr, ndtr, ndtri, stdtr, stdtrit
 
 from evalq.runner.analysis.gradebook import Clusters, Floats, by_cluster
-from evalq.runner.analysis.intervals import even_clusters, t_quantile
+from evalq.runner.analysis.intervals import ALPHA, even_clusters, t_quantile
 
-ALPHA = 0.05
 _Z = float(ndtri(1 - ALPHA / 2))
 _ROUNDING = 1e-9
 
@@ -105,6 +104,11 @@ def correct(family: Sequence[Difference]) -> None:
         if difference.p_value > ALPHA / (len(family) - place):
             return
         difference.measurable = True
+
+
+def contenders(family: Sequence[Difference], one: Difference | None) -> int:
+    """How many share `ALPHA` when Holm's method comes to this one, all else being equal."""
+    return 1 + sum(not other.measurable for other in family if other is not one)
 
 
 def _around(value: float, margin: float) -> tuple[float, float]:

@@ -6,13 +6,19 @@ from evalq.runner.analysis.audit import Audit, audit_key
 from evalq.runner.analysis.choices import Confusion, find_confusions
 from evalq.runner.analysis.cost import Costs, weigh_costs
 from evalq.runner.analysis.criteria import ItemPasses, MissedCriterion, item_passes, most_missed
-from evalq.runner.analysis.gradebook import Gradebook
+from evalq.runner.analysis.differences import contenders
+from evalq.runner.analysis.gradebook import Gradebook, mean
+from evalq.runner.analysis.intervals import DEFAULT_MARGIN
 from evalq.runner.analysis.leaderboard import Standing
 from evalq.runner.analysis.misses import Misses, find_misses
 from evalq.runner.analysis.pairs import Pair, compare_pairs, groups
+from evalq.runner.analysis.power import Power, noise_between, noise_with_a_stranger
 from evalq.runner.analysis.repeats import Variation, find_variation
 from evalq.runner.analysis.serving import Serving, serving, twins
 from evalq.runner.analysis.slices import Slice, find_slices
+from evalq.runner.analysis.variants import VariantTotal, total_variants
+
+_RIVALS = 5
 
 
 class Findings(Struct):
@@ -32,9 +38,11 @@ class Findings(Struct):
     item_passes: list[ItemPasses]
     repeats: list[Variation]
     audit: Audit | None
+    power: Power | None
+    variants: list[VariantTotal]
 
 
-def analyse(book: Gradebook) -> Findings:
+def analyse(book: Gradebook, margin: float = DEFAULT_MARGIN) -> Findings:
     labels = book.labels
     sighted = [labels[row] for row in book.sighted]
     pairs = compare_pairs(sighted, book.item_scores[book.sighted], book.clusters)
@@ -44,7 +52,7 @@ def analyse(book: Gradebook) -> Findings:
         groups=groups([labels[row] for row in book.ranked], pairs),
         pairs=pairs,
         twins=twins(book),
-        costs=weigh_costs(book, pairs),
+        costs=weigh_costs(book, pairs, margin),
         serving=serving(book),
         slices=find_slices(book),
         confusions=find_confusions(book),
@@ -53,4 +61,25 @@ def analyse(book: Gradebook) -> Findings:
         item_passes=item_passes(book),
         repeats=find_variation(book),
         audit=audit_key(book),
+        power=_power(book, pairs, margin),
+        variants=total_variants(book),
     )
+
+
+def _power(book: Gradebook, pairs: list[Pair], margin: float) -> Power | None:
+    """Between the best model and the middling one of its nearest rivals."""
+    if not book.ranked:
+        return None
+    best, *rivals = (book.scores[row] for row in book.ranked[: 1 + _RIVALS])
+    if mean(best) < 0.5:  # There is little to lose, so a gain is what could be seen.
+        best, rivals = 1 - best, [1 - rival for rival in rivals]
+    noises = [noise_between(best, rival, book.clusters) for rival in rivals]
+    family = [pair.difference for pair in pairs]
+    comparisons = contenders(family, family[0] if family else None)
+    found = [
+        noise.power(margin, comparisons)
+        for noise in noises or [noise_with_a_stranger(best, book.clusters)]
+        if noise
+    ]
+    found.sort(key=lambda power: power.detectable or 1)
+    return found[len(found) // 2] if found else None

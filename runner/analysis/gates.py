@@ -42,3 +42,25 @@ def breaches(gates: Sequence[Gate], standings: Sequence[Standing]) -> list[str]:
                 shown = "none" if value is None else f"{value:.3f}"
                 found.append(f"{row.label}: {field or 'score'} is {shown}, under {least:g}")
     return found
+
+
+def weak_passes(gates: Sequence[Gate], standings: Sequence[Standing]) -> list[str]:
+    """Scores that clear the bar on these items, where the model is not shown to."""
+    least = max((gate.least for gate in gates if gate.field is None), default=0)
+    found = []
+    for row in standings:
+        if row.interval and not breaches(gates, [row]):
+            low, _ = row.corrected.interval if row.corrected else row.interval
+            which = "corrected by labels, its" if row.corrected else "its"
+            if low < least:
+                found.append(
+                    f"{row.label} passes {least:g} on these items, but {which} 95% interval "
+                    f"reaches down to {low:.3f}: on new items it may not."
+                )
+    return found
+
+
+def checked_margin(margin: float) -> float:
+    if not 0 < margin <= 1:
+        raise InputError(f"--margin {margin:g}: write a difference in score, over 0 and up to 1.")
+    return margin

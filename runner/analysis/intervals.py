@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+ALPHA = 0.05
+DEFAULT_MARGIN = 0.05  # The least difference in score that matters.
+
 _Z = 1.96
 # Few clusters can look alike by chance, so one more is imagined whose items all move together.
 _IMAGINED_VARIANCE = 0.125
@@ -81,4 +84,4 @@ def t_quantile(freedom: float) -> float:
     """What takes the place of 1.96 when the variance is itself an estimate."""
     from scipy.special import stdtrit  # A run with no clusters and no labels never loads it.
 
-    return float(stdtrit(max(freedom, 1), 0.975))
+    return float(stdtrit(max(freedom, 1), 1 - ALPHA / 2))

@@ -9,6 +9,7 @@ import msgspec
 
 from evalq.providers.errors import InputError
 from evalq.runner.analysis.gates import breaches, parse_gates
+from evalq.runner.analysis.intervals import DEFAULT_MARGIN
 from evalq.runner.api.blocking import blocking
 from evalq.runner.api.display import template
 from evalq.runner.api.inputs import FilePath, Gates, Where, as_texts
@@ -87,12 +88,20 @@ class EvalRun:
         frame: DataFrame = need("pandas", "pandas", "to_pandas").DataFrame(self.rows(where))
         return frame
 
-    def report(self, *, html: FilePath | None = None, where: Where = ()) -> dict[str, Any]:
+    def report(
+        self, *, html: FilePath | None = None, where: Where = (), margin: float = DEFAULT_MARGIN
+    ) -> dict[str, Any]:
         """The findings, as `evalq report --json` prints them. `html` gets the whole report."""
         from evalq.runner.usecases.findings import report  # It loads scipy.
 
         found = blocking(
-            report(self._settings, self._stored_name, where=as_texts(where), html=bool(html))
+            report(
+                self._settings,
+                self._stored_name,
+                where=as_texts(where),
+                html=bool(html),
+                margin=margin,
+            )
         )
         if html:
             Path(html).parent.mkdir(parents=True, exist_ok=True)
@@ -147,7 +156,10 @@ class EvalRun:
         else:
             lines = [headline(result.status), *self.problems]
         if result.picker and self.state == "done":
+            from evalq.runner.pick.claims import claims  # It loads numpy.
+
             lines.append(f"Picked: {self.model or 'no model is good enough'}")
+            lines += claims(result.picker, decided=True)
         if result.page_url:
             lines.append(f"Live page: {result.page_url}")
         return list(filter(None, [*lines, simulated_notice(result.stored.run)]))

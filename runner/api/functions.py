@@ -67,12 +67,16 @@ def pick(
     at_least: float | None = None,
     best: bool = False,
     seed: int = 0,
+    new_items: bool = False,
+    fail_if_none: bool = False,
     progress: bool = True,
     **options: Unpack[RunKeywords],
 ) -> EvalRun:
     """Finds the cheapest model that scores `at_least`, or the `best`. It is the run's `model`."""
     check_numbers(at_least=at_least, seed=seed)
-    goal = start.goal_of_a_pick(at_least and float(at_least), best, int(seed))
+    goal = start.goal_of_a_pick(
+        at_least and float(at_least), best, int(seed), new_items, fail_if_none
+    )
     return blocking(_start(suite, models, options, progress, goal=goal))
 
 
@@ -135,6 +139,7 @@ def compare(
     where: Where = (),
     fail_on_regression: bool = False,
     max_drop: float | None = None,
+    margin: float | None = None,
 ) -> dict[str, Any]:
     """What moved from run `a` to `b`, as `evalq compare --json` prints it.
 
@@ -153,9 +158,12 @@ def compare(
             where=as_texts(where),
             fail_on_regression=fail_on_regression,
             max_drop=max_drop,
+            margin=margin,
         )
     )
     document = as_dict(found.as_json())
+    for doubt in found.gate_notes:
+        Display(False).warn(doubt)
     if found.gate_failures:
         raise GateError("\n".join(found.gate_failures), document)
     return document
@@ -215,8 +223,12 @@ async def _attend(use_case: UseCase, progress: bool, gates: tuple[str, ...]) -> 
             display.note(f"stopped. evalq.resume({display.run!r}) goes on.")
         raise
     found = EvalRun(settings, result)
+    if result.gate_failures and result.picker:
+        raise GateError("\n".join([*result.gate_failures, repr(found)]), found)
     if result.gate_failures:
         await found._assert_at_least(gates)
+    for doubt in result.gate_notes:
+        display.warn(doubt)
     for problem in found.problems if not result.detached else ():
         display.warn(problem)
     return found

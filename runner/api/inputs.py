@@ -52,6 +52,7 @@ class RunKeywords(GradeKeywords, total=False):
     batch: bool
     fresh: bool
     wait: bool
+    margin: float
     dry_run: bool
 
 

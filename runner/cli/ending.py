@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from evalq.runner.cli.leaderboard_view import show_leaderboard
-from evalq.runner.cli.output import err, note, out, plain, print_json, say, table
+from evalq.runner.cli.output import err, note, out, plain, print_json, say, table, warn
 from evalq.runner.exits import GATE_FAILED, INTERRUPTED, STOPPED_SHORT
 from evalq.runner.runs.plan import Plan
 from evalq.runner.runs.progress import headline, reasons
@@ -40,12 +40,14 @@ def show_result(result: RunResult, as_json: bool) -> int:
         note(line, "yellow")
     if result.interrupted:
         return INTERRUPTED
-    if result.gate_failures:
-        return report_breaches(result.gate_failures)
+    if status := report_breaches(result.gate_failures, result.gate_notes):
+        return status
     return 0 if result.status.state == "done" else STOPPED_SHORT
 
 
-def report_breaches(found: Sequence[str]) -> int:
+def report_breaches(found: Sequence[str], notes: Sequence[str]) -> int:
+    for text in notes:
+        warn(text)
     for breach in found:
         note(f"Gate failed: {breach}", "red")
     return GATE_FAILED if found else 0

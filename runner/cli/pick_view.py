@@ -3,6 +3,7 @@
 import math
 
 from evalq.runner.cli.output import out, plain, say, table, warn
+from evalq.runner.pick.claims import claims
 from evalq.runner.pick.evidence import Evidence
 from evalq.runner.pick.picker import Picker
 from evalq.runner.runs.progress import headline, reasons
@@ -36,7 +37,10 @@ def show(picker: Picker, status: RunStatus) -> None:
             else ""
         )
         say(f"A full run would cost about {usd(full_usd)}.{share}")
-    say(_answer(picker, status), "bold")
+    answer, *caveats = claims(picker, status.state == "done")
+    say(answer, "bold")
+    for caveat in caveats:
+        say(caveat)
 
 
 def advice(picker: Picker, status: RunStatus) -> list[str]:
@@ -67,6 +71,8 @@ def _explain(picker: Picker, model: Evidence, status: RunStatus) -> str:
     best = picker.goal.at_least is None
     if verdict == "under":
         return f"dropped: under {picker.goal.at_least:g}"
+    if verdict == "unproven":
+        return "dropped: too few items to tell"
     if verdict == "worse":
         return "dropped: another scores more"
     if verdict == "dearer":
@@ -75,12 +81,3 @@ def _explain(picker: Picker, model: Evidence, status: RunStatus) -> str:
     if model.paused and lane.cause:
         return f"{verdict}, paused: {lane.cause.replace('_', ' ')}"
     return f"{verdict}, {model.ungraded} with no grade" if model.ungraded else verdict
-
-
-def _answer(picker: Picker, status: RunStatus) -> str:
-    at_least, leader = picker.goal.at_least, picker.round.leader
-    title = "best model" if at_least is None else f"cheapest model that scores {at_least:g} or more"
-    if status.state != "done":
-        return f"Not decided. So far the {title} is {leader}." if leader else "Not decided."
-    answer = f"The {title} is {leader}" if leader else f"None: no model scores {at_least:g} or more"
-    return f"{answer} (at most a 5% chance of being wrong)."

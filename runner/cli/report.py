@@ -9,11 +9,12 @@ from rich.table import Table
 
 from evalq.providers.errors import InputError
 from evalq.runner.analysis.findings import Findings
+from evalq.runner.analysis.intervals import DEFAULT_MARGIN
 from evalq.runner.analysis.leaderboard import FEW_ITEMS
 from evalq.runner.cli.columns import Column, fits, print_columns, print_split
 from evalq.runner.cli.ending import report_breaches
 from evalq.runner.cli.leaderboard_view import show_leaderboard
-from evalq.runner.cli.options import FailUnder, Json, RunName, Where
+from evalq.runner.cli.options import MARGIN, FailUnder, Json, RunName, Where
 from evalq.runner.cli.output import note, out, plain, print_json, say, table, warn
 from evalq.runner.report import changes
 from evalq.runner.report.headlines import Headline, headlines
@@ -37,11 +38,12 @@ async def report(
     markdown: Markdown = False,
     where: Where = (),
     fail_under: FailUnder = (),
+    margin: Annotated[float, MARGIN] = DEFAULT_MARGIN,
     json: Json = False,
 ) -> int:
     _refuse_two_formats(json, markdown)
     result = await read_report(
-        Settings.load(), run, where=where, fail_under=fail_under, html=bool(html)
+        Settings.load(), run, where=where, fail_under=fail_under, html=bool(html), margin=margin
     )
     stored, findings = result.stored, result.findings
     if html:
@@ -51,14 +53,14 @@ async def report(
     if json:
         print_json(result.as_json())
     elif markdown:
-        print(report_markdown(stored, findings, result.gate_failures))
+        print(report_markdown(stored, findings, result.gate_failures, result.gate_notes))
     else:
         show_leaderboard(stored, findings.leaderboard, in_report=True)
         _show_passes(findings)
         _show_headlines(headlines(stored, findings))
     if html:
         note(f"The report is in {html.resolve()}")
-    return report_breaches(result.gate_failures)
+    return report_breaches(result.gate_failures, result.gate_notes)
 
 
 def _refuse_two_formats(json: bool, markdown: bool) -> None:
@@ -120,6 +122,7 @@ async def compare(
     max_drop: Annotated[
         float | None, Parameter(help="Exit 4 if a model's score falls by more than this.")
     ] = None,
+    margin: Annotated[float | None, MARGIN] = None,
     markdown: Markdown = False,
     json: Json = False,
 ) -> int:
@@ -132,12 +135,17 @@ async def compare(
         where=where,
         fail_on_regression=fail_on_regression,
         max_drop=max_drop,
+        margin=margin,
     )
     comparison = result.comparison
     if json:
         print_json(result.as_json())
     elif markdown:
-        print(comparison_markdown(result.before, result.after, comparison, result.gate_failures))
+        print(
+            comparison_markdown(
+                result.before, result.after, comparison, result.gate_failures, result.gate_notes
+            )
+        )
     else:
         _show_grid(*changes.models_grid(comparison))
         _show_grid(*changes.items_grid(comparison))
@@ -146,7 +154,7 @@ async def compare(
             say(notice, "magenta")
     for warning in result.warnings:
         warn(warning)
-    return report_breaches(result.gate_failures)
+    return report_breaches(result.gate_failures, result.gate_notes)
 
 
 def _parse_pairs(texts: Sequence[str]) -> dict[str, str]:

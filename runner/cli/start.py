@@ -46,9 +46,14 @@ async def pick(
     ] = None,
     best: Annotated[bool, Parameter(help="Find the model with the top score instead.")] = False,
     seed: Annotated[int, Parameter(help="Shuffles the items.")] = 0,
+    new_items: Annotated[
+        bool, Parameter(help="Be sure of the answer for new items too, not only for these.")
+    ] = False,
+    fail_if_none: Annotated[bool, Parameter(help="Exit 4 if no model qualifies.")] = False,
     flags: RunFlags,
 ) -> int:
-    return await _start(suite, flags, goal=start.goal_of_a_pick(at_least, best, seed))
+    goal = start.goal_of_a_pick(at_least, best, seed, new_items, fail_if_none)
+    return await _start(suite, flags, goal=goal)
 
 
 async def _start(

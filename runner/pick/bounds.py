@@ -8,6 +8,7 @@ most `risk`, at any time, so a mean against which that much was won is ruled out
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 # The money is split between bettors who each stake a fixed share on every item. Bold ones settle
 # a wide gap in a few items; cautious ones survive to settle a narrow one.
@@ -26,13 +27,31 @@ def lower_bound(scores: Sequence[float], population: int, risk: float) -> float:
     while len(drawn) and high - low > _PRECISION:
         mean = (low + high) / 2
         mean_of_rest = (population * mean - total_before) / left_before
-        growth = np.log(1 - _STAKES + _STAKES * drawn / mean_of_rest).cumsum(axis=1)
-        most_won = np.logaddexp.reduce(growth, axis=0).max() - np.log(len(_STAKES))
-        if most_won >= -np.log(risk):
+        if _is_ruled_out(drawn / mean_of_rest - 1, risk):
             low = mean
         else:
             high = mean
     return low
+
+
+def lower_bound_beyond(scores: Sequence[float], weights: Sequence[float], risk: float) -> float:
+    """For the endless supply that the suite was drawn from. Each score is a cluster's mean, and
+    its weight, up to 1, is in proportion to the cluster's size."""
+    drawn, stakes = np.asarray(scores, dtype=float), np.asarray(weights, dtype=float)
+    low, high = 0.0, 1.0
+    while len(drawn) and high - low > _PRECISION:
+        mean = (low + high) / 2
+        if _is_ruled_out(stakes * (drawn / mean - 1), risk):
+            low = mean
+        else:
+            high = mean
+    return low
+
+
+def _is_ruled_out(returns: NDArray[np.float64], risk: float) -> bool:
+    growth = np.log1p(_STAKES * returns).cumsum(axis=1)
+    most_won = np.logaddexp.reduce(growth, axis=0).max() - np.log(len(_STAKES))
+    return bool(most_won >= -np.log(risk))
 
 
 def upper_bound(scores: Sequence[float], population: int, risk: float) -> float:

@@ -1,13 +1,14 @@
 """What a pick knows of one model."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
-from evalq.runner.pick.bounds import lower_bound, upper_bound
+from evalq.runner.pick.bounds import lower_bound, lower_bound_beyond, upper_bound
 
 # A pick can go wrong in three ways, which share its 5%. Only one model is the right answer, so
 # the risk of dropping it is taken once; any model might be overrated, so that risk is divided.
@@ -29,6 +30,7 @@ class Observation(NamedTuple):
     least: float
     most: float
     cost_usd: float | None
+    cluster: str | None = None
 
 
 @dataclass(frozen=True)
@@ -38,19 +40,47 @@ class Evidence:
     rivals: int  # The models of the pick, this one included.
     seen: Sequence[Observation] = ()  # The first items of the shuffled order, with none skipped.
     paused: bool = False
+    new_items: bool = False  # Its bounds are then for those. A cluster's items come together.
+    largest_cluster: int = 1
 
     @property
     def count(self) -> int:
         return len(self.seen)
 
     @cached_property
+    def new_item_bounds(self) -> tuple[float, float]:
+        """On its score over all the items that the suite's are a sample of."""
+        clusters: dict[object, list[Observation]] = defaultdict(list)
+        for index, each in enumerate(self.seen):
+            clusters[index if each.cluster is None else each.cluster].append(each)
+        groups = list(clusters.values())
+        if self.new_items and 0 < self.count < self.population and self.seen[-1].cluster:
+            groups.pop()  # More of it may be to come.
+        weights = [len(group) / self.largest_cluster for group in groups]
+        right = [fmean(each.least for each in group) for group in groups]
+        wrong = [fmean(1 - each.most for each in group) for group in groups]
+        return (
+            lower_bound_beyond(right, weights, _RISK_OF_OVERRATING / self.rivals),
+            1 - lower_bound_beyond(wrong, weights, _RISK_OF_UNDERRATING),
+        )
+
+    @property
+    def is_spent(self) -> bool:
+        """Every item is graded, which for new items still leaves its bounds apart."""
+        return self.new_items and self.count == self.population and not self.ungraded
+
+    @cached_property
     def lower(self) -> float:
+        if self.new_items:
+            return self.new_item_bounds[0]
         scores = [each.least for each in self.seen]
         risk = _RISK_OF_OVERRATING / self.rivals
         return round(lower_bound(scores, self.population, risk), _DIGITS)
 
     @cached_property
     def upper(self) -> float:
+        if self.new_items:
+            return self.new_item_bounds[1]
         scores = [each.most for each in self.seen]
         return round(upper_bound(scores, self.population, _RISK_OF_UNDERRATING), _DIGITS)
 

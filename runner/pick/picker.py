@@ -29,7 +29,14 @@ class Picker:
         self.round = Round(None, {})
         models = stored.run.models
         self.evidence = [
-            Evidence(model.name, stored.snapshot.item_count, len(models)) for model in models
+            Evidence(
+                model.name,
+                stored.snapshot.item_count,
+                len(models),
+                new_items=self.goal.new_items,
+                largest_cluster=self.goal.largest_cluster,
+            )
+            for model in models
         ]
         self._store = store
         self._stored = stored
@@ -66,6 +73,7 @@ class Picker:
         return {
             "at_least": self.goal.at_least,
             "seed": self.goal.seed,
+            "new_items": self.goal.new_items,
             "leader": self.round.leader,
             "full_run_usd": self.full_run_usd,
             "models": {
@@ -74,6 +82,7 @@ class Picker:
                     "items": each.count,
                     "score": each.score,
                     "bounds": (each.lower, each.upper),
+                    "new_item_bounds": each.new_item_bounds,
                     "full_run_usd": self.full_cost_usd(each),
                 }
                 for each in self.in_order()
@@ -167,4 +176,5 @@ def _observation(readings: Sequence[GradedReading]) -> Observation:
         least=fmean(score or 0 for score in scores),
         most=fmean(1 if score is None else score for score in scores),
         cost_usd=None if None in costs else sum(filter(None, costs)) / 1e9,
+        cluster=readings[0].item.cluster,
     )

@@ -7,8 +7,9 @@ from typing import Literal
 
 from evalq.runner.pick.evidence import Evidence
 
-# Why a model is out: under the threshold, dearer than one that passed, or worse than another.
-Reason = Literal["under", "dearer", "worse"]
+# Why a model is out: under the threshold, dearer than one that passed, worse than another, or
+# still in doubt when the items ran out.
+Reason = Literal["under", "dearer", "worse", "unproven"]
 
 FIRST_ITEMS = 3
 _LEAST_STEP, _GROWTH = 5, 0.5
@@ -39,6 +40,11 @@ def next_round(models: Sequence[Evidence], at_least: float | None) -> Round:
 
 def _cheapest(by_cost: Sequence[Evidence], at_least: float) -> Round:
     dropped: dict[str, Reason] = {each.model: "under" for each in by_cost if each.upper < at_least}
+    dropped |= {
+        each.model: "unproven"
+        for each in by_cost
+        if each.is_spent and each.lower < at_least <= each.upper
+    }
     left = [each for each in by_cost if each.model not in dropped]
     leader = next((each for each in left if each.lower >= at_least), None)
     if leader is None:
@@ -64,11 +70,13 @@ def _best(by_cost: Sequence[Evidence]) -> Round:
     # Bounds cross only when one has failed. The model that sets the bar stays in even then.
     surest = max(by_cost, key=lambda each: each.lower)
     left = [each for each in by_cost if each.upper >= surest.lower or each is surest]
-    kept = {each.model for each in left}
+    kept = [each.model for each in left]
     dropped: dict[str, Reason] = {each.model: "worse" for each in by_cost if each.model not in kept}
     if all(each.upper <= surest.lower for each in left if each is not surest):
         dropped |= {each.model: "dearer" for each in left if each is not surest}
         return Round(surest.model, dropped, decided=True)
+    if all(each.is_spent for each in left):
+        return Round(None, dropped | dict.fromkeys(kept, "unproven"), decided=True)
     leader = max(left, key=lambda each: each.score or 0)
     others = [each for each in left if each is not leader]
     asks = _steps(others)

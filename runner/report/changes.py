@@ -1,9 +1,13 @@
 """A comparison of two runs in words, the same on the terminal and in Markdown."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
-from evalq.runner.analysis.comparison import Change, Comparison, MovedItem
+from evalq.runner.analysis.comparison import Change, Comparison, MovedItem, regressions
+from evalq.runner.analysis.intervals import ALPHA
 from evalq.runner.report.headlines import interval_words, signed
+from evalq.runner.report.power_words import power_words
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.runner.words import counted, listed
 
@@ -69,6 +73,9 @@ def summary(comparison: Comparison) -> list[str]:
             f"Of {counted(len(verdicts), 'model')}, {verdicts.count('better')} measurably better "
             f"and {verdicts.count('worse')} measurably worse."
         ]
+    if weakest := _weakest(comparison.models):
+        whose = f"For {weakest.label}, the noisiest: " if len(comparison.models) > 1 else ""
+        lines += [whose + power_words(weakest.power, "drop")] if weakest.power else []
     if any(_is_partial(change) for change in comparison.models):
         lines.append("The scores are over the items that both runs graded; ranks are over all.")
     if agreement := comparison.rank_correlation:
@@ -84,6 +91,32 @@ def summary(comparison: Comparison) -> list[str]:
     if len(comparison.moved_items) > ITEMS_SHOWN:
         lines.append(f"These {ITEMS_SHOWN} items moved most; --json lists them all.")
     return lines
+
+
+def gate_notes(comparison: Comparison, measurable: bool, max_drop: float | None) -> list[str]:
+    """Where a gate's verdict says more about the size of the suite than about the model."""
+    found = []
+    for change in comparison.models:
+        power, gap = change.power, change.difference
+        if not power or not gap or change.is_of_grading:
+            continue
+        passed = not regressions(replace(comparison, models=[change]), measurable, max_drop)
+        if passed and (measurable or max_drop is not None) and gap.interval[0] < -power.margin:
+            found.append(
+                f"{change.label} may pass only for lack of power: a drop of up to "
+                f"{-gap.interval[0]:.3f} cannot be ruled out. {power_words(power, 'drop')}"
+            )
+        if max_drop is not None and (chance := change.drop_by_chance or 0) > ALPHA:
+            found.append(
+                f"if {change.label} were unchanged, it would fail --max-drop {max_drop:g} about "
+                f"{chance:.0%} of the time. Add items or repeats, or use --fail-on-regression."
+            )
+    return found
+
+
+def _weakest(changes: Sequence[Change]) -> Change | None:
+    sizes = [(each.power.detectable or 1, each) for each in changes if each.power]
+    return max(sizes, key=lambda pair: pair[0])[1] if sizes else None
 
 
 def _model_cells(change: Change) -> list[str]:

@@ -12,6 +12,7 @@ from evalq.runner.analysis.leaderboard import FEW_ITEMS
 from evalq.runner.analysis.slices import Effect, Slice
 from evalq.runner.grading.spec import SuiteSpec
 from evalq.runner.report.measures import corrected_text, doubts, interval_text, measures, score_text
+from evalq.runner.report.power_words import power_words
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.runner.words import counted, listed, usd
 
@@ -34,6 +35,8 @@ def headlines(stored: StoredRun, findings: Findings) -> list[Headline]:
     topics = (
         ("Grading", "leaderboard", iter(doubts(stored.name, findings.leaderboard))),
         ("Best", "leaderboard", _best(spec, findings)),
+        ("Variants", "leaderboard", _variants(findings)),
+        ("Power", "leaderboard", _power(findings)),
         ("Cost", "cost", _cost(findings)),
         ("Hardest", "failures", _hardest(spec, findings)),
         ("Habits", "choices", _habits(findings)),
@@ -82,16 +85,42 @@ def _best(spec: SuiteSpec, findings: Findings) -> Iterator[str]:
 def _cost(findings: Findings) -> Iterator[str]:
     if not (costs := findings.costs) or not (bargain := costs.bargain):
         return
-    offer = bargain.offer
+    offer, within = bargain.offer, f"within {bargain.margin:g} of the best"
     price = f"{usd(offer.cost_usd)} for {counted(costs.readings, 'reading')}"
-    yield f"The cheapest model not measurably worse than the best is {offer.model}"
-    if bargain.behind is None:
-        yield f"itself, at {price}."
+    if bargain.behind:
+        best = [each for each in costs.offers if each.model == bargain.best]
+        against = "".join(f" against {usd(each.cost_usd)}" for each in best)
+        yield f"The cheapest model shown to be {within} is {offer.model} ({price}{against})."
+        yield f"It scores {offer.score:.3f}, at most {bargain.behind.interval[1]:.3f} behind."
+    else:
+        yield f"No model that is notably cheaper than {offer.model} ({price})"
+        yield f"is shown to be {within}."
+    if bargain.undecided:
+        yield f"This run cannot tell whether {listed(bargain.undecided)} would do for less."
+
+
+def _variants(findings: Findings) -> Iterator[str]:
+    if not (totals := findings.variants):
         return
-    best = [f" against {usd(each.cost_usd)}" for each in costs.offers if each.model == bargain.best]
-    most = bargain.behind.interval[1]
-    yield f"({price}{''.join(best)})."
-    yield f"It scores {offer.score:.3f}, and may be up to {most:.3f} behind."
+    scores = (
+        "{} {:.3f} ({:.2f}–{:.2f})".format(each.variant, each.score, *each.interval)
+        for each in totals
+    )
+    yield f"Over {counted(totals[0].models, 'model')}: {', '.join(scores)}."
+    if alike := [each.variant for each in totals if each.behind and not each.behind.measurable]:
+        yield f"{listed(alike)} cannot be told apart from {totals[0].variant}."
+    else:
+        yield f"{totals[0].variant} is measurably the best."
+
+
+def _power(findings: Findings) -> Iterator[str]:
+    if not (power := findings.power):
+        return
+    if clusters := findings.leaderboard[0].clusters:
+        yield f"The items fall into {counted(clusters, 'cluster')}."
+    if not findings.groups[1:] and not findings.groups[0][1:]:
+        yield "Suppose a second model whose errors are unrelated."
+    yield power_words(power)
 
 
 def _hardest(spec: SuiteSpec, findings: Findings) -> Iterator[str]:
@@ -179,3 +208,5 @@ def _cautions(findings: Findings) -> Iterator[str]:
         yield f"Not wholly graded, and so unranked: {listed(partial)}."
     if 0 < findings.items < FEW_ITEMS:
         yield f"With {counted(findings.items, 'item')} a score says little: read the counts."
+    elif any(0 < (row.clusters or 0) < FEW_ITEMS for row in findings.leaderboard):
+        yield f"With under {FEW_ITEMS} clusters, the intervals and tests are rough."

@@ -23,7 +23,9 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#@]|(?<![^\W_])_|_(?![^\W_])")
 _BREAKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
 
-def report_markdown(stored: StoredRun, findings: Findings, failures: Sequence[str]) -> str:
+def report_markdown(
+    stored: StoredRun, findings: Findings, failures: Sequence[str], notes: Sequence[str] = ()
+) -> str:
     spec, rows = stored.snapshot.spec, findings.leaderboard
     shown = measures(spec, rows)
     passes = spec.pass_at is not None
@@ -46,14 +48,18 @@ def report_markdown(stored: StoredRun, findings: Findings, failures: Sequence[st
         f"{spec.name}: {counted(findings.items, 'item')}, run {stored.name}",
         simulated_notice(stored.run),
         failures,
-        ["\n".join(points), _table(headers, cells), legend(shown)],
+        [*map(_warning, notes), "\n".join(points), _table(headers, cells), legend(shown)],
     )
 
 
 def comparison_markdown(
-    before: StoredRun, after: StoredRun, comparison: Comparison, failures: Sequence[str]
+    before: StoredRun,
+    after: StoredRun,
+    comparison: Comparison,
+    failures: Sequence[str],
+    notes: Sequence[str] = (),
 ) -> str:
-    blocks = [f"**Warning:** {_text(each)}" for each in changes.warnings(before, after, comparison)]
+    blocks = list(map(_warning, [*notes, *changes.warnings(before, after, comparison)]))
     blocks += [_table(*changes.models_grid(comparison)), _table(*changes.items_grid(comparison))]
     blocks += map(_text, changes.summary(comparison))
     title = f"{before.name} → {after.name}"
@@ -64,6 +70,10 @@ def _document(title: str, notice: str, failures: Sequence[str], blocks: list[str
     opening = [f"## {_text(title)}", f"> {_text(notice)}" if notice else ""]
     opening += [f"**Gate failed:** {_text(failure)}" for failure in failures]
     return "\n\n".join(filter(None, [*opening, *blocks]))
+
+
+def _warning(text: str) -> str:
+    return f"**Warning:** {_text(text)}"
 
 
 def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -3,6 +3,7 @@
 import re
 import secrets
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import IO
@@ -39,6 +40,8 @@ class Draft:
         self.crowds: dict[Image, int] = {}  # The most images of a prompt that shows each.
         self.judged = False
         self.planned_costs: list[int | None] = []  # Of a job in each lane, once it is planned.
+        self._alone = 0
+        self._clusters: Counter[str] = Counter()
         self._keyless: list[str] = []
         self._spool = spool
         self._page_sizes: list[int] = []
@@ -52,11 +55,24 @@ class Draft:
                 page.entries.append(Entry(item, digests))
                 if not self.stored.snapshot.spec.scores(item):
                     self._keyless.append(item.id)
+                elif item.cluster is None:
+                    self._alone += 1
+                else:
+                    self._clusters[item.cluster] += 1
             self._page_sizes.append(self._spool.write(msgspec.msgpack.encode(page)))
             count += len(batch)
         if not count:
             raise InputError("No item is left to run. Check the items file and --where.")
-        self.stored = StoredRun(self.stored.run, replace(self.stored.snapshot, item_count=count))
+        snapshot = replace(self.stored.snapshot, item_count=count)
+        if snapshot.pick:
+            largest = max(self._clusters.values(), default=1)
+            snapshot = replace(snapshot, pick=replace(snapshot.pick, largest_cluster=largest))
+        self.stored = StoredRun(self.stored.run, snapshot)
+
+    @property
+    def cluster_sizes(self) -> list[int]:
+        """Of the items that have a score."""
+        return [*self._clusters.values(), *[1] * self._alone]
 
     def leave_out(self, unanswered: int) -> None:
         snapshot = replace(self.stored.snapshot, unanswered=unanswered)

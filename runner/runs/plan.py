@@ -31,6 +31,8 @@ class Plan:
         self.warnings: list[str] = []
         self.is_ceiling = stored.snapshot.pick is not None  # A pick stops long before the end.
         self.lanes = [LanePlan(model, self.run.batches(model)) for model in self.run.lane_models]
+        self.detects = ""  # How small a difference, in words.
+        self.power: dict[str, object] = {}
         self.first_prompt: Prompt | None = None
         self.misses: CacheMisses | None = None
         self._to_be_judged = [0] * len(self.run.models)  # Answers not yet written, by model.

@@ -28,6 +28,8 @@ def plan_lines(plan: Plan) -> dict[str, str]:
         counts = plan.misses.reasons.most_common()
         why = ", ".join(f"{count:,} because {reason}" for reason, count in counts)
         lines["Missing"] = f"{why} (compared with {plan.misses.against})"
+    if plan.detects:
+        lines["Detects"] = plan.detects
     if run.judge:
         lines["Judge"] = f"{run.judge.name}, {usd(plan.lanes[-1].estimated_usd)} of the estimate"
     lines |= {"Estimate": _estimate(plan), "Budget": usd(plan.budget_usd)}
@@ -49,6 +51,7 @@ def dry_run_details(plan: Plan) -> dict[str, object]:
         "estimated_range_usd": plan.range_usd,
         "one_wave_budget_usd": one_wave_usd(plan.lanes),
         "cache_misses": dict(plan.misses.reasons) if plan.misses else {},
+        "power": plan.power,
         "left_out": plan.left_out,
         "warnings": plan.warnings,
         "first_request": prompt_text(plan.first_prompt) if plan.first_prompt else None,

@@ -23,6 +23,9 @@ class Goal(Value, frozen=True):
 
     seed: int
     at_least: float | None
+    new_items: bool = False  # The answer must hold beyond the suite's own items.
+    fail_if_none: bool = False
+    largest_cluster: int = 1
 
 
 class Snapshot(Value, frozen=True):

@@ -8,8 +8,9 @@ from msgspec.structs import asdict
 from evalq.providers.errors import InputError
 from evalq.runner.analysis.comparison import Comparison, compare_runs, regressions
 from evalq.runner.analysis.findings import Findings, analyse
-from evalq.runner.analysis.gates import Gate, breaches, parse_gates
+from evalq.runner.analysis.gates import Gate, breaches, checked_margin, parse_gates, weak_passes
 from evalq.runner.analysis.gradebook import Gradebook, GradebookWriter
+from evalq.runner.analysis.intervals import DEFAULT_MARGIN
 from evalq.runner.analysis.scoring import score_run
 from evalq.runner.local.connect import open_store
 from evalq.runner.report import changes
@@ -29,6 +30,10 @@ class ReportResult:
     gate_failures: list[str]
     html: str = ""  # Only if it was asked for.
 
+    @property
+    def gate_notes(self) -> list[str]:
+        return weak_passes(self.gates, self.book.standings)
+
     def as_json(self) -> dict[str, object]:
         stored = self.stored
         return {
@@ -38,6 +43,7 @@ class ReportResult:
             "simulated_models": stored.run.simulated_models,
             "summary": {each.topic: each.text for each in headlines(stored, self.findings)},
             "gate_failures": self.gate_failures,
+            "gate_notes": self.gate_notes,
         } | asdict(self.findings)
 
 
@@ -48,6 +54,7 @@ class CompareResult:
     comparison: Comparison
     warnings: list[str]
     gate_failures: list[str]
+    gate_notes: list[str]
 
     @property
     def simulated(self) -> bool:
@@ -63,6 +70,7 @@ class CompareResult:
             ),
             "warnings": self.warnings,
             "gate_failures": self.gate_failures,
+            "gate_notes": self.gate_notes,
         } | asdict(self.comparison)
 
 
@@ -73,12 +81,15 @@ async def report(
     where: Sequence[str] = (),
     fail_under: Sequence[str] = (),
     html: bool = False,
+    margin: float = DEFAULT_MARGIN,
 ) -> ReportResult:
+    checked_margin(margin)
     async with open_store(settings) as store:
         stored = await load_run(store, name)
         gates = parse_gates(fail_under, stored.snapshot.spec)
         book = await read_gradebook(store, stored, where)
-        result = ReportResult(stored, book, analyse(book), gates, breaches(gates, book.standings))
+        findings = analyse(book, margin)
+        result = ReportResult(stored, book, findings, gates, breaches(gates, book.standings))
         if html:
             from evalq.runner.report.build import build_page
 
@@ -95,21 +106,23 @@ async def compare(
     where: Sequence[str] = (),
     fail_on_regression: bool = False,
     max_drop: float | None = None,
+    margin: float | None = None,
 ) -> CompareResult:
     """`pairs` maps a model of the first run to its successor in the second."""
     if max_drop is not None and not 0 <= max_drop <= 1:
         raise InputError(f"--max-drop {max_drop}: write a share of the score, from 0 to 1.")
+    margin = checked_margin((max_drop or DEFAULT_MARGIN) if margin is None else margin)
     # Both are graded by today's graders, so that an upgrade never shows as a change in a model.
     async with open_store(settings) as store:
         before, after = [await load_run(store, name) for name in (run_a, run_b)]
         old, new = [
             await read_gradebook(store, stored, where, "renew") for stored in (before, after)
         ]
-    comparison = compare_runs(old, new, pairs)
+    comparison = compare_runs(old, new, pairs, margin, max_drop)
     failures = regressions(comparison, fail_on_regression, max_drop)
-    return CompareResult(
-        before, after, comparison, changes.warnings(before, after, comparison), failures
-    )
+    warnings = changes.warnings(before, after, comparison)
+    notes = changes.gate_notes(comparison, fail_on_regression, max_drop)
+    return CompareResult(before, after, comparison, warnings, failures, notes)
 
 
 async def read_gradebook(

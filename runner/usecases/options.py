@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalq.providers.errors import InputError
+from evalq.runner.analysis.intervals import DEFAULT_MARGIN
 
 DEFAULT_BUDGET_USD = 100.0
 
@@ -50,6 +51,8 @@ class RunOptions(GradeOptions):
     """Ask again although replies are cached."""
     wait: bool = False
     """Sleep through a pause whose end is known."""
+    margin: float = DEFAULT_MARGIN
+    """The plan says what it takes to detect this difference in score."""
     dry_run: bool = False
     """Print the plan and stop."""
 

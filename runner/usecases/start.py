@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from evalq.providers.errors import InputError
 from evalq.providers.tokens import image_problem
-from evalq.runner.analysis.gates import parse_gates
+from evalq.runner.analysis.gates import checked_margin, parse_gates
 from evalq.runner.grading.spec import Item
 from evalq.runner.local.connect import open_store
 from evalq.runner.pick.order import shuffled
@@ -69,14 +69,20 @@ def _opened(settings: Settings, suite: str | Suite, options: GradeOptions) -> Su
     return open_suite(suite, items=options.items, home=settings.home)
 
 
-def goal_of_a_pick(at_least: float | None, best: bool, seed: int) -> Goal:
+def goal_of_a_pick(
+    at_least: float | None,
+    best: bool,
+    seed: int,
+    new_items: bool = False,
+    fail_if_none: bool = False,
+) -> Goal:
     if best == (at_least is not None):
         raise InputError("Say what to pick: give one of --at-least SCORE and --best.")
     if at_least is not None and not 0 <= at_least <= 1:
         raise InputError(f"--at-least {at_least:g}: write a score from 0 to 1, such as 0.9.")
     if not 0 <= seed < 2**63:
         raise InputError(f"--seed {seed}: write a whole number from 0 to 2^63 - 1.")
-    return Goal(seed, at_least)
+    return Goal(seed, at_least, new_items, fail_if_none)
 
 
 async def start_run(
@@ -90,6 +96,7 @@ async def start_run(
     require_keys: bool = True,
 ) -> tuple[StoredRun | None, Plan]:
     """Returns no run for a dry run. A pick has nothing queued yet."""
+    checked_margin(options.margin)
     name = run_name(options.name, suite.spec.name)
     await runs.refuse_taken_name(store, name)
     chooser = ModelChooser(settings.catalog, options.simulate, require_keys)
@@ -106,7 +113,7 @@ async def start_run(
         with listener.busy(f"Reading the items of {suite.spec.name}"):
             items = suite.items(where=options.where, limit=options.limit)
             draft.fill(
-                shuffled(suite.spec, items, goal.seed) if goal else items,
+                shuffled(suite.spec, items, goal.seed, goal.new_items) if goal else items,
                 lambda item: [suite.task(item, variant, hinted=hinted) for variant in variants],
             )
         if draft.judged:
@@ -123,6 +130,8 @@ async def start_run(
         plan.left_out = selection.left_out
         plan.warnings = [*await store.warnings(), *selection.notes, *draft.warnings]
         plan.warnings += plan_warnings(plan, settings.catalog)
+        if draft.cluster_sizes and not goal and (options.dry_run or plan.cached < plan.readings):
+            _suppose_power(plan, draft, options.margin)
         listener.planned(plan)
         if options.dry_run:
             return None, plan
@@ -130,6 +139,15 @@ async def start_run(
     listener.started(stored.name)
     await queue_missing(store, stored)
     return stored, plan
+
+
+def _suppose_power(plan: Plan, draft: Draft, margin: float) -> None:
+    # They load numpy, which a cached repeat is spared.
+    from evalq.runner.analysis.power import supposed_power
+    from evalq.runner.report.power_words import supposed_words
+
+    best, worst = supposed_power(draft.cluster_sizes, draft.stored.snapshot.repeats, margin)
+    plan.detects, plan.power = supposed_words(best, worst), {"best": best, "worst": worst}
 
 
 def _refuse_unfit_images(draft: Draft) -> None:

@@ -11,7 +11,7 @@ from urllib.parse import quote
 import msgspec
 
 from evalq.providers.errors import InputError
-from evalq.runner.analysis.gates import Gate, breaches
+from evalq.runner.analysis.gates import Gate, breaches, weak_passes
 from evalq.runner.analysis.leaderboard import Standing
 from evalq.runner.analysis.scoring import score_run
 from evalq.runner.local import serve
@@ -41,6 +41,7 @@ class RunResult:
     standings: Sequence[Standing] = ()
     errors: Sequence[str] = ()  # The commonest reasons why readings failed or have no grade.
     gate_failures: Sequence[str] = ()
+    gate_notes: Sequence[str] = ()  # On gates that were passed, but not beyond doubt.
     interrupted: bool = False
     detached: bool = False
     page_url: str | None = None
@@ -55,6 +56,8 @@ class RunResult:
         document: dict[str, object] = msgspec.to_builtins(self.status)
         if self.picker:
             document["pick"] = self.picker.as_json()
+        if self.gate_notes:
+            document["gate_notes"] = self.gate_notes
         if self.plan:
             document["estimated_usd"] = self.plan.estimated_usd
             if self.is_dry_run:
@@ -97,6 +100,8 @@ async def work_on(
     else:
         result = await graded(store, stored, gates)
     result.picker = picker
+    if picker and picker.goal.fail_if_none and picker.round.decided and not picker.round.leader:
+        result.gate_failures = ["no model qualifies"]
     return result
 
 
@@ -105,7 +110,9 @@ async def graded(store: Store, stored: StoredRun, gates: Sequence[Gate] = ()) ->
     status = await read_status(store, stored.run)
     troubled = status.failed or any(row.outcomes.get("ungraded") for row in standings)
     errors = await _commonest_errors(store, stored) if troubled else ()
-    return RunResult(stored, status, standings, errors, breaches(gates, standings))
+    return RunResult(
+        stored, status, standings, errors, breaches(gates, standings), weak_passes(gates, standings)
+    )
 
 
 def refuse_gates_of_a_pick(gates: Sized) -> None:

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from evalq.runner.analysis.correction import Graded
+from evalq.runner.analysis.differences import paired
 from evalq.runner.analysis.intervals import Mean
+from evalq.runner.analysis.power import noise_between
 
 
 class World(NamedTuple):
@@ -65,3 +67,14 @@ def judged_and_labelled(random, world, skill, lenient, harsh, labels):
             zip(units, verdicts.tolist(), truth.tolist(), strict=True)
         )
     ]
+
+
+def finds_what_it_says(random, world, skill):
+    """Whether the difference that one pair of runs calls detectable is found in the next pair."""
+    members = world.members(random)
+    first, twin, fresh = (world.readings(random, members, skill) for _ in range(3))
+    gap = noise_between(first, twin, members).power(0.05).detectable
+    if gap is None or gap > skill - 0.01:
+        return None
+    worse = world.scores(random, members, skill - gap)
+    return paired(fresh.mean(axis=1), worse, members).p_value < 0.05

@@ -12,17 +12,26 @@ def test_the_frontier_of_the_published_leaderboard_holds_its_bargains():
     assert [offer.model for offer in frontier(offers)][-2:] == ["gpt-5.6-luna", "gemini-3.7-flash"]
 
 
-def test_the_bargain_is_the_cheapest_that_is_not_measurably_worse():
-    right = {"best": 95, "close": 93, "poor": 50, "unpriced": 94}
-    costs = analyse(quiz(right, 100, cents_a_call={"best": 9, "close": 3, "poor": 1})).costs
-    assert (costs.bargain.offer.model, costs.bargain.offer.cost_usd) == ("close", 3)
-    assert [offer.model for offer in costs.frontier] == ["poor", "close", "best"]
+def bargain(right, items, cents, **options):
+    return analyse(quiz(right, items, cents_a_call=cents), **options).costs.bargain
 
 
-def test_a_crowd_of_models_does_not_make_a_far_worse_one_the_bargain():
-    right = {"best": 27, "poor": 15} | {f"other{number}": 25 for number in range(28)}
-    cents = dict.fromkeys(right, 5) | {"best": 9, "poor": 1, "other3": 2}
-    assert analyse(quiz(right, 28, cents_a_call=cents)).costs.bargain.offer.model == "other3"
+def test_the_bargain_is_the_cheapest_that_is_shown_to_be_within_the_margin():
+    right = {"best": 380, "close": 376, "doubtful": 360, "poor": 200, "unpriced": 378}
+    cents = {"best": 9, "close": 3, "doubtful": 2, "poor": 1}
+    found = bargain(right, 400, cents)
+    assert (found.offer.model, found.offer.cost_usd, found.undecided) == ("close", 12, ["doubtful"])
+    assert bargain(right, 400, cents, margin=0.1).offer.model == "doubtful"
+
+
+def test_too_few_items_to_measure_a_gap_are_no_reason_to_recommend_a_model():
+    found = bargain({"best": 10, "poor": 5}, 28, {"best": 9, "poor": 1})
+    assert (found.offer.model, found.behind, found.undecided) == ("best", None, ["poor"])
+
+
+def test_a_saving_of_two_percent_is_worth_no_risk():
+    found = bargain({"best": 380, "close": 378}, 400, {"best": 115, "close": 113})
+    assert (found.offer.model, found.undecided) == ("best", [])
 
 
 def test_paying_more_for_the_same_score_is_off_the_frontier():

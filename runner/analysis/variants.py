@@ -1,0 +1,41 @@
+"""Each prompt variant's score over all the models."""
+
+from msgspec import Struct
+
+from evalq.runner.analysis.differences import Difference
+from evalq.runner.analysis.gradebook import Gradebook, mean
+from evalq.runner.analysis.intervals import Mean
+from evalq.runner.analysis.pairs import compare_pairs
+
+
+class VariantTotal(Struct):
+    variant: str
+    score: float
+    interval: tuple[float, float]
+    models: int  # Those that are ranked with every variant.
+    behind: Difference | None = None  # The best variant's score less this one's.
+
+
+def total_variants(book: Gradebook) -> list[VariantTotal]:
+    """The best comes first. An item's score is its mean over the models, which are no sample."""
+    rows = {(book.standings[row].model, book.standings[row].variant): row for row in book.ranked}
+    variants = book.spec.variants
+    models = sorted({model for model, _ in rows if all((model, each) in rows for each in variants)})
+    if len(variants) < 2 or not models:
+        return []
+    grid = book.item_scores[[[rows[model, each] for model in models] for each in variants]]
+    scores = mean(grid, axis=1)
+    order = (-mean(scores, axis=1)).argsort(kind="stable").tolist()
+    totals = []
+    for index in order:
+        total = Mean()
+        for item, score in zip(book.items, scores[index].tolist(), strict=True):
+            if score >= 0:  # Not NaN.
+                total.add(score, item.cluster)
+        interval = total.interval or (0, 1)
+        totals.append(VariantTotal(variants[index], total.value or 0, interval, len(models)))
+    pairs = compare_pairs([each.variant for each in totals], scores[order], book.clusters)
+    behind = {pair.second: pair.difference for pair in pairs if pair.first == totals[0].variant}
+    for each in totals:
+        each.behind = behind.get(each.variant)
+    return totals

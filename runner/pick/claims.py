@@ -1,0 +1,48 @@
+"""A pick's answer in words: what it is sure of, and what it is not."""
+
+import math
+
+from evalq.runner.pick.picker import Picker
+from evalq.runner.words import counted, listed
+
+_SURE = "at most a 5% chance of being wrong"
+
+
+def claims(picker: Picker, decided: bool) -> list[str]:
+    """The answer comes first."""
+    goal, leader = picker.goal, picker.round.leader
+    bar = goal.at_least
+    title = "best model" if bar is None else f"cheapest model that scores {bar:g} or more"
+    if not decided:
+        return [f"Not decided. So far the {title} is {leader}." if leader else "Not decided."]
+    if goal.new_items:
+        return _of_new_items(picker)
+    items = counted(picker.evidence[0].population, "item")
+    answer = f"The {title} is {leader}" if leader else f"None: no model scores {bar:g} or more"
+    found = [f"{answer}, on these {items} and replies ({_SURE})."]
+    beyond = {each.model: each.new_item_bounds for each in picker.evidence}
+    if leader is None:
+        if maybe := [model for model, (_, high) in beyond.items() if high >= (bar or 0)]:
+            found.append(f"On new items like these, {listed(maybe)} might reach it.")
+        return found
+    low, _ = beyond.pop(leader)
+    needed = max((high for _, high in beyond.values()), default=0) if bar is None else bar
+    text = f"On new items like these, it scores at least {math.floor(low * 100) / 100:.2f}"
+    if low < needed:
+        claim = "is the best" if bar is None else f"reaches {bar:g}"
+        text += f": it is not shown that the model {claim}. --new-items asks for that"
+    return [*found, f"{text}."]
+
+
+def _of_new_items(picker: Picker) -> list[str]:
+    bar, leader = picker.goal.at_least, picker.round.leader
+    unproven = [model for model, why in picker.round.dropped.items() if why == "unproven"]
+    claim = "to be the best" if bar is None else f"to score {bar:g} or more"
+    if leader:
+        which = "model" if bar is None else "cheapest model"
+        found = [f"The {which} shown {claim} on new items like these is {leader} ({_SURE})."]
+    else:
+        found = [f"None: no model is shown {claim} on new items like these."]
+    if unproven:
+        found.append(f"The items ran out before {listed(unproven)} could be settled: add more.")
+    return found
