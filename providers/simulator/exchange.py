@@ -28,7 +28,7 @@ class Question:
 
 
 @dataclass(slots=True)
-class Answer:
+class SimulatedAnswer:
     model: str
     text: str
     calls: list[Json]  # Each a tool's name and arguments.

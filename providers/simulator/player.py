@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from evalq.providers.messages import Guess, Hint
-from evalq.providers.simulator.exchange import Answer, Json, Question
+from evalq.providers.simulator.exchange import Json, Question, SimulatedAnswer
 from evalq.providers.simulator.roster import Behaviour
 
 _CHARACTERS_A_TOKEN = 4
@@ -35,7 +35,9 @@ def input_tokens(question: Question) -> int:
     return characters // _CHARACTERS_A_TOKEN + sum(map(_image_tokens, question.images))
 
 
-def answer(behaviour: Behaviour, question: Question, nth: int, fresh: random.Random) -> Answer:
+def answer(
+    behaviour: Behaviour, question: Question, nth: int, fresh: random.Random
+) -> SimulatedAnswer:
     """For the model's `nth` answer."""
     effort = _EFFORTS.get((question.effort or "").lower(), 1.0)
     calls: list[Json] = []
@@ -43,7 +45,7 @@ def answer(behaviour: Behaviour, question: Question, nth: int, fresh: random.Ran
         text = behaviour.replies[min(nth, len(behaviour.replies) - 1)]
     else:
         text, calls = _Player(behaviour, question, effort, fresh).speak()
-    said = Answer(
+    said = SimulatedAnswer(
         model=behaviour.answers_as or question.model,
         text=text,
         calls=calls,
@@ -59,7 +61,7 @@ def answer(behaviour: Behaviour, question: Question, nth: int, fresh: random.Ran
     return said
 
 
-def truncate(said: Answer, cap: int) -> None:
+def truncate(said: SimulatedAnswer, cap: int) -> None:
     said.reasoning_tokens = min(said.reasoning_tokens, cap)
     said.visible_tokens = cap - said.reasoning_tokens
     said.text = said.text[: min(said.visible_tokens * _CHARACTERS_A_TOKEN, len(said.text) // 2)]

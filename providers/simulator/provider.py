@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from evalq.providers.simulator import player
-from evalq.providers.simulator.exchange import Answer, Level, Question
+from evalq.providers.simulator.exchange import Level, Question, SimulatedAnswer
 from evalq.providers.simulator.meters import Meter, meters_of
 from evalq.providers.simulator.roster import Behaviour, Fault, roster
 
@@ -83,7 +83,7 @@ class SimulatedModel:
     def latency_s(self) -> float:
         return self._random.uniform(*self.behaviour.latency_s)
 
-    def answer(self, question: Question, fault: Fault, discount: float = 0.0) -> Answer:
+    def answer(self, question: Question, fault: Fault, discount: float = 0.0) -> SimulatedAnswer:
         """Answers and bills."""
         said = player.answer(self.behaviour, question, self._answers, self._random)
         self._answers += 1
@@ -134,7 +134,7 @@ class SimulatedModel:
             meter.take(amounts[meter.name])
         return None
 
-    def _bill(self, question: Question, said: Answer, discount: float) -> None:
+    def _bill(self, question: Question, said: SimulatedAnswer, discount: float) -> None:
         account, price = self.account, self.behaviour.price
         cached_price = price.input if price.cached_input is None else price.cached_input
         microusd = (
@@ -148,8 +148,9 @@ class SimulatedModel:
         account.output_tokens += said.output_tokens
         account.last_billed_at = time.time()
         prompt = player.fingerprint(question)
-        account.billed_again += prompt in self._billed
-        if len(self._billed) < _PROMPTS_TRACKED:
+        if prompt in self._billed:
+            account.billed_again += 1
+        elif len(self._billed) < _PROMPTS_TRACKED:
             self._billed.add(prompt)
         for meter in self._meters:
             if meter.name == "output-tokens":

@@ -3,6 +3,7 @@
 import gc
 import inspect
 import io
+import os
 import sys
 from typing import TYPE_CHECKING, NoReturn
 
@@ -61,6 +62,7 @@ def build_app() -> App:
             negative=(), show_default=lambda value: str(value) if value else None
         ),
         help_format="plaintext",
+        help_epilogue="With any command, --verbose logs each call to stderr.",
     )
     for title, commands in _COMMANDS.items():
         group = Group.create_ordered(title)
@@ -93,8 +95,13 @@ def _text_stream(descriptor: int) -> io.TextIOWrapper:
 def main() -> NoReturn:
     gc.set_threshold(_COLLECT_AFTER_OBJECTS)
     sys.stdout, sys.stderr = _text_stream(1), _text_stream(2)
+    words = [word for word in sys.argv[1:] if word != "--verbose"]
+    if "--verbose" in sys.argv:
+        os.environ["EVALQ_LOG"] = "debug"  # So that detached workers hear of it too.
     try:
-        command, arguments, _ = build_app().parse_args(print_error=False, exit_on_error=False)
+        command, arguments, _ = build_app().parse_args(
+            words, print_error=False, exit_on_error=False
+        )
         result = command(*arguments.args, **arguments.kwargs)
         if inspect.iscoroutine(result):
             import uvloop

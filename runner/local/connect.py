@@ -13,6 +13,7 @@ from evalq.workers.store.connection import Store, is_outage
 from evalq.workers.store.errors import LostError
 
 _CHECK_EVERY_S = 1
+_LOG_LEVELS = ("debug", "info", "warning", "error")
 
 
 class StoreLostError(Exception):
@@ -21,6 +22,8 @@ class StoreLostError(Exception):
 
 @asynccontextmanager
 async def open_store(settings: Settings) -> AsyncIterator[Store]:
+    if (level := settings.env.get("EVALQ_LOG", "info")).lower() not in _LOG_LEVELS:
+        raise InputError(f"EVALQ_LOG is {level!r}. Use one of: {', '.join(_LOG_LEVELS)}.")
     url = settings.shared_redis_url
     if not url:
         private = PrivateRedis(settings.home)

@@ -1,5 +1,6 @@
 """What Redis holds, what it must never hold, and what happens when it cannot be used."""
 
+import json
 import os
 
 import pytest
@@ -25,7 +26,9 @@ def test_no_secret_reaches_logs_redis_exports_or_pages(evalq, simulator, locked_
     simulator.put("m", poison={"Question 1?": "leak_key"}, replies=[f"Your key is {API_KEY}."])
     evalq.configure(simulator, 'api_key_env = "LAB_KEY"\nmax_attempts = 1')
     evalq.env |= {"LAB_KEY": API_KEY, "EVALQ_REDIS_URL": locked_redis.url}
-    ran = evalq("run", evalq.questions(3), "--models", "lab/m", "--name", "leaky", status=3)
+    ran = evalq(
+        "run", evalq.questions(3), "--models", "lab/m", "--name=leaky", "--verbose", status=3
+    )
     assert "Could not handle the key [hidden]" in ran.stderr
     said = [ran, evalq("export", "--format=jsonl"), evalq("report", "--html=r.html", status=None)]
     seen = [text for each in said for text in (each.stdout, each.stderr)]
@@ -39,6 +42,25 @@ def test_no_secret_reaches_logs_redis_exports_or_pages(evalq, simulator, locked_
     seen += [path.read_text(errors="replace") for path in written]
     assert "Your key is [hidden]" in seen[-1]
     assert not [text for text in seen if API_KEY in text or PASSWORD in text]
+
+
+def test_verbose_logs_each_calls_life_as_json_and_leaves_stdout_alone(evalq, simulator):
+    simulator.put("m", script=["server_error"])
+    ran = evalq("run", evalq.questions(1), "--models=lab/m", "--name=r", "--verbose", "--json")
+    lines = [json.loads(line) for line in ran.stderr.splitlines() if '"key"' in line]
+
+    assert json.loads(ran.stdout)["state"] == "done"
+    assert [line.get("attempt") or line["outcome"] for line in lines] == [
+        1,
+        "server_error",
+        2,
+        "reply",
+    ]
+    assert {(line["run"], line["model"], line["key"]) for line in lines} == {
+        ("r", "lab/m", lines[0]["key"])
+    }
+    assert lines[1]["retry_in_ms"] and lines[3]["cost_usd"]
+    assert "Use one of: debug" in evalq.error("status", EVALQ_LOG="loud")
 
 
 def test_a_redis_out_of_reach_is_one_line_without_its_password(evalq):

@@ -14,7 +14,7 @@ from evalq.providers.client import MAX_REPLY_BYTES
 from evalq.providers.messages import Guess, Hint, Prompt, Reply, Tool, ToolCall, Usage
 from evalq.providers.model import Params, Quirks
 from evalq.providers.protocols.streams import STREAMS
-from evalq.providers.simulator.exchange import Answer
+from evalq.providers.simulator.exchange import SimulatedAnswer
 from evalq.providers.simulator.server import _ROUTES, _STREAMS
 from evalq.providers.streaming import StreamChoice
 from tests.support.providers import KEY, QUESTION, access, answering, model, read, read_events
@@ -28,7 +28,7 @@ THINKER = {"params": Params(effort="high"), "quirks": Quirks(elastic=True)}
 
 
 def both_forms(protocol, text="Yes, it is up.", calls=()):
-    body = DIALECTS[protocol].write(Answer("m", text, list(calls), 7, 5, 3, 2))
+    body = DIALECTS[protocol].write(SimulatedAnswer("m", text, list(calls), 7, 5, 3, 2))
     asked = {"stream_options": {"include_usage": True}}
     return body, list(_STREAMS[DIALECTS[protocol]](body, asked))
 

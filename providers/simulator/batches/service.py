@@ -55,7 +55,7 @@ class SimulatedBatch:
     ending: Ending | None = None
 
     def count(self, *, ok: bool) -> int:
-        return sum((entry.status == 200) == ok for entry in self.entries if entry.status)
+        return len([each for each in self.entries if each.status and (each.status == 200) == ok])
 
     @property
     def out_of_order(self) -> list[BatchEntry]:
@@ -129,7 +129,7 @@ class BatchService:
 
     def end(self, batch: SimulatedBatch, ending: Ending) -> None:
         if batch.ending is None and batch.id in self.batches:
-            self.answer(batch, ending == "completed")
+            self.answer(batch, 1 if ending == "completed" else 0)
             batch.ending = ending
 
     def _answer(self, batch: SimulatedBatch, entry: BatchEntry) -> tuple[int, Json]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from evalq.providers.simulator.exchange import Answer, Json, Level, Question
+from evalq.providers.simulator.exchange import Json, Level, Question, SimulatedAnswer
 from evalq.providers.simulator.meters import Meter
 from evalq.providers.simulator.roster import Refusal
 
@@ -11,7 +11,7 @@ from evalq.providers.simulator.roster import Refusal
 class Dialect(Protocol):
     def read(self, body: Json, headers: Mapping[str, str]) -> Question: ...
 
-    def write(self, said: Answer) -> Json: ...
+    def write(self, said: SimulatedAnswer) -> Json: ...
 
     def refuse(
         self, refusal: Refusal, wait_s: float | None, meter: Meter | None

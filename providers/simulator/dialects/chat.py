@@ -11,7 +11,7 @@ from evalq.providers.simulator.dialects.openai_shared import (
     read_format,
     refuse,
 )
-from evalq.providers.simulator.exchange import Answer, Json, Question, RejectedError
+from evalq.providers.simulator.exchange import Json, Question, RejectedError, SimulatedAnswer
 
 __all__ = ["limit_headers", "read", "refuse", "write"]
 
@@ -46,7 +46,7 @@ def read(body: Json, headers: Mapping[str, str]) -> Question:
     return question
 
 
-def write(said: Answer) -> Json:
+def write(said: SimulatedAnswer) -> Json:
     message: Json = {"role": "assistant", "content": said.text, "refusal": None}
     finish = "length" if said.truncated else "stop"
     if said.refused:

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 
 from evalq.providers.simulator.exchange import (
     SIGNATURE,
-    Answer,
     Json,
     Level,
     Question,
     RejectedError,
+    SimulatedAnswer,
 )
 from evalq.providers.simulator.meters import Meter
 from evalq.providers.simulator.roster import Refusal
@@ -67,7 +67,7 @@ def read(body: Json, headers: Mapping[str, str]) -> Question:
     return question
 
 
-def write(said: Answer) -> Json:
+def write(said: SimulatedAnswer) -> Json:
     parts: list[Json] = [{"text": said.text}] if said.text and not said.refused else []
     if said.calls:
         calls = [{"name": call["name"], "args": call["arguments"]} for call in said.calls]

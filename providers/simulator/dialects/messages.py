@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 
 from evalq.providers.simulator.exchange import (
     SIGNATURE,
-    Answer,
     Json,
     Level,
     Question,
     RejectedError,
+    SimulatedAnswer,
 )
 from evalq.providers.simulator.meters import Meter
 from evalq.providers.simulator.roster import Refusal
@@ -66,7 +66,7 @@ def read(body: Json, headers: Mapping[str, str]) -> Question:
     return question
 
 
-def write(said: Answer) -> Json:
+def write(said: SimulatedAnswer) -> Json:
     content: list[Json] = []
     if said.reasoning_tokens or said.calls:
         content.append({"type": "thinking", "thinking": "", "signature": SIGNATURE})

@@ -11,7 +11,13 @@ from evalq.providers.simulator.dialects.openai_shared import (
     read_format,
     refuse,
 )
-from evalq.providers.simulator.exchange import SIGNATURE, Answer, Json, Question, RejectedError
+from evalq.providers.simulator.exchange import (
+    SIGNATURE,
+    Json,
+    Question,
+    RejectedError,
+    SimulatedAnswer,
+)
 
 __all__ = ["limit_headers", "read", "refuse", "write"]
 
@@ -47,7 +53,7 @@ def read(body: Json, headers: Mapping[str, str]) -> Question:
     return question
 
 
-def write(said: Answer) -> Json:
+def write(said: SimulatedAnswer) -> Json:
     output: list[Json] = []
     if said.reasoning_tokens or said.calls:
         output.append(
