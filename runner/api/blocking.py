@@ -13,12 +13,13 @@ import uvloop
 T = TypeVar("T")
 
 _LOOK_FOR_AN_INTERRUPT_EVERY_S = 0.1  # A signal that another thread takes does not end a wait.
+_TIDY_UP_WITHIN_S = 2  # The progress bar must give the cursor back.
 
 
 def blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     """It gets a thread and a loop of its own, so the caller's loop and signals stay as they are.
 
-    Ctrl-C cancels it and lets it end in good order. A second one does not wait.
+    Ctrl-C cancels it and lets it end in good order. A second one cancels it again.
     """
     __tracebackhide__ = True
     loop = uvloop.new_event_loop()
@@ -31,17 +32,23 @@ def blocking(coroutine: Coroutine[Any, Any, T]) -> T:
         finally:
             ended.set_result(None)
 
-    def wait_for_the_end(*, patient: bool = True) -> None:
-        try:
-            while not ended.done():
-                wait([ended], _LOOK_FOR_AN_INTERRUPT_EVERY_S)
-        except BaseException:  # Also a test's timeout, or `sys.exit` in a signal handler.
-            with suppress(RuntimeError):  # The loop has just closed.
-                loop.call_soon_threadsafe(task.cancel)
-            if patient:
-                wait_for_the_end(patient=False)
-            raise
+    def wait_for_the_end() -> None:
+        while not ended.done():
+            wait([ended], _LOOK_FOR_AN_INTERRUPT_EVERY_S)
+
+    def cancel() -> None:
+        with suppress(RuntimeError):  # The loop has just closed.
+            loop.call_soon_threadsafe(task.cancel)
 
     Thread(target=copy_context().run, args=(work,), name="evalq", daemon=True).start()
-    wait_for_the_end()
+    try:
+        wait_for_the_end()
+    except BaseException:  # Also a test's timeout, or `sys.exit` in a signal handler.
+        cancel()
+        try:
+            wait_for_the_end()
+        finally:
+            cancel()
+            wait([ended], _TIDY_UP_WITHIN_S)
+        raise
     return task.result()

@@ -78,19 +78,20 @@ def _in_a_notebook() -> Iterator[Show]:
 
 @contextmanager
 def _on_a_terminal() -> Iterator[Show]:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn
+    from rich.console import Console, Group
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.text import Text
 
-    pace, columns = Pace(), (BarColumn(20), TextColumn("{task.description}", markup=False))
-    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-    task = bar.add_task("", total=None)
+    pace = Pace()
 
     def show(status: RunStatus) -> None:
         pace.observe(status)
-        done = status.answered + status.failed
-        bar.update(task, description=headline(status, pace), completed=done, total=status.readings)
+        bar = ProgressBar(status.readings or 1, status.answered + status.failed, width=40)
+        live.update(Group(Text(headline(status, pace)), bar), refresh=True)
 
-    with bar:
+    console = Console(stderr=True)
+    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
         yield show
 
 
