@@ -17,7 +17,7 @@ switch = $(if $(filter-out 0 no false,$($(2))),--$(1))
 run := $(if $(RUN),"$$RUN")
 
 .DEFAULT_GOAL := help
-.PHONY: help demo enqueue watch resume report test lint chaos bench local-model
+.PHONY: help demo enqueue watch resume report test lint chaos bench live local-model
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -56,6 +56,9 @@ chaos: $(DEV_ENV)  ## Kill workers and Redis at random, and check the books: SEE
 bench: $(DEV_ENV)  ## Measure speed against its targets: ONLY=limits,latency,cpu,scale,peers
 	$(PYTHON) -m tests.bench $(ONLY)
 
+live: $(ENV)  ## Run doctor and ten items for each key that is set; spends under $1
+	@$(PYTHON) deploy/live/check.py
+
 local-model: $(ENV)  ## Serve a small real vision model, and have it read 14 panels
 	deploy/local-model.sh
 
@@ -69,7 +72,7 @@ local-model: $(ENV)  ## Serve a small real vision model, and have it read 14 pan
 	@$(PYTHON) -m pip install --quiet --quiet --disable-pip-version-check uv
 
 $(ENV): pyproject.toml constraints.txt | .venv/bin/uv
-	@.venv/bin/uv pip install --quiet --compile-bytecode --python $(PYTHON) -c constraints.txt -e .
+	@.venv/bin/uv pip install --quiet --compile-bytecode --python $(PYTHON) -c constraints.txt -e '.[all]'
 	@touch $@
 
 $(DEV_ENV): $(ENV)

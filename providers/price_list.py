@@ -1,13 +1,17 @@
 """The list of prices: the one in genai-prices, or a newer one that the user has fetched."""
 
 import json
+from contextlib import suppress
 from datetime import UTC, date, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from evalq.providers.errors import InputError
 from evalq.providers.messages import Usage
+
+if TYPE_CHECKING:
+    from genai_prices.data_snapshot import DataSnapshot
 
 BUNDLED_ON = date(2026, 12, 25)  # When the pinned genai-prices and the catalog were last checked.
 REFRESH = "`evalq models --refresh-prices`"
@@ -26,6 +30,11 @@ class Edition(NamedTuple):
     @property
     def age_days(self) -> int:
         return max(0, (datetime.now(UTC).date() - self.day).days)
+
+    @property
+    def in_words(self) -> str:
+        age = "1 day" if self.age_days == 1 else f"{self.age_days} days"
+        return f"of {self.day}, {age} old; {REFRESH} renews them"
 
 
 def keep_at(path: Path) -> None:
@@ -53,7 +62,7 @@ def refresh(url: str | None) -> None:
     url = url or DEFAULT_UPDATE_URL
     try:
         response = httpx2.get(url, timeout=_FETCH_TIMEOUT_S, follow_redirects=True)
-        _install(response.raise_for_status().content)
+        _parsed(response.raise_for_status().content)
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
         raise InputError(
             f"Cannot get prices from {url}: {str(error).partition(chr(10))[0].rstrip('.')}. The "
@@ -66,10 +75,10 @@ def refresh(url: str | None) -> None:
 
 
 def listed_usd(of: Edition, price_list: str, model_id: str, usage: Usage) -> float:
-    """Raises LookupError for a model that the list lacks."""
+    """Raises LookupError for a model that is in neither that list nor the bundled one."""
     import genai_prices
+    from genai_prices.data_snapshot import set_custom_snapshot
 
-    _use(of)
     if price_list == _BY_SUFFIX:
         model_id, _, host = model_id.partition(":")
         price_list = f"{_BY_SUFFIX}_{host}"
@@ -81,28 +90,30 @@ def listed_usd(of: Edition, price_list: str, model_id: str, usage: Usage) -> flo
         cache_write_tokens=usage.cache_write_tokens,
     )
     context = {"service_tier": usage.service_tier} if usage.service_tier else None
-    priced = genai_prices.calc_price(
-        counts, model_id, provider_id=price_list, price_context=context
+    price = partial(
+        genai_prices.calc_price, counts, model_id, provider_id=price_list, price_context=context
     )
-    return float(priced.total_price)
+    if of.file:
+        set_custom_snapshot(_fetched(of.file, of.written_ns))
+        try:
+            with suppress(LookupError):
+                return float(price().total_price)
+        finally:
+            set_custom_snapshot(None)
+    return float(price().total_price)
 
 
 @lru_cache(maxsize=1)
-def _use(wanted: Edition) -> None:
-    from genai_prices.data_snapshot import set_custom_snapshot
-
-    if wanted.file is None:
-        set_custom_snapshot(None)
-        return
+def _fetched(file: Path, written_ns: int) -> "DataSnapshot":
     try:
-        _install(wanted.file.read_bytes())
+        return _parsed(file.read_bytes())
     except (OSError, ValueError):
-        raise InputError(f"{wanted.file} cannot be read. Delete it, or run {REFRESH}.") from None
+        raise InputError(f"{file} cannot be read. Delete it, or run {REFRESH}.") from None
 
 
-def _install(text: bytes) -> None:
+def _parsed(text: bytes) -> "DataSnapshot":
     # genai-prices has no public way to read a list from a file. Its version is pinned.
-    from genai_prices.data_snapshot import DataSnapshot, set_custom_snapshot
+    from genai_prices.data_snapshot import DataSnapshot
     from genai_prices.types import _providers_from_raw
     from genai_prices.units import UnitRegistry, _get_registry
 
@@ -114,7 +125,6 @@ def _install(text: bytes) -> None:
                 registry = _get_registry()
             case _:
                 raise ValueError
-        snapshot = DataSnapshot(_providers_from_raw(providers, registry), True, _registry=registry)
+        return DataSnapshot(_providers_from_raw(providers, registry), True, _registry=registry)
     except (ValueError, LookupError, TypeError, AttributeError):
         raise ValueError("it is not a list in the form of genai-prices") from None
-    set_custom_snapshot(snapshot)

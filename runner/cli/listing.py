@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from evalq.providers import price_list
 from evalq.providers.catalog import Catalog
 from evalq.providers.errors import InputError
 from evalq.providers.model import Params
@@ -69,9 +70,14 @@ def suites(*, json: Json = False) -> None:
 def models(
     *,
     simulate: Annotated[bool, Parameter(help="List the simulated models instead.")] = False,
+    refresh_prices: Annotated[
+        bool, Parameter(help="First fetch today's list of prices, for all later commands.")
+    ] = False,
     json: Json = False,
 ) -> None:
     catalog = Settings.load().catalog
+    if refresh_prices:
+        price_list.refresh(catalog.env.get("EVALQ_PRICES_URL"))
     names = catalog.simulated_names if simulate else catalog.config.models
     rows = [_describe(catalog, name) for name in names]
     if json:
@@ -89,6 +95,8 @@ def models(
         )
     out.print(grid)
     note("Prices are for a million tokens. Any other PROVIDER/ID can be named too.", "dim")
+    if not simulate:
+        note(f"They are {price_list.edition().in_words}.", "dim")
 
 
 def _describe(catalog: Catalog, name: str) -> dict[str, object]:

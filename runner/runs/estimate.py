@@ -9,16 +9,13 @@ from evalq.providers.messages import Prompt, Reply
 from evalq.providers.model import Model, Price
 from evalq.providers.prices import rates
 from evalq.providers.tokens import input_tokens
+from evalq.runner.runs import guesses
 from evalq.workers.lane import reservation_rates
 from evalq.workers.store.batches import INPUT_MARGIN
 from evalq.workers.store.state import Lane
 
-# With nothing to go by: a short answer, a usual one, and one after long reasoning.
-FEW_TOKENS, USUAL_TOKENS, MANY_TOKENS = 50, 600, 4000
-
 _CALLS_AT_ONCE_WANTED = 16
 _PROMPTS_COMPARED = 64
-_TOKENS_ADDED_A_TURN = 250  # A tool call and its result, which every later turn sends again.
 
 
 @dataclass
@@ -58,26 +55,35 @@ class LanePlan:
     calls: int = 0  # The first that each reading lacks. Later turns are in their tokens.
     later_turns: float = 0  # A guess, for tool loops of which none has been seen.
     input_tokens: int = 0  # By the vendor's rules, as far as they are published.
+    answer_tokens: int = 0  # A guess from the prompts, for want of a reply that has been seen.
     seen: Seen = field(default_factory=Seen)
 
     def add_call(self, prompt: Prompt, later_turns: float = 0) -> None:
         self.calls += 1
         self.later_turns += later_turns
         self.input_tokens += input_tokens(self.model, prompt)
+        self.answer_tokens += guesses.answer_tokens(prompt)
 
     @property
     def answer_tokens_each(self) -> float:
-        reasoning = self.seen.reasoning_tokens / (self.seen.count or 1)
-        return self._output_tokens(USUAL_TOKENS) - reasoning
+        if self.seen.count:
+            return (self.seen.output_tokens - self.seen.reasoning_tokens) / self.seen.count
+        return self.answer_tokens / (self.calls or 1)
+
+    @property
+    def output_tokens(self) -> float:
+        return self.calls * self._output_tokens(self._usual_tokens)
 
     @property
     def estimated_usd(self) -> float | None:
-        return self._usd(USUAL_TOKENS)
+        return self._usd(self._usual_tokens)
 
     @property
     def range_usd(self) -> tuple[float, float]:
         """Both ends are the estimate once replies have been seen, and 0 with no price."""
-        return self._usd(FEW_TOKENS) or 0.0, self._usd(MANY_TOKENS) or 0.0
+        few = min(guesses.FEW_TOKENS, self._usual_tokens)
+        many = max(guesses.MANY_TOKENS, 2 * self._usual_tokens)
+        return self._usd(few) or 0.0, self._usd(many) or 0.0
 
     @property
     def reservation_usd(self) -> float:
@@ -101,16 +107,23 @@ class LanePlan:
     def _turns_each(self) -> float:
         return 1 + self.later_turns / (self.calls or 1)
 
-    def _output_tokens(self, guess: int) -> float:
+    @property
+    def _usual_tokens(self) -> float:
+        """Of one turn."""
+        visible = self.answer_tokens + self.later_turns * guesses.TOKENS_A_TOOL_CALL
+        turns = self.calls + self.later_turns
+        return visible / (turns or 1) + guesses.reasoning_tokens(self.model)
+
+    def _output_tokens(self, guess: float) -> float:
         if self.seen.count:
             return self.seen.output_tokens / self.seen.count
         return self._turns_each * min(guess, self.model.params.max_output_tokens or math.inf)
 
-    def _usd(self, guess: int) -> float | None:
+    def _usd(self, guess: float) -> float | None:
         if (price := self._price) is None:
             return None
         output_tokens = self.calls * self._output_tokens(guess)
-        microusd = self._billed_input_tokens * price.input + output_tokens * price.output
+        microusd = self.billed_input_tokens * price.input + output_tokens * price.output
         return microusd * self._share / 1e6
 
     @cached_property
@@ -119,10 +132,11 @@ class LanePlan:
         return rates(self.model) if self.calls else Price(0, 0)
 
     @cached_property
-    def _billed_input_tokens(self) -> float:
+    def billed_input_tokens(self) -> float:
         compared = self.seen.inputs if self.calls else []
         counted = sum(input_tokens(self.model, prompt) for prompt, _ in compared)
         billed = sum(tokens for _, tokens in compared)
         if counted:
             return self.input_tokens * billed / counted
-        return self._turns_each * (self.input_tokens + self.later_turns * _TOKENS_ADDED_A_TURN / 2)
+        added = self.later_turns * guesses.TOKENS_A_TOOL_TURN / 2
+        return self._turns_each * (self.input_tokens + added)

@@ -1,0 +1,110 @@
+"""Prices that the list lacks, and a list that the user has fetched."""
+
+import asyncio
+import os
+from datetime import UTC, datetime
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
+from evalq.providers import price_list
+from evalq.providers.catalog import Catalog
+from evalq.providers.errors import InputError
+from evalq.providers.messages import Usage
+from evalq.providers.model import Params
+from evalq.providers.prices import cost_nanousd, rates
+
+PLACES = {"AWS_REGION": "us-east-1", "GOOGLE_CLOUD_PROJECT": "acme"}
+OPUS = {"id": "opus", "match": {"equals": "claude-opus-5-6"}}
+LIST = [
+    {
+        "id": "anthropic",
+        "name": "Anthropic",
+        "api_pattern": "none",
+        "models": [OPUS | {"prices": {"input_mtok": 3, "output_mtok": 7}}],
+    }
+]
+
+
+def resolved(name):
+    return Catalog.load(None, PLACES).resolve(name, Params())
+
+
+def usd(name):
+    price = rates(resolved(name))
+    return price and (price.input, price.output)
+
+
+@pytest.mark.parametrize(
+    ("name", "price"),
+    [
+        ("google/gemini-4-carbon", (4, 20)),
+        ("google/gemini-4-hydrogen", (1.5, 7.5)),
+        ("anthropic/claude-opus-5-6", (4, 20)),
+        ("anthropic/claude-sonnet-5-6", (2, 10)),
+        ("anthropic/claude-fable-5-2", (8, 40)),
+        ("openai/gpt-6.2-sol", (2, 10)),
+        ("vertex/claude-opus-5-6", (4, 20)),
+        ("bedrock/global.anthropic.claude-opus-5-6", (4, 20)),
+        ("bedrock/us.anthropic.claude-opus-5-6", (4.4, 22)),
+        ("anthropic/claude-opus-9", None),
+    ],
+)
+def test_the_newest_models_have_their_prices(name, price):
+    assert usd(name) == price
+
+
+def test_every_trial_model_and_every_new_route_through_openrouter_has_a_price():
+    config = Catalog.load(None, {}).config
+    names = [f"{name}/{entry.trial}" for name, entry in config.providers.items() if entry.trial]
+    names += [f"openrouter/{each.openrouter}" for each in config.models.values() if each.openrouter]
+
+    assert [name for name in names if not usd(name)] == []
+
+
+def test_a_long_prompt_of_a_model_that_the_list_lacks_is_priced():
+    assert cost_nanousd(resolved("anthropic/claude-opus-5-6"), Usage(500_000, 0), None) == 2e9
+
+
+@pytest.fixture
+async def refresh(tmp_path, monkeypatch):
+    monkeypatch.setattr(price_list, "_file", tmp_path / "prices.json")
+    monkeypatch.setattr(price_list, "BUNDLED_ON", datetime(2020, 1, 1).date())
+    served, app = [], web.Application()
+
+    async def serve(_):
+        return web.json_response(served[-1])
+
+    app.router.add_get("/", serve)
+    async with TestServer(app, host="127.0.0.1") as server:
+
+        async def refresh(body):
+            served.append(body)
+            await asyncio.to_thread(price_list.refresh, f"http://127.0.0.1:{server.port}/")
+
+        yield refresh
+
+
+async def test_a_fetched_list_wins_until_a_newer_evalq_brings_a_newer_one(refresh, tmp_path):
+    await refresh(LIST)
+    assert usd("anthropic/claude-opus-5-6") == (3, 7)
+    assert price_list.edition().day == datetime.now(UTC).date()
+
+    os.utime(tmp_path / "prices.json", (0, 0))
+    assert usd("anthropic/claude-opus-5-6") == (4, 20)
+
+
+async def test_a_fetched_list_takes_no_price_away(refresh):
+    await refresh(LIST)
+
+    assert usd("openai/gpt-6.2-sol") == (2, 10)
+
+
+@pytest.mark.parametrize("body", [[], {"error": "moved"}, [{"id": 1}], "<html>"])
+async def test_what_is_no_price_list_leaves_the_one_in_use(refresh, body):
+    await refresh(LIST)
+
+    with pytest.raises(InputError, match="The list in use is kept"):
+        await refresh(body)
+    assert usd("anthropic/claude-opus-5-6") == (3, 7)
