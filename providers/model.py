@@ -1,13 +1,10 @@
 """A model as a run records it, and what today's settings add in order to call it."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from evalq.providers.messages import Value
-
-if TYPE_CHECKING:
-    from evalq.providers.apps.entry import OwnApp
 
 Protocol = Literal["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock-converse"]
 Cloud = Literal["aws", "google", "azure"]
@@ -162,7 +159,7 @@ class Access(Struct, frozen=True):
     login: Login | None = None
     stream: bool | None = None  # None leaves it to evalq.
     silence_s: float | None = None  # How long a stream may send nothing.
-    app: "OwnApp | None" = None
+    app: object = None  # An `OwnApp`, which is known only above this module.
 
     def __repr__(self) -> str:
         return f"Access(pool={self.pool!r})"

@@ -10,6 +10,7 @@ from dotenv import dotenv_values
 from platformdirs import user_data_path
 
 from evalq.providers import price_list
+from evalq.providers.apps.entry import OwnApp
 from evalq.providers.catalog import Catalog
 from evalq.providers.errors import InputError
 
@@ -19,6 +20,7 @@ _copied_from_file: dict[str, str] = {}
 @dataclass(frozen=True)
 class Settings:
     env: Mapping[str, str] = field(repr=False)
+    functions: Mapping[str, OwnApp] = field(default_factory=dict)  # That a program has passed.
 
     @classmethod
     def load(cls) -> "Settings":
@@ -56,4 +58,5 @@ class Settings:
         if named and not config.is_file():
             raise InputError(f"EVALQ_CONFIG names {config}, which is no file. Correct or unset it.")
         price_list.keep_at(self.home / "prices.json")
-        return Catalog.load(config if config.is_file() else None, self.env)
+        catalog = Catalog.load(config if config.is_file() else None, self.env)
+        return catalog.with_apps(self.functions, notes=self.home / "apps")

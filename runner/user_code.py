@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from evalq.providers.errors import InputError
+from evalq.providers.installing import how_to_install
 from evalq.providers.keys import digest
 
 # Copies of the built-in suites of 0.1 import these modules without `evalq.` in front.
@@ -56,8 +57,8 @@ def load_function(path: Path, code: bytes, name: str) -> Callable[..., Any]:
                 exec(compile(_OWN_IMPORT.sub(rb"\1evalq.", code), path, "exec"), vars(module))
             except (Exception, SystemExit) as error:
                 del sys.modules[module_name]
-                problem = described(error, path)
-                raise InputError(f"{path} fails to load: {problem}. Mend it.") from None
+                problem, advice = described(error, path), how_to_install(error) or "Mend it."
+                raise InputError(f"{path} fails to load: {problem}. {advice}") from None
     function: Callable[..., Any] | None = getattr(sys.modules[module_name], name, None)
     if not callable(function):
         raise InputError(f"{path} has no function `{name}`. Define it.")

@@ -91,7 +91,7 @@ def _verdict(value: object, scale: dict[int, str] | None) -> Verdict:
     said = msgspec.convert(value, _Said)
     if scale is None and said.met is not None:
         return Verdict(said.met, said.reason)
-    if scale is None or said.rating is None or (rating := float(said.rating)) not in scale:
+    if not scale or said.rating is None or (rating := float(said.rating)) not in _ratings(scale):
         raise ValueError("it is no verdict on this criterion")
     low, high = min(scale), max(scale)
     reason = f"{rating:g} of {high}: {said.reason}"
@@ -127,10 +127,10 @@ def extra_text(value: object) -> str:
     return as_text(value)
 
 
-def answer_text(answer: Reply, question: Prompt) -> str:
-    """Where tools were offered and not run, the calls are part of the answer."""
+def answer_text(answer: Reply) -> str:
+    """Outside a scenario, the calls that it makes are part of an answer."""
     calls = [f"[tool call] {call.name} {call.arguments}" for call in answer.tool_calls]
-    return "\n".join([answer.text, *calls]).strip() if calls and question.tools else answer.text
+    return "\n".join([answer.text, *calls]).strip() if calls else answer.text
 
 
 def needs_verdicts(answer: Reply, rubric: Rubric) -> bool:
@@ -165,8 +165,15 @@ def _scales(rubric: Rubric) -> dict[str, dict[int, str]]:
     return {keys[place]: scale for place, scale in rubric.scales.items()}
 
 
+def _ratings(scale: dict[int, str]) -> list[int]:
+    return list(range(min(scale), max(scale) + 1))
+
+
 def _rating_schema(scale: dict[int, str]) -> dict[str, Any]:
-    properties = {"reason": {"type": "string"}, "rating": {"type": "integer", "enum": list(scale)}}
+    properties = {
+        "reason": {"type": "string"},
+        "rating": {"type": "integer", "enum": _ratings(scale)},
+    }
     return _VERDICT_SCHEMA | {"properties": properties, "required": list(properties)}
 
 

@@ -72,7 +72,7 @@ def _call_after(dialogue: Dialogue, replies: Sequence[Reply], queued: bool) -> C
     if not queued and (judged or not needs_verdicts(answer, rubric)):
         return None
     question = dialogue.prompt if task.turns else task.prompt
-    text = answer.text if task.scenario else answer_text(answer, question)
+    text = answer.text if task.scenario else answer_text(answer)
     return Call(judge_prompt(question, rubric, text), judge_hint(rubric, text), judge_ask=asks)
 
 

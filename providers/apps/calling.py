@@ -31,7 +31,7 @@ class AppCaller:
     async def send(
         self, model: Model, access: Access, prompt: Prompt, images: Images
     ) -> tuple[Reply | Failure, Gauges | None]:
-        assert model.app and access.app
+        assert model.app and isinstance(access.app, OwnApp)
         own, gauges = access.app, None
         values = partial(values_of, model.app.takes, model, prompt, images)
         if own.entry.python:

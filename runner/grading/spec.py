@@ -23,10 +23,15 @@ GraderName = Literal[
     "math",
     "f1",
     "code",
+    "tool_call",
+    "latency",
+    "cost",
     "judge",
     "python",
     "none",
 ]
+LIMITS = ("latency", "cost")  # The graders of a reading's seconds and dollars.
+WhichTurn = Literal["last", "any", "all"] | Annotated[int, Meta(ge=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e300)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
@@ -55,6 +60,9 @@ class Rule(Value, frozen=True, forbid_unknown_fields=True):
     memory_mb: Annotated[int, Meta(ge=64, le=2**20)] = 1024  # For a reply's program.
     before: str = ""  # Code that a reply's program follows, or continues.
     example: str | None = None  # A program that passes, for simulated models to say.
+    on: Annotated[str, Meta(pattern=r"^extra\..")] | None = None  # In place of the reply.
+    turn: WhichTurn = "last"  # Of a conversation's replies.
+    scale: dict[int, str] = {}  # What a judge's ratings mean, in place of yes and no.
 
 
 class Criterion(Value, frozen=True, forbid_unknown_fields=True):
@@ -69,6 +77,8 @@ class Criterion(Value, frozen=True, forbid_unknown_fields=True):
     required: bool = False
     forbid: bool = False  # Met is bad: its grade is 1 when the answer keeps clear of it.
     example: str | None = None  # Text that matches `regex`, for simulated models to say.
+    turn: WhichTurn = "last"
+    scale: dict[int, str] = {}
 
 
 class Rate(Value, frozen=True, forbid_unknown_fields=True):
@@ -103,6 +113,7 @@ class SuiteSpec(Value, frozen=True):
     wants_json: bool = False
     grader_digests: dict[str, str] = {}  # Of each Python grader's file.
     cluster: str | None = None  # The column whose value items share if they are not independent.
+    has_turns: bool = False
 
     def scores(self, item: "Item") -> bool:
         """Whether the item has anything that counts towards a score."""
@@ -122,6 +133,7 @@ class Item(Value, frozen=True):
     criteria: tuple[Criterion, ...] = ()
     conduct: Conduct | None = None  # Every item with a scenario has one.
     cluster: str | None = None
+    extras: tuple[str, ...] = ()  # What its judge's statements quote of a reply's `extra`.
 
     @property
     def unit(self) -> str:

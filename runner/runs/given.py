@@ -4,28 +4,32 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from evalq.providers.errors import InputError
 from evalq.providers.keys import digest
-from evalq.providers.messages import Reply
+from evalq.providers.messages import Message, Reply, Text
 from evalq.providers.model import Model
-from evalq.runner.grading.spec import Item
+from evalq.runner.grading.spec import Item, SuiteSpec
+from evalq.runner.runs.rows import ExportedRow
 from evalq.runner.runs.snapshot import NO_ROW, Place, StoredRun
 from evalq.runner.runs.walk import UNSTARTED, queue_readings
 from evalq.runner.suites.answers import GivenAnswer, read_answers
 from evalq.runner.suites.tables import GivenRows
-from evalq.workers.job import Reading, StoredReply
+from evalq.workers.job import Reading, StoredReply, Task
 from evalq.workers.steps import Router
 from evalq.workers.store import cache, queue
 from evalq.workers.store.connection import Store
 from evalq.workers.store.queue import Move, Planned, as_json
+from evalq.workers.values import folded
 
 
 class GivenAnswers:
-    def __init__(self, path: Path | GivenRows) -> None:
+    def __init__(self, path: Path | GivenRows, spec: SuiteSpec | None = None) -> None:
         self.unanswered: list[str] = []
         self._answers: dict[tuple[str, str, int], GivenAnswer] = {}
-        for answer in read_answers(path):
+        graders = {rule.grade for rule in spec.checks.values()} if spec else set()
+        for answer in read_answers(path, ExportedRow.__struct_fields__, graders):
             first = self._answers.setdefault((answer.model, answer.item, answer.repeat), answer)
             if first is not answer:
                 raise InputError(
@@ -41,6 +45,10 @@ class GivenAnswers:
         """Labels only: with no base URL, no worker ever calls them."""
         labels = dict.fromkeys(model for model, _, _ in self._answers)
         return tuple(Model(label, "", "openai-chat", base_url="", id=label) for label in labels)
+
+    @property
+    def extras(self) -> set[str]:
+        return {folded(name) for answer in self._answers.values() for name in answer.extra}
 
     @property
     def repeats(self) -> int:
@@ -81,8 +89,7 @@ class GivenAnswers:
             model = stored.run.models[place.model].name
             answer = self._answers.get((model, place.entry.item.id, place.repeat))
             if answer and answer.reply is not None:
-                cost = None if answer.cost_usd is None else round(answer.cost_usd * 1e9)
-                reply = StoredReply(Reply(answer.reply, reasoning=answer.reasoning), cost)
+                reply = _as_stored(answer, answer.reply)
                 key = digest(b"given" + msgspec.json.encode(reply))
                 replies[key] = reply
                 starts.append((place, Reading("pending", (key,))))
@@ -100,6 +107,21 @@ class GivenAnswers:
             if lacks:
                 move = Move.to_record(Reading("failed", error=NO_ROW))
                 yield Planned(place.number, move, asked=as_json(UNSTARTED))
+
+
+def as_given(task: Task) -> Task:
+    """A given reply is final: there is no model to take another turn."""
+    later = (Message("user", (Text(turn),)) for turn in task.turns)
+    prompt = replace(task.prompt, messages=(*task.prompt.messages, *later))
+    return replace(task, prompt=prompt, scenario=None, turns=())
+
+
+def _as_stored(answer: GivenAnswer, text: str) -> StoredReply:
+    return StoredReply(
+        Reply(text, tool_calls=answer.tool_calls, reasoning=answer.reasoning, extra=answer.extra),
+        None if answer.cost_usd is None else round(answer.cost_usd * 1e9),
+        None if answer.latency_s is None else round(answer.latency_s * 1000),
+    )
 
 
 def _answered(place: Place, start: Reading) -> Planned:

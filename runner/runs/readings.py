@@ -1,23 +1,25 @@
 """Reads a run's readings back a page at a time, grading those that have no grade yet."""
 
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
+from evalq.providers.apps.responses import as_read
 from evalq.providers.errors import InputError
 from evalq.providers.messages import Reply
+from evalq.providers.protocols.wire import text_of
 from evalq.runner.columns import conditions, fits
 from evalq.runner.grading.grade import GRADERS_VERSION, Grade, Grader
-from evalq.runner.grading.spec import Item
-from evalq.runner.runs.labels import Label, find_labels, label_names
+from evalq.runner.grading.marking import Circumstances
+from evalq.runner.runs.graded import GradedReading as GradedReading
+from evalq.runner.runs.labels import Label, find_labels
+from evalq.runner.runs.rows import to_row
 from evalq.runner.runs.snapshot import Entry, Place, StoredRun
 from evalq.runner.runs.walk import UNSTARTED, load_tasks
+from evalq.workers.conversation import Dialogue
 from evalq.workers.job import Reading, StoredReply, Task
-from evalq.workers.replies import without_reasoning
-from evalq.workers.scenario import Play, replay
 from evalq.workers.steps import verdicts
 from evalq.workers.store import cache, runs
 from evalq.workers.store.connection import Store
@@ -27,65 +29,6 @@ from evalq.workers.store.labels import labelled_items
 Outdated = Literal["keep", "renew", "replace"]
 
 _decode_grades = msgspec.msgpack.Decoder(dict[int, Grade]).decode
-
-
-@dataclass(slots=True)
-class GradedReading:
-    place: Place
-    model: str
-    variant: str | None
-    record: Reading
-    calls: list[StoredReply]  # The model's own, without its judge's.
-    judge_calls: list[StoredReply]
-    grade: Grade | None = None  # Only an answered reading has one.
-    play: Play | None = None  # In a scenario.
-    label: Label | None = None
-    overruled: Grade | None = None  # The grader's own, where `grade` has a label as its score.
-
-    @property
-    def is_graded(self) -> bool:
-        return self.grade is not None and self.grade.outcome != "ungraded"
-
-    @property
-    def graders_score(self) -> float | None:
-        grade = self.overruled or self.grade
-        return grade.score if grade else None
-
-    def label_names(self, stored: StoredRun) -> tuple[str, ...]:
-        return label_names(self.place, [call.reply for call in self.calls], stored.run.suite)
-
-    @property
-    def reply(self) -> Reply | None:
-        """The model's answer, which in a scenario is what it submitted.
-
-        Where older graders saw its <think> block as part of it, so does the reader.
-        """
-        last = self.calls[-1].reply if self.calls else None
-        reply = self.play.answer if self.play else last
-        if reply is None or (self.grade and self.grade.version == 1):
-            return reply
-        return without_reasoning(reply)
-
-    @property
-    def item(self) -> Item:
-        return self.place.entry.item
-
-    @property
-    def cost_nanousd(self) -> int | None:
-        """At the standard price, cached or not."""
-        return _total([call.cost_nanousd for call in self.calls])
-
-    @property
-    def latency_ms(self) -> int | None:
-        return _total([call.latency_ms for call in self.calls])
-
-    @property
-    def tokens(self) -> tuple[int | None, int | None]:
-        usages = [call.reply.usage for call in self.calls]
-        return (
-            _total([usage.input_tokens if usage else None for usage in usages]),
-            _total([usage.output_tokens if usage else None for usage in usages]),
-        )
 
 
 async def graded_pages(
@@ -134,25 +77,34 @@ async def read_page(
     records = await runs.get_readings(store, stored.name, [place.number for place in places])
     keys = [key for record in records if record for key in record.trail]
     replies = await cache.get_replies(store, keys)
-    with_tools = [place for place in places if place.entry.item.conduct and place.entry.tasks]
-    tasks = await load_tasks(store, (place.task for place in with_tools))
-    scenarios = {place.number: tasks[place.task].scenario for place in with_tools}
+    has_turns = stored.snapshot.spec.has_turns
+    long = [each for each in places if each.entry.tasks and (has_turns or each.entry.item.conduct)]
+    tasks = await load_tasks(store, (place.task for place in long))
+    long_tasks = {place.number: tasks[place.task] for place in long}
     readings = []
     for place, record in zip(places, records, strict=True):
-        if record is None and stored.snapshot.sparse:
-            continue
-        record = record or UNSTARTED
-        calls = [replies[key] for key in record.trail]
-        scenario = scenarios.get(place.number)
-        play = replay(scenario, [call.reply for call in calls]) if scenario else None
-        own = len(play.turns) if play else 1
-        model = stored.run.models[place.model].name
-        variant = stored.snapshot.variants[place.variant]
-        readings.append(
-            GradedReading(place, model, variant, record, calls[:own], calls[own:], play=play)
-        )
+        if record is not None or not stored.snapshot.sparse:
+            record = record or UNSTARTED
+            calls = [replies[key] for key in record.trail]
+            readings.append(_reading(stored, place, record, calls, long_tasks.get(place.number)))
     await _find_labels(store, stored, readings)
     return readings
+
+
+def _reading(
+    stored: StoredRun, place: Place, record: Reading, calls: list[StoredReply], task: Task | None
+) -> GradedReading:
+    """The task is needed only where the model may have had several turns."""
+    model, variant = stored.run.models[place.model], stored.snapshot.variants[place.variant]
+    if app := model.app:
+        calls = [replace(call, reply=as_read(app, call.reply)) for call in calls]
+    dialogue = task and Dialogue(task).follow([call.reply for call in calls])
+    own = len(dialogue.replies) if dialogue else 1
+    reading = GradedReading(place, model.name, variant, record, calls[:own], calls[own:])
+    if task and task.turns:
+        reading.asked = (text_of(task.prompt.messages[-1]), *task.turns)
+    reading.play = dialogue.play if dialogue else None
+    return reading
 
 
 async def _find_labels(store: Store, stored: StoredRun, readings: list[GradedReading]) -> None:
@@ -196,7 +148,7 @@ async def _grade_page(
     ]
     tasks = await load_tasks(store, (each.place.task for each in due if each.judge_calls))
     async with grader.ready_for((each.item, _answer(each)) for each in due):
-        grades = [_grade(grader, reading, tasks) for reading in due]
+        grades = [_grade(stored, grader, reading, tasks) for reading in due]
     for reading, new in zip(due, grades, strict=True):
         old = reading.grade
         if old and new.outcome == "ungraded":  # Its Python grader may be gone by now.
@@ -209,17 +161,24 @@ async def _grade_page(
         await runs.put_grades(store, stored.name, page, msgspec.msgpack.encode(kept))
 
 
-def _grade(grader: Grader, reading: GradedReading, tasks: dict[str, Task]) -> Grade:
+def _grade(
+    stored: StoredRun, grader: Grader, reading: GradedReading, tasks: dict[str, Task]
+) -> Grade:
     found = None
     if reading.judge_calls:
         replies = [call.reply for call in (*reading.calls, *reading.judge_calls)]
         found = verdicts(tasks[reading.place.task], replies)
-    return grader.grade(reading.item, _answer(reading), found, reading.play)
+    cost, latency = reading.cost_nanousd, reading.latency_ms
+    only_the_last = stored.snapshot.spec.has_turns and not stored.run.models[0].base_url
+    earlier = [call.reply for call in reading.calls[:-1]]
+    around = Circumstances(
+        None if only_the_last else earlier,
+        None if latency is None else latency / 1000,
+        None if cost is None else cost / 1e9,
+        lambda: msgspec.json.decode(msgspec.json.encode(to_row(stored, reading))),
+    )
+    return grader.grade(reading.item, _answer(reading), found, reading.play, around)
 
 
 def _answer(reading: GradedReading) -> Reply:
     return (reading.play and reading.play.answer) or reading.calls[-1].reply
-
-
-def _total(amounts: list[int | None]) -> int | None:
-    return None if not amounts or None in amounts else sum(filter(None, amounts))

@@ -7,7 +7,8 @@ from typing import IO, Any
 
 import msgspec
 
-from evalq.runner.runs.readings import GradedReading
+from evalq.runner.grading.tool_calls import as_written
+from evalq.runner.runs.graded import GradedReading
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.runner.runs.transcript import TranscriptTurn, transcript
 
@@ -48,6 +49,9 @@ class ExportedRow(msgspec.Struct):
     label: float | None
     overruled_score: float | None  # The grader's, where `score` is a label in its place.
     first_token_s: float | None  # Of its first call, if that was streamed.
+    tool_calls: list[dict[str, Any]]  # Of the reply. A scenario's are in `transcript`.
+    extra: dict[str, Any]
+    parts: dict[str, dict[str, float]]
 
 
 def to_row(stored: StoredRun, reading: GradedReading) -> ExportedRow:
@@ -89,6 +93,9 @@ def to_row(stored: StoredRun, reading: GradedReading) -> ExportedRow:
         label=reading.label.value if reading.label else None,
         overruled_score=reading.overruled.score if reading.overruled else None,
         first_token_s=None if first_token is None else first_token / 1000,
+        tool_calls=as_written(reply.tool_calls) if reply and not reading.play else [],
+        extra=reply.extra if reply else {},
+        parts=grade.parts if grade else {},
     )
 
 

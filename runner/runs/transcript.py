@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 import msgspec
 
-from evalq.providers.messages import Image, Prompt, Text
-from evalq.runner.runs.readings import GradedReading
+from evalq.providers.messages import Image, Prompt, Text, ToolCall
+from evalq.runner.runs.graded import GradedReading
 from evalq.workers.job import Task
 from evalq.workers.judging import question_text
+from evalq.workers.replies import without_reasoning
 from evalq.workers.values import as_text
 
 
@@ -15,7 +16,7 @@ class ToolUse(msgspec.Struct):
     tool: str
     arguments: str  # As the model wrote them.
     result: str
-    kind: str  # evidence, action, disruptive or error
+    kind: str  # evidence, action, disruptive, error, or unrun
     shows: str | None  # The scenario's name for the evidence in the result.
     state: str | None  # The state that the call led to, if it changed.
 
@@ -24,12 +25,17 @@ class TranscriptTurn(msgspec.Struct):
     text: str
     calls: list[ToolUse]
     notice: str | None  # What evalq told the model after this turn, besides the results.
+    user: str | None = None  # In a conversation, the message that this turn replies to.
 
 
 def transcript(reading: GradedReading) -> list[TranscriptTurn]:
-    """Empty for a reading without a scenario. The answer itself is `reading.reply`."""
+    """All of a conversation, or a scenario up to its answer. Empty for any other reading."""
     if reading.play is None:
-        return []
+        replies = (without_reasoning(call.reply) for call in reading.calls)
+        return [
+            TranscriptTurn(reply.text, list(map(_unrun, reply.tool_calls)), None, asked)
+            for asked, reply in zip(reading.asked, replies, strict=False)
+        ]
     turns = []
     for turn in reading.play.turns:
         calls = [
@@ -64,6 +70,10 @@ def reply_shown(reading: GradedReading) -> str:
     return "\n".join(filter(None, lines))
 
 
+def _unrun(call: ToolCall) -> ToolUse:
+    return ToolUse(call.name, call.arguments, "", "unrun", None, None)
+
+
 def prompt_text(prompt: Prompt) -> str:
     blocks = [f"[system]\n{prompt.system}"] if prompt.system else []
     for message in prompt.messages:
@@ -78,7 +88,7 @@ def prompt_text(prompt: Prompt) -> str:
         blocks.append(f"[schema]\n{msgspec.json.encode(prompt.schema).decode()}")
     if prompt.tools:
         offered = (
-            f"{tool.name}({', '.join(tool.parameters['properties'])}): {tool.description}"
+            f"{tool.name}({', '.join(tool.parameters.get('properties', ()))}): {tool.description}"
             for tool in prompt.tools
         )
         blocks.append("\n".join(("[tools]", *offered)))

@@ -13,7 +13,7 @@ from evalq.runner.grading.maths.equality import LONGEST_EXPRESSION
 from evalq.runner.grading.maths.finding import stated_expression
 from evalq.runner.grading.maths.notation import plain_latex
 from evalq.runner.grading.programs import check_tests
-from evalq.runner.grading.spec import Rule
+from evalq.runner.grading.spec import LIMITS, Rule
 from evalq.runner.grading.stated import tidy
 from evalq.runner.grading.texts import plain_words
 from evalq.runner.grading.times import NO_TIME, TIMES, Dates
@@ -30,6 +30,10 @@ def read_expected(rule: Rule, value: Any, mark: DecimalMark) -> Any:
     listed = _list_in_cell(rule, value)
     if rule.grade == "judge" and isinstance(listed, list):
         raise ValueError("a judge takes one statement; use `criteria` for several")
+    if rule.grade in LIMITS:
+        if (limit := float(read_number(value, mark))) < 0:
+            raise ValueError("a limit is 0 or more")
+        return limit
     if rule.grade == "code":
         lines = listed if isinstance(listed, list) else [listed]
         return check_tests("\n".join(map(as_text, lines)))

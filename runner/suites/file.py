@@ -49,6 +49,8 @@ class SuiteFile(Wording, forbid_unknown_fields=True):
     params: dict[str, Any] = {}
     slices: list[str] = []
     cluster: str | None = None
+    turns: list[str] | str | None = None  # A string names a column.
+    tools: list[dict[str, Any]] | str = []  # A string names a JSON file or a column.
     judge: str | None = None
     pass_at: Share | None = None
     criteria: list[dict[str, Any]] = []
@@ -121,8 +123,15 @@ def read_source(reference: str | dict[str, Any]) -> Source:
 
 def _named_columns(file: SuiteFile) -> set[str]:
     rules = file.fields | file.checks
-    named = ["id", "criteria", "reference", file.messages, *file.image_columns, *file.slices]
-    named += [file.cluster]
+    named: list[object] = [
+        "id",
+        "criteria",
+        "reference",
+        file.messages,
+        *file.image_columns,
+        *file.slices,
+    ]
+    named += [file.turns, file.tools, file.cluster]
     named += [rule.get("expected", name) for name, rule in rules.items()]
     return {name for name in named if isinstance(name, str)}
 

@@ -8,8 +8,9 @@ import msgspec
 
 from evalq.providers.messages import Guess, Hint
 from evalq.runner.grading.graders import RANGE, alternatives, is_right
-from evalq.runner.grading.spec import Criterion, Item, Rule, SuiteSpec
+from evalq.runner.grading.spec import LIMITS, Criterion, Item, Rule, SuiteSpec
 from evalq.runner.grading.times import DAY_MINUTES, NO_TIME, minutes
+from evalq.runner.grading.tool_calls import an_example, sendable_name
 from evalq.workers.values import as_text
 
 _FIRST_GROUP = re.compile(r"(?<!\\)\((?!\?[^P])(?:\\.|\[.*?\]|[^)])*\)")
@@ -19,10 +20,17 @@ _MINUTES_OFF = (-25, -12, -8, -4, 4, 7, 9, 15, 40)
 _FACTORS = (0.5, 0.8, 1.25, 2)
 
 
-def hint_for(spec: SuiteSpec, item: Item, rule_of: Callable[[Item, str], Rule]) -> Hint:
-    fields, sentences = {}, []
+def hint_for(
+    spec: SuiteSpec, item: Item, rule_of: Callable[[Item, str], Rule], turns: int = 1
+) -> Hint:
+    """`turns` counts the model's, those that the prompt holds among them."""
+    fields, sentences, moves = {}, [], []
     for name, expected in item.expected.items():
         rule = rule_of(item, name)
+        if rule.grade == "tool_call" and expected:
+            moves = [_calls_guess(expected)] * turns
+        if rule.grade in (*LIMITS, "tool_call") or rule.on:
+            continue
         guess = _guess(rule, expected)
         if name in spec.fields:
             fields[name] = guess
@@ -31,7 +39,12 @@ def hint_for(spec: SuiteSpec, item: Item, rule_of: Callable[[Item, str], Rule]) 
             sentences.append(Guess(_sentence(rule, guess.right), wrong, rule.canary))
     sentences += map(_criterion_guess, item.criteria)
     tags = tuple(f"{name}={value}" for name, value in item.slices.items())
-    return Hint(fields, tuple(sentences), tags=tags)
+    return Hint(fields, tuple(sentences), tuple(moves), tags)
+
+
+def _calls_guess(expected: list[dict[str, Any]]) -> Guess:
+    right = [an_example(call) | {"name": sendable_name(call["name"])} for call in expected]
+    return Guess(right, (right[1:], [*right, right[0]]))
 
 
 def _guess(rule: Rule, expected: Any) -> Guess:

@@ -9,20 +9,26 @@ from evalq.providers.errors import InputError
 from evalq.providers.keys import digest
 from evalq.providers.toml_files import checked, suggest
 from evalq.runner.columns import as_label, label_key
-from evalq.runner.grading.spec import Criterion, Item, Rule
+from evalq.runner.grading.spec import LIMITS, Criterion, Item, Rule
 from evalq.runner.grading.times import NO_TIME
 from evalq.runner.suites.expected import check_pattern, read_expected
 from evalq.runner.suites.file import Source
 from evalq.runner.suites.scenario import Scenarios
+from evalq.runner.suites.statements import Statements, ready, with_scale
 from evalq.runner.suites.tables import Row
 from evalq.runner.suites.templates import Templates, is_template, missing_column
+from evalq.runner.suites.tools import Tools, expected_calls
 from evalq.workers.values import as_text
 
-_KEYS = ("expected", "value", *Rule.__struct_fields__)
-_SAME_FOR_ALL_ITEMS = ("grade", "file")
+_KEYS = ("expected", "value", *Rule.__struct_fields__, "at_most", "ready")
+_SAME_FOR_ALL_ITEMS = ("grade", "file", "on", "scale")
 _NEED_NO_KEY = ("none", "python")
 _TAKE_LITERALS = ("contains", "regex", "judge", "code")
 _CODE_OPTIONS = ("before", "example")  # Their indentation counts.
+_JUDGE_SEES = (
+    "a judge takes no `on` or `turn`. It is shown every turn, so let the statement say which; "
+    "and quote what an app kept as {{ extra.NAME }}."
+)
 _ABSENT = object()
 _LONGEST_CLUSTER_NAME = 64
 
@@ -42,8 +48,14 @@ class AnswerKey:
     def __init__(self, source: Source, templates: Templates) -> None:
         self._source, self._templates = source, templates
         self.scenarios = Scenarios(source, templates)
+        self.statements, self.tools = Statements(templates), Tools(source)
         self._spellings: dict[tuple[str, str], str] = {}  # `EUR` and `eur` are one slice.
         file = source.file
+        if file.scenario and (file.tools or file.turns):
+            raise InputError(
+                f"{source.path}: a `scenario` has tools and turns of its own. Remove it, or "
+                "`tools` and `turns`."
+            )
         if both := file.fields.keys() & file.checks.keys():
             raise InputError(f"{source.path}: {min(both)} is a field and a check. Rename one.")
         self.written = {
@@ -72,7 +84,17 @@ class AnswerKey:
         if conduct and (both := names.intersection(conduct.weights)):
             raise InputError(f"{row.place}: `{min(both)}` is a grade of conduct. Rename yours.")
         columns, cluster = dict(row.columns), self._cluster(row)
-        return Item(item_id, columns, slices, expected, options, criteria, conduct, cluster)
+        return Item(
+            item_id,
+            columns,
+            slices,
+            expected,
+            options,
+            criteria,
+            conduct,
+            cluster,
+            extras=self.statements.take_quoted(),
+        )
 
     def _cluster(self, row: Row) -> str | None:
         """An item whose cell is empty stands alone. The cell may hold a whole passage."""
@@ -85,6 +107,7 @@ class AnswerKey:
 
     def _read(self, name: str, key: str, table: dict[str, Any]) -> Written:
         place = f"{self._source.path}, {key}"
+        table = _spelt_out(table, place)
         if unknown := [option for option in table if option not in _KEYS]:
             raise InputError(f"{place}: unknown key `{unknown[0]}`. {suggest(unknown[0], _KEYS)}")
         if "expected" in table and "value" in table:
@@ -97,6 +120,7 @@ class AnswerKey:
         }
         fixed = {option: value for option, value in options.items() if option not in templated}
         rule = _checked_rule(fixed, place)
+        _check_subject(rule, key, place)
         if rule.grade == "set" and "choices" not in options:
             raise InputError(f'{place}: `set` needs the options, as in choices = ["A", "B", "C"].')
         expected = table.get("expected", name)
@@ -116,16 +140,21 @@ class AnswerKey:
 
     def _expected(self, written: Written, rule: Rule, row: Row) -> Any:
         if written.column is None:
-            value = self._templates.value(written.value, row, written.key)
+            render = self.statements.render if rule.grade == "judge" else self._templates.value
+            value = render(written.value, row, written.key)
         elif (value := row.columns.get(written.column, written.value)) is _ABSENT:
             if rule.grade in _NEED_NO_KEY:
                 return None
             error = missing_column(row, written.column, f"{written.key} in {self._source.path}")
             raise InputError(f"{error} For a fixed answer, write `value` in place of `expected`.")
-        empty = (value == [] and rule.grade != "set") or not as_text(value).strip()
+        empty = (value == [] and rule.grade not in ("set", "tool_call")) or not as_text(
+            value
+        ).strip()
         if empty and rule.grade != "f1":  # There, it says that the question has no answer.
             return None
         try:
+            if rule.grade == "tool_call":
+                return expected_calls(value, self.tools.offered(row))
             return read_expected(rule, value, row.decimal_mark)
         except ValueError as error:
             raise InputError(
@@ -134,10 +163,12 @@ class AnswerKey:
             ) from None
 
     def _criteria(self, row: Row) -> tuple[Criterion, ...]:
-        shared = self._templates.value(self._source.file.criteria, row, "criteria")
+        read = self.statements.criterion
+        shared = [read(each, row, is_own=False) for each in self._source.file.criteria]
         own = list_in_cell(row.columns.get("criteria") or [], f"{row.place}: `criteria`")
         if not (own or shared):
             return ()
+        own = [read(each, row, is_own=True) for each in own] if isinstance(own, list) else own
         criteria = [
             *checked(own, list[Criterion], f"{row.place}, criteria"),
             *checked(shared, list[Criterion], f"{self._source.path}, criteria"),
@@ -147,6 +178,32 @@ class AnswerKey:
         if twice := [name for name, count in names.items() if count > 1]:
             raise InputError(f"{row.place}: two criteria are named {twice[0]!r}. Rename one.")
         return named
+
+
+def _spelt_out(table: dict[str, Any], place: str) -> dict[str, Any]:
+    if "ready" in table:
+        rest, statement, _ = ready(table, place)
+        table = {"grade": "judge", "value": statement} | rest
+    is_limit = table.get("grade") in LIMITS
+    if is_limit != ("at_most" in table) and not (is_limit and table.keys() & _KEYS[:2]):
+        raise InputError(
+            f'{place}: `at_most` goes with grade = "latency" (seconds) or "cost" (US dollars), '
+            "and they need it."
+        )
+    spelt = {"value" if key == "at_most" else key: value for key, value in table.items()}
+    return with_scale(spelt, place)
+
+
+def _check_subject(rule: Rule, key: str, place: str) -> None:
+    beside_text = rule.grade in (*LIMITS, "tool_call")
+    if key.startswith("[fields") and (beside_text or rule.on or rule.turn != "last"):
+        raise InputError(f"{place}: this is not about a field of the answer. Move it to [checks].")
+    if rule.grade == "judge" and (rule.on or rule.turn != "last"):
+        raise InputError(f"{place}: {_JUDGE_SEES}")
+    if (beside_text and (rule.on or rule.extract)) or (
+        rule.grade in LIMITS and rule.turn != "last"
+    ):
+        raise InputError(f"{place}: `{rule.grade}` reads no text. Remove what says where to look.")
 
 
 def _checked_rule(options: dict[str, Any], place: str) -> Rule:
@@ -172,6 +229,8 @@ def _named(criterion: Criterion, place: str) -> Criterion:
             f"{place}: the criterion {criterion.name!r} needs just one of `judge`, `contains` "
             "and `regex`."
         )
+    if criterion.judge and criterion.turn != "last":
+        raise InputError(f"{place}: {_JUDGE_SEES}")
     try:
         check_pattern(criterion.regex or "")
     except ValueError as error:

@@ -14,6 +14,8 @@ from evalq.runner.suites.key import list_in_cell
 from evalq.runner.suites.tables import MAX_ROW_BYTES, Row
 from evalq.runner.suites.templates import Templates, is_template, missing_column
 
+_MOST_TURNS = 100
+
 
 class Prompts:
     def __init__(self, source: Source, templates: Templates) -> None:
@@ -22,7 +24,7 @@ class Prompts:
     def render(
         self, row: Row, variant: str | None, images: Sequence[Image], schema: dict[str, Any] | None
     ) -> Prompt:
-        turns = self._turns(row, variant)
+        turns, _ = self._conversation(row, variant)
         system = "\n\n".join(turn.content for turn in turns if turn.role == "system")
         thread = [turn for turn in turns if turn.role != "system"]
         if not thread or thread[-1].role != "user":
@@ -40,6 +42,41 @@ class Prompts:
         ]
         messages.append(Message("user", (*images, Text(thread[-1].content))))
         return Prompt(tuple(messages), system if system.strip() else None, schema)
+
+    def later_turns(self, row: Row, variant: str | None) -> tuple[str, ...]:
+        return tuple(self._conversation(row, variant)[1]) if self._source.file.turns else ()
+
+    def _conversation(self, row: Row, variant: str | None) -> tuple[list[Turn], list[str]]:
+        """The first request, and the user's messages after it. A `prompt` comes before `turns`."""
+        turns, said = self._turns(row, variant), self._user_turns(row)
+        if said and not (turns and turns[-1].role == "user"):
+            return [*turns, Turn("user", said[0])], said[1:]
+        return turns, said
+
+    def _user_turns(self, row: Row) -> list[str]:
+        given = self._source.file.turns
+        if not given:
+            return []
+        place = f"{row.place}, `turns`"
+        if isinstance(given, list):
+            listed: Any = [self._templates.text(each, row, "`turns`") for each in given]
+        elif is_template(given):
+            listed = self._templates.value(given, row, "`turns`")
+        elif row.columns.has(given):
+            listed = row.columns[given]
+        else:
+            raise missing_column(row, given, f"`turns` in {self._source.path}")
+        turns = checked(list_in_cell(listed or [], place), list[str | int | Turn], place)
+        if any(isinstance(each, Turn) and each.role != "user" for each in turns):
+            raise InputError(
+                f"{place}: it holds only the user's messages. For others, use `messages`."
+            )
+        said = [each.content if isinstance(each, Turn) else str(each) for each in turns]
+        if not all(map(str.strip, said)):
+            raise InputError(f"{place}: a message is empty. Fill it in, or remove it.")
+        if len(said) > _MOST_TURNS or sum(map(len, said)) > MAX_ROW_BYTES:
+            raise InputError(f"{place}: it is over {_MOST_TURNS} messages, or too long. Cut it.")
+        return said
 
     def _turns(self, row: Row, variant: str | None) -> list[Turn]:
         if self._source.path.suffix.lower() != ".toml" and (thread := _listed_messages(row)):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cachetools import LRUCache
+from msgspec.structs import replace
 
 from evalq.providers.errors import InputError
 from evalq.providers.messages import Image
@@ -96,10 +97,14 @@ class Suite:
         schema = self._schema or None
         if self.spec.fields and not schema:
             schema = schema_of({name: self._grader.rule(item, name) for name in self.spec.fields})
+        prompt = self._prompts.render(row, variant, images, schema)
+        later = self._prompts.later_turns(row, variant)
+        turns = len(prompt.messages) + len(later)
         task = Task(
-            prompt=self._prompts.render(row, variant, images, schema),
+            prompt=replace(prompt, tools=self.key.tools.offered(row)),
+            turns=later,
             rubric=self._grader.rubric(item),
-            hint=hint_for(self.spec, item, self._grader.rule) if hinted else None,
+            hint=hint_for(self.spec, item, self._grader.rule, turns) if hinted else None,
         )
         staged = self.key.scenarios.stage(row)
         return with_scenario(task, staged) if staged else task
@@ -138,6 +143,7 @@ class Suite:
             wants_json=bool(file.fields or file.schema),
             grader_digests=digests,
             cluster=file.cluster or None,
+            has_turns=bool(file.turns),
         )
 
     def _file_rows(self) -> Iterator[Row]:

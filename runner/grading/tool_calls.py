@@ -1,0 +1,128 @@
+"""Whether a reply's tool calls are the expected ones."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from evalq.providers.messages import ToolCall
+from evalq.workers.values import as_text, decode_json
+
+Json = dict[str, Any]
+
+ANY_OF, OPTIONAL = "any_of", "optional"
+
+_REFUSED_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+_SHOWN = 80
+
+
+def sendable_name(name: str) -> str:
+    """Most vendors refuse a name such as `math.factorial`."""
+    return _REFUSED_IN_A_NAME.sub("_", name)
+
+
+def as_written(calls: Sequence[ToolCall]) -> list[Json]:
+    """Arguments that are not JSON stay text."""
+    found = []
+    for call in calls:
+        arguments: object = call.arguments
+        with suppress(msgspec.DecodeError, RecursionError):
+            arguments = decode_json(call.arguments.strip() or "{}")
+        found.append({"name": call.name, "arguments": arguments})
+    return found
+
+
+def is_choice(value: object) -> bool:
+    """Whether an expected argument lists what is allowed, in place of being a value."""
+    if not (isinstance(value, dict) and value and value.keys() <= {ANY_OF, OPTIONAL}):
+        return False
+    return isinstance(value.get(ANY_OF, []), list) and isinstance(value.get(OPTIONAL, True), bool)
+
+
+def an_example(expected: Any) -> Any:
+    """A value that fits, for simulated models to say."""
+    if is_choice(expected):
+        return an_example(expected[ANY_OF][0]) if expected.get(ANY_OF) else "simulated"
+    if isinstance(expected, dict):
+        return {name: an_example(it) for name, it in expected.items() if not _is_optional(it)}
+    return list(map(an_example, expected)) if isinstance(expected, list) else expected
+
+
+def difference(made: Sequence[Json], expected: Sequence[Json]) -> str | None:
+    """None if each call that was made is a different expected one, and none is left over."""
+    if len(made) != len(expected):
+        return f"it called {_names(made)}, and {_names(expected)} was expected"
+    faults = [[_call_fault(call, wanted) for wanted in expected] for call in made]
+    partners: dict[int, int] = {}
+
+    # A call may fit several expected ones, so the first fit could take another call's only one.
+    def place(call: int, tried: set[int]) -> bool:
+        for wanted, fault in enumerate(faults[call]):
+            if fault is None and wanted not in tried:
+                tried.add(wanted)
+                if wanted not in partners or place(partners[wanted], tried):
+                    partners[wanted] = call
+                    return True
+        return False
+
+    left = [call for call in range(len(made)) if not place(call, set())]
+    if not left:
+        return None
+    call = made[left[0]]
+    free = [wanted for wanted in range(len(expected)) if wanted not in partners]
+    nearest = max(free, key=lambda wanted: _same_tool(call, expected[wanted]))
+    return faults[left[0]][nearest]
+
+
+def _same_tool(call: Json, wanted: Json) -> bool:
+    return call["name"] in (wanted["name"], sendable_name(wanted["name"]))
+
+
+def _call_fault(call: Json, wanted: Json) -> str | None:
+    if not _same_tool(call, wanted):
+        return f"it called {call['name']}, and {wanted['name']} was expected"
+    if not isinstance(call["arguments"], dict):
+        return f"{call['name']}: the arguments are not a JSON object"
+    fault = _object_fault(call["arguments"], wanted["arguments"])
+    return fault and f"{call['name']}: {fault}"
+
+
+def _object_fault(given: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | None:
+    for name, expected in wanted.items():
+        if given.get(name) is None and _is_optional(expected):
+            continue
+        if name not in given:
+            return f"`{name}` is missing"
+        if not _fits(given[name], expected):
+            allowed = expected[ANY_OF] if is_choice(expected) else [expected]
+            return f"`{name}` is {_shown(given[name])}, not {' or '.join(map(_shown, allowed))}"
+    return next((f"`{name}` was not expected" for name in given if name not in wanted), None)
+
+
+def _fits(value: object, expected: Any) -> bool:
+    """5 is 5.0, but neither "5" nor true is a number."""
+    if is_choice(expected):
+        return ANY_OF not in expected or any(_fits(value, each) for each in expected[ANY_OF])
+    if isinstance(expected, dict):
+        return isinstance(value, dict) and _object_fault(value, expected) is None
+    if isinstance(expected, list):
+        return (
+            isinstance(value, list)
+            and len(value) == len(expected)
+            and all(map(_fits, value, expected))
+        )
+    return isinstance(value, bool) == isinstance(expected, bool) and value == expected
+
+
+def _is_optional(expected: Any) -> bool:
+    return is_choice(expected) and bool(expected.get(OPTIONAL))
+
+
+def _names(calls: Sequence[Json]) -> str:
+    return " + ".join(call["name"] for call in calls)[: 4 * _SHOWN] or "no tool"
+
+
+def _shown(value: object) -> str:
+    return as_text([value])[1:-1][:_SHOWN]
