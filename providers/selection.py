@@ -22,6 +22,7 @@ class Selection:
     models: list[Model] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)  # With the reason.
     notes: list[str] = field(default_factory=list)
+    optional: set[str] = field(default_factory=set)  # Those that only `all` has brought.
 
 
 @dataclass(frozen=True)
@@ -35,21 +36,26 @@ class Selector:
     def select(self, patterns: Sequence[str]) -> Selection:
         chosen: dict[str, Model] = {}
         left_out: dict[str, str] = {}
+        asked_for: set[str] = set()
         for pattern in patterns:
             if self.catalog.apps.has(pattern):
                 chosen[pattern] = self.app(self.catalog.apps.model(pattern))
                 continue
             name, effort = _split_effort(pattern)
             if name == "all" or any(sign in name for sign in "*?["):
-                chosen |= self._expand(name, effort, left_out)
+                found = self._expand(name, effort, left_out)
             else:
                 model = self._named(name, effort)
-                chosen[model.name] = model
+                found = {model.name: model}
+            chosen |= found
+            if name != "all":
+                asked_for.update(found)
         if not chosen:
             raise InputError(self._why_none(left_out))
         selection = Selection(
             [], {name: why for name, why in left_out.items() if name not in chosen}
         )
+        selection.optional = {name for name in chosen.keys() - asked_for if not chosen[name].app}
         for model in chosen.values():
             selection.models.append(self._without_refused_params(model, selection.notes))
         return selection

@@ -35,6 +35,7 @@ _COMMANDS = {
         "status:runs": "List the runs.",
     },
     "Set up": {
+        "doctor:doctor": "Check Redis, keys, models and prices, with two tiny calls a model.",
         "listing:init": "Write a small working suite, or a copy of a built-in one.",
         "listing:suites": "List the built-in suites.",
         "listing:models": "List the known models, their prices and whether you have a key.",

@@ -34,7 +34,9 @@ _TYPED = Prompt(
         "additionalProperties": False,
     },
 )
-_HINT = Hint({"answer": Guess(5, canary=True)}, (Guess(_COLOUR, canary=True),))
+# For simulated models.
+_HINT_OF_THE_SUM = Hint({"answer": Guess(5, canary=True)})
+_HINT_OF_THE_IMAGE = Hint(sentences=(Guess(_COLOUR, canary=True),))
 
 _STOPS_EVERY_CALL = ("bad_key", "no_credit", "daily_quota", "unknown_model", "forbidden")
 _OUT_OF_REACH = ("unreachable", "timeout")
@@ -168,8 +170,9 @@ class Probe:
         self, prompt: Prompt, images: dict[str, bytes] | None = None
     ) -> Reply | Failure:
         found, started = self._found, time.monotonic()
+        hint = _HINT_OF_THE_IMAGE if images else _HINT_OF_THE_SUM
         outcome, gauges = await self._client.send(
-            self._model, self._access, prompt, images or {}, _HINT
+            self._model, self._access, prompt, images or {}, hint
         )
         found.calls += 1
         found.limits |= _announced(gauges)

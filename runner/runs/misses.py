@@ -15,7 +15,7 @@ from evalq.workers.store.connection import Store
 
 class CacheMisses:
     def __init__(self, now: StoredRun, before: StoredRun) -> None:
-        self.against = before.name
+        self.against, self.over_budget = before.name, before.snapshot.over_budget
         self.reasons: Counter[str] = Counter()
         self._now = now
         self._before = before

@@ -51,6 +51,7 @@ class ModelChooser:
             chosen |= {model.name: self._usable(model) for model in run.models}
         if names := [pattern for pattern in patterns if not pattern.startswith(_FROM_RUN)]:
             selection = self._select(names, needs_vision, defaults)
+            selection.optional -= chosen.keys()
             chosen |= {model.name: model for model in selection.models if model.name not in chosen}
         left_out = selection.left_out
         for pattern in split_list(unwanted):
@@ -59,7 +60,7 @@ class ModelChooser:
             left_out |= dict.fromkeys(dropped, "named by --except")
         if not chosen:
             raise InputError("--except leaves no model. Drop it, or add models to --models.")
-        return Selection(list(chosen.values()), left_out, selection.notes)
+        return Selection(list(chosen.values()), left_out, selection.notes, selection.optional)
 
     async def earlier_judge(
         self, store: Store, wanted: Sequence[str], suites: str | None

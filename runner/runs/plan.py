@@ -7,6 +7,7 @@ from evalq.providers.keys import model_digest
 from evalq.providers.messages import Prompt
 from evalq.runner.runs.draft import Draft
 from evalq.runner.runs.estimate import LanePlan
+from evalq.runner.runs.guesses import later_turns
 from evalq.runner.runs.misses import CacheMisses
 from evalq.runner.runs.snapshot import StoredRun, load_run
 from evalq.runner.runs.status import ModelStatus, RunStatus
@@ -94,7 +95,7 @@ class Plan:
             if step.call.judge_ask is not None:
                 self.lanes[-1].add_call(step.call.prompt)
                 continue
-            own.add_call(task.prompt, (task.scenario.max_turns - 1) / 2 if task.scenario else 0)
+            own.add_call(task.prompt, later_turns(task.scenario.max_turns) if task.scenario else 0)
             if task.rubric and self.run.judge:
                 self.lanes[-1].add_call(judge_prompt(task.prompt, task.rubric, ""))
                 self._to_be_judged[cursor.place.model] += 1

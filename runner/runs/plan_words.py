@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
+from evalq.providers import price_list
 from evalq.providers.catalog import Catalog
 from evalq.runner.runs.estimate import LanePlan
 from evalq.runner.runs.plan import Plan
@@ -33,6 +34,10 @@ def plan_lines(plan: Plan) -> dict[str, str]:
     if run.judge:
         lines["Judge"] = f"{run.judge.name}, {usd(plan.lanes[-1].estimated_usd)} of the estimate"
     lines |= {"Estimate": _estimate(plan), "Budget": usd(plan.budget_usd)}
+    if unpriced := _unpriced(plan.lanes):
+        lines["Budget"] += f"; it does not limit {', '.join(unpriced)}"
+    if any(lane.calls and lane.model.quirks.price_list for lane in plan.lanes):
+        lines["Prices"] = price_list.edition().in_words
     if run.batch and plan.cached < plan.readings:
         lines["Batches"] = _batches(plan)
     return lines
@@ -52,6 +57,7 @@ def dry_run_details(plan: Plan) -> dict[str, object]:
         "one_wave_budget_usd": one_wave_usd(plan.lanes),
         "cache_misses": dict(plan.misses.reasons) if plan.misses else {},
         "power": plan.power,
+        "not_in_budget": _unpriced(plan.lanes),
         "left_out": plan.left_out,
         "warnings": plan.warnings,
         "first_request": prompt_text(plan.first_prompt) if plan.first_prompt else None,
@@ -128,12 +134,16 @@ def _estimate(plan: Plan) -> str:
     return text
 
 
+def _unpriced(lanes: Sequence[LanePlan]) -> list[str]:
+    return [lane.model.name for lane in lanes if lane.calls and lane.estimated_usd is None]
+
+
 def _money_warnings(buying: Sequence[LanePlan], estimate: float, budget_usd: float) -> list[str]:
     found = []
-    if unpriced := [lane.model.name for lane in buying if lane.estimated_usd is None]:
+    if unpriced := _unpriced(buying):
         found.append(
-            f"The price of {', '.join(unpriced)} is unknown, so the budget cannot cover it. "
-            "Set `price` in evalq.toml."
+            f"The price of {', '.join(unpriced)} is unknown, so the budget cannot cover it: "
+            "those calls go on whatever they cost. Set `price` in evalq.toml."
         )
     reserved = sum(lane.reserved_at_once_usd for lane in buying if not lane.batched)
     one_each = [lane.reservation_usd for lane in buying]

@@ -37,6 +37,7 @@ class Snapshot(Value, frozen=True):
     item_count: int = 0
     pick: Goal | None = None
     unanswered: int = 0  # Items that were left out because no row of an answers file named them.
+    over_budget: tuple[str, ...] = ()  # Models that `all` left out to fit the default budget.
 
 
 class Entry(Value, frozen=True, array_like=True):

@@ -22,8 +22,8 @@ class GradeOptions:
     """Only this many items, spread out."""
     where: tuple[str, ...] = ()
     """Only items with COLUMN=VALUE."""
-    budget: float = DEFAULT_BUDGET_USD
-    """The most to spend, in USD."""
+    budget: float | None = None
+    """The most to spend, in USD. Default: 100."""
     judge: str | None = None
     """The model that judges rubrics."""
     simulate: bool = False
@@ -32,9 +32,13 @@ class GradeOptions:
     """Exit 4 if a model scores under [FIELD=]SCORE."""
 
     def __post_init__(self) -> None:
-        nanousd(self.budget)
+        nanousd(self.budget_usd)
         if self.limit is not None and self.limit < 1:
             raise InputError(f"--limit {self.limit}: write a number of items, 1 or more.")
+
+    @property
+    def budget_usd(self) -> float:
+        return DEFAULT_BUDGET_USD if self.budget is None else self.budget
 
 
 @dataclass(frozen=True, kw_only=True)

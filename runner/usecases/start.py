@@ -13,6 +13,7 @@ from evalq.runner.grading.spec import Item
 from evalq.runner.local.connect import open_store
 from evalq.runner.pick.order import shuffled
 from evalq.runner.runs.draft import Draft, run_name
+from evalq.runner.runs.fitting import fitted
 from evalq.runner.runs.given import GivenAnswers
 from evalq.runner.runs.models import ModelChooser, key_like_earlier_runs
 from evalq.runner.runs.plan import Plan, make_plan
@@ -125,7 +126,9 @@ async def start_run(
             draft.amend(judge=judge)
         _refuse_unfit_images(draft)
         await key_like_earlier_runs(store, draft)
-        plan = await make_plan(store, draft, options.budget)
+        plan = await make_plan(store, draft, options.budget_usd)
+        if options.budget is None and not goal:
+            plan = await fitted(store, draft, plan, selection, settings.catalog)
         plan.redis = store.address if settings.shared_redis_url else f"private, in {settings.home}"
         plan.left_out = selection.left_out
         plan.warnings = [*await store.warnings(), *selection.notes, *draft.warnings]
@@ -135,7 +138,7 @@ async def start_run(
         listener.planned(plan)
         if options.dry_run:
             return None, plan
-        stored = await draft.save(store, suite.image_bytes, nanousd(options.budget))
+        stored = await draft.save(store, suite.image_bytes, nanousd(options.budget_usd))
     listener.started(stored.name)
     await queue_missing(store, stored)
     return stored, plan
@@ -198,7 +201,7 @@ async def grade(
             )
             chooser = ModelChooser(settings.catalog, options.simulate, require_keys=True)
             draft.amend(judge=chooser.judge(options.judge, None, needs_vision=opened.has_images))
-            listener.note(f"Judge {options.judge}, with a budget of {usd(options.budget)}")
+            listener.note(f"Judge {options.judge}, with a budget of {usd(options.budget_usd)}")
         else:
             draft.fill(items, lambda item: _task_to_show(opened, item))
         if given.unanswered:
@@ -210,7 +213,7 @@ async def grade(
             )
         async with open_store(settings) as store:
             await key_like_earlier_runs(store, draft)
-            stored = await draft.save(store, opened.image_bytes, nanousd(options.budget))
+            stored = await draft.save(store, opened.image_bytes, nanousd(options.budget_usd))
             async with relying(store, stored.name):
                 await given.put(store, stored)
             listener.started(stored.name)

@@ -143,3 +143,14 @@ async def test_a_suite_is_timed_by_the_limit_that_was_announced(lab, evalq):
     assert found.suite.estimated_usd > 0
     assert "leave out lab/suond" in found.notes[0]
     assert len(lab.calls) == 3
+
+
+def test_the_command_exits_3_if_a_model_cannot_be_used(evalq, simulator):
+    simulator.put("m", replies=['{"answer": 5}'])
+    good = evalq.json("doctor", "--models", "lab/m,sim/alder-nano")
+    bad = evalq("doctor", "--models", "lab/m,openai/gpt-5.5", status=3)
+
+    assert good["models"]["lab/m"].items() >= {"ok": True, "reason": None}.items()
+    assert good["models"]["sim/alder-nano"]["vision"] is True
+    assert "set OPENAI_API_KEY" in bad.stdout
+    assert "1 of 2 models can be used" in bad.stdout
