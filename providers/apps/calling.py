@@ -57,10 +57,10 @@ class AppCaller:
     def _hosts_of(self, model: Model, own: OwnApp) -> Hosts:
         """A worker that outlives a run loads the app anew for the next, as it may have changed."""
         assert model.app
-        which = model.base_url, f"{model.version} {model.app.scope}"
+        which = f"{model.name} {model.base_url}", f"{model.version} {model.app.scope}"
         if which not in self._hosts:
             for earlier, hosts in list(self._hosts.items()):
-                if earlier[0] == model.base_url and hosts.is_idle:
+                if earlier[0] == which[0] and hosts.is_idle:
                     self._hosts.pop(earlier).close()
             self._hosts[which] = Hosts(own)
         return self._hosts[which]

@@ -52,6 +52,12 @@ class OwnApp(NamedTuple):
     loop: Any = None  # The event loop that such a function belongs to, if there is one.
 
     @property
+    def file(self) -> Path | None:
+        """Of a function that was named or passed, if another process could load it from there."""
+        path = Path((self.entry.python or "").rpartition(":")[0])
+        return path if path.is_absolute() else None
+
+    @property
     def address(self) -> str:
         """Stands for what is called, in runs and keys. Nothing can be run or sent with it."""
         entry = self.entry

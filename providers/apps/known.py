@@ -105,9 +105,8 @@ class KnownApps:
         return own if own and own.address == model.base_url else self._noted(model)
 
     def _note(self, name: str, own: OwnApp) -> None:
-        file = (own.entry.python or "").rpartition(":")[0]
         is_argument = own.function is not None or name not in self.named
-        if self.notes and is_argument and Path(file).is_absolute():
+        if self.notes and is_argument and own.file:
             self.notes.mkdir(parents=True, exist_ok=True)
             note = self.notes / digest(f"{name} {own.address}".encode())
             note.write_bytes(msgspec.json.encode([own.entry, str(own.folder)]))

@@ -18,7 +18,7 @@ from evalq.providers.messages import (
     Usage,
 )
 from evalq.providers.model import Access, Model
-from evalq.providers.protocols.schemas import for_gemini
+from evalq.providers.protocols.schemas import for_gemini, for_gemini_tool
 from evalq.providers.protocols.stops import ended, ending_of
 from evalq.providers.protocols.wire import (
     Endpoint,
@@ -67,7 +67,7 @@ def encode(model: Model, prompt: Prompt, images: Images) -> Json:
         {
             "name": tool.name,
             "description": tool.description,
-            "parametersJsonSchema": for_gemini(tool.parameters),
+            "parametersJsonSchema": for_gemini_tool(tool.parameters),
         }
         for tool in prompt.tools
     ]

@@ -57,6 +57,11 @@ def for_gemini(schema: Json) -> Json:
     return dict(_rewritten(schema, _gemini_node))
 
 
+def for_gemini_tool(schema: Json) -> Json:
+    """Whole: what Gemini does not enforce still tells the model how to call the tool."""
+    return dict(_rewritten(schema, _gemini_tool_node))
+
+
 def _is_object(node: Json) -> bool:
     return node.get("type") == "object" or "properties" in node
 
@@ -78,10 +83,13 @@ def _anthropic_node(node: Json) -> Json:
 
 
 def _gemini_node(node: Json) -> Json:
+    return {name: value for name, value in _gemini_tool_node(node).items() if name in _AT_GEMINI}
+
+
+def _gemini_tool_node(node: Json) -> Json:
     if "$ref" in node:
-        return {name: value for name, value in node.items() if name in ("$ref", "$defs")}
-    constant = {"enum": [node["const"]]} if "const" in node else {}
-    return {name: value for name, value in node.items() if name in _AT_GEMINI} | constant
+        return {name: it for name, it in node.items() if name in ("$ref", "$defs", "definitions")}
+    return node | ({"enum": [node["const"]]} if "const" in node else {})
 
 
 def _nodes(schema: Any) -> Iterator[Json]:

@@ -1,6 +1,7 @@
 """The door for Python programs. `import evalq` gives these names."""
 
 from evalq.providers.errors import InputError
+from evalq.runner.api.apps import app
 from evalq.runner.api.eval_run import EvalRun, GateError
 from evalq.runner.api.functions import (
     arun,
@@ -20,6 +21,7 @@ __all__ = [
     "GateError",
     "InputError",
     "StoreLostError",
+    "app",
     "arun",
     "cancel",
     "compare",

@@ -11,7 +11,7 @@ from evalq.providers.errors import InputError
 from evalq.runner.analysis.gates import breaches, parse_gates
 from evalq.runner.analysis.intervals import DEFAULT_MARGIN
 from evalq.runner.api.blocking import blocking
-from evalq.runner.api.display import template
+from evalq.runner.api.display import Display, template
 from evalq.runner.api.inputs import FilePath, Gates, Where, as_texts
 from evalq.runner.extras import need
 from evalq.runner.local.connect import open_store
@@ -127,6 +127,8 @@ class EvalRun:
         async with open_store(self._settings) as store:
             now = await graded(store, await load_run(store, self._stored_name), gates)
         if not now.gate_failures:
+            for doubt in now.gate_notes:
+                Display(False).warn(doubt)
             return
         failing = {(row.model, row.variant) for row in now.standings if breaches(gates, [row])}
         rows = [row for row in await self._rows(()) if (row["model"], row["variant"]) in failing]

@@ -4,16 +4,18 @@ import asyncio
 import os
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Unpack
 
+from evalq.providers.apps.entry import OwnApp
 from evalq.providers.errors import InputError
+from evalq.runner.api.apps import Models, read_models, refuse_to_detach
 from evalq.runner.api.blocking import blocking
 from evalq.runner.api.display import Display
 from evalq.runner.api.eval_run import EvalRun, GateError, as_dict
 from evalq.runner.api.inputs import (
     Gates,
     GradeKeywords,
-    Names,
     Rows,
     RunKeywords,
     SuiteGiven,
@@ -33,36 +35,39 @@ from evalq.runner.usecases.work import RunResult
 
 UseCase = Callable[[Settings, Display], Coroutine[Any, Any, RunResult]]
 
+_functions_of_runs: dict[str, Mapping[str, OwnApp]] = {}  # So that `resume` need not be told.
+
 
 def run(
-    suite: SuiteGiven, models: Names, *, progress: bool = True, **options: Unpack[RunKeywords]
+    suite: SuiteGiven, models: Models, *, progress: bool = True, **options: Unpack[RunKeywords]
 ) -> EvalRun:
     """Runs a suite on some models, buying only what is not cached.
 
-    `suite` is a built-in name, a path, or a dict of suite.toml's keys. The options are those of
-    `evalq run`, and `items` may also be a DataFrame or dicts. Bad input raises InputError; a run
-    that stops short is returned, with its `state`. After Ctrl-C, `evalq.resume()` goes on.
+    `suite` is a built-in name, a path, or a dict of suite.toml's keys. A model is a name or a
+    function. The options are those of `evalq run`, and `items` may also be a DataFrame or dicts.
+    Bad input raises InputError; a run that stops short is returned, with its `state`. After
+    Ctrl-C, `evalq.resume()` goes on.
     """
     __tracebackhide__ = True
     return blocking(_start(suite, models, options, progress))
 
 
 async def arun(
-    suite: SuiteGiven, models: Names, *, progress: bool = True, **options: Unpack[RunKeywords]
+    suite: SuiteGiven, models: Models, *, progress: bool = True, **options: Unpack[RunKeywords]
 ) -> EvalRun:
     """`run`, on the caller's event loop. If it is cancelled, its calls in flight finish first."""
     __tracebackhide__ = True
-    return await _start(suite, models, options, progress)
+    return await _start(suite, models, options, progress, loop=asyncio.get_running_loop())
 
 
-def enqueue(suite: SuiteGiven, models: Names, **options: Unpack[RunKeywords]) -> EvalRun:
+def enqueue(suite: SuiteGiven, models: Models, **options: Unpack[RunKeywords]) -> EvalRun:
     """Starts a run that outlives this program. `load` shows how far it is."""
     return blocking(_start(suite, models, options, progress=False, detach=True))
 
 
 def pick(
     suite: SuiteGiven,
-    models: Names,
+    models: Models,
     *,
     at_least: float | None = None,
     best: bool = False,
@@ -101,23 +106,32 @@ def grade(
 def resume(
     run: str | EvalRun | None = None,
     *,
+    models: Models = (),
     budget: float | None = None,
     detach: bool = False,
     wait: bool = False,
     fail_under: Gates = (),
     progress: bool = True,
 ) -> EvalRun:
-    """Asks again for a run's failed and pending readings. `budget` is its new budget in all."""
+    """Asks again for a run's failed and pending readings. `budget` is its new budget in all.
+
+    `models` gives its functions again, if it was started by another program.
+    """
     __tracebackhide__ = True
     check_numbers(budget=budget)
     gates = as_texts(fail_under)
+
+    latest = next(reversed(_functions_of_runs), "")
+    functions = {**_functions_of_runs.get(_name(run) or latest, {}), **read_models(models)[1]}
+    if detach:
+        refuse_to_detach(functions)
 
     async def resuming(settings: Settings, display: Display) -> RunResult:
         return await control.resume(
             settings, _name(run), display, budget=budget, detach=detach, wait=wait, fail_under=gates
         )
 
-    return blocking(_attend(resuming, progress, gates))
+    return blocking(_attend(resuming, progress, gates, functions))
 
 
 def load(run: str | EvalRun | None = None) -> EvalRun:
@@ -171,21 +185,25 @@ def compare(
 
 async def _start(
     suite: SuiteGiven,
-    models: Names,
+    models: Models,
     keywords: RunKeywords,
     progress: bool,
     detach: bool = False,
     goal: Goal | None = None,
+    loop: asyncio.AbstractEventLoop | None = None,
 ) -> EvalRun:
     __tracebackhide__ = True
-    options = options_from({**keywords, "models": models or ()}, RunOptions)
+    names, functions = read_models(models, loop)
+    if detach:
+        refuse_to_detach(functions)
+    options = options_from({**keywords, "models": names}, RunOptions)
     opener = _opener(suite, keywords.get("items"))
 
     async def starting(settings: Settings, display: Display) -> RunResult:
         opened = opener(settings)
         return await start.run(settings, opened, options, display, detach=detach, goal=goal)
 
-    return await _attend(starting, progress, options.fail_under)
+    return await _attend(starting, progress, options.fail_under, functions)
 
 
 def _opener(suite: SuiteGiven, items: Rows | None) -> Callable[[Settings], Suite]:
@@ -207,9 +225,11 @@ def _opener(suite: SuiteGiven, items: Rows | None) -> Callable[[Settings], Suite
     return lambda settings: open_suite(reference, items=rows, home=settings.home)
 
 
-async def _attend(use_case: UseCase, progress: bool, gates: tuple[str, ...]) -> EvalRun:
+async def _attend(
+    use_case: UseCase, progress: bool, gates: tuple[str, ...], functions: Mapping[str, OwnApp] = {}
+) -> EvalRun:
     __tracebackhide__ = True
-    settings, display = Settings.load(), Display(progress)
+    settings, display = replace(Settings.load(), functions=functions), Display(progress)
     task = asyncio.create_task(use_case(settings, display))
     try:
         result = await asyncio.shield(task)
@@ -222,6 +242,11 @@ async def _attend(use_case: UseCase, progress: bool, gates: tuple[str, ...]) -> 
         if display.run:
             display.note(f"stopped. evalq.resume({display.run!r}) goes on.")
         raise
+    finally:
+        if display.run and functions:
+            # The caller's loop may be gone by the time of a `resume`, or be waiting for it.
+            own = {name: each._replace(loop=None) for name, each in functions.items()}
+            _functions_of_runs[display.run] = own
     found = EvalRun(settings, result)
     if result.gate_failures and result.picker:
         raise GateError("\n".join([*result.gate_failures, repr(found)]), found)

@@ -19,11 +19,18 @@ from evalq.runner.runs.transcript import TranscriptTurn
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.readings import read_item, row_pages
 from evalq.runner.words import simulated_notice, usd
+from evalq.workers.judging import extra_text
 from evalq.workers.values import as_text
 
 _LONGEST_VALUE = 80
 _MARKS = {1.0: ("✓", "green"), 0.0: ("✗", "red")}
-_CALL_STYLES = {"evidence": "cyan", "action": "green", "disruptive": "yellow", "error": "red"}
+_CALL_STYLES = {
+    "evidence": "cyan",
+    "action": "green",
+    "disruptive": "yellow",
+    "error": "red",
+    "unrun": "cyan",
+}
 
 
 async def show(
@@ -55,12 +62,15 @@ async def show(
 
 def _show_transcript(turns: list[TranscriptTurn]) -> None:
     for number, turn in enumerate(turns, start=1):
+        if turn.user:
+            say(f"[user] {turn.user}", "dim")
         say(f"[turn {number}] {turn.text}".rstrip())
         for use in turn.calls:
             notes = [use.kind, use.shows and f"shows {use.shows}", use.state and f"now {use.state}"]
             heading = f"  {use.tool} {use.arguments}  ({', '.join(filter(None, notes))})"
             say(heading, _CALL_STYLES[use.kind])
-            say(indent(use.result.rstrip(), "    "), "dim")
+            if use.result:
+                say(indent(use.result.rstrip(), "    "), "dim")
         if turn.notice:
             say(f"  [{turn.notice}]", "dim")
 
@@ -74,8 +84,13 @@ def _show_row(row: ExportedRow, repeated: bool) -> None:
     _show_transcript(row.transcript)
     if row.reasoning:
         say(f"[reasoning]\n{row.reasoning}\n[reply]", "dim")
-    if row.reply is not None:
-        say(row.reply)
+    if not (row.transcript and row.transcript[-1].user):  # A conversation ends with its reply.
+        if row.reply or (row.reply is not None and not row.tool_calls):
+            say(row.reply)
+        for call in row.tool_calls:
+            say(f"{call['name']} {as_text(call['arguments'])}", "cyan")
+    for name, value in row.extra.items():
+        say(f"[{name}] {extra_text(value)}", "dim")
     if row.error:
         say(row.error, "red")
     if row.outcome == "ungraded" and row.judge_reply is not None:
@@ -87,6 +102,8 @@ def _show_row(row: ExportedRow, repeated: bool) -> None:
         grid.add_row(
             mark, plain(name), plain(row.reasons.get(name) or _what_was_read(row, name), "dim")
         )
+        for part, amount in row.parts.get(name, {}).items():
+            grid.add_row("", plain(f"  {part}", "dim"), plain(f"{amount:g}", "dim"))
     if row.grades:
         out.print(grid)
 

@@ -18,6 +18,7 @@ from evalq.runner.runs.snapshot import Entry, StoredRun
 from evalq.runner.runs.transcript import TranscriptTurn, prompt_text, transcript
 from evalq.runner.runs.walk import load_tasks
 from evalq.workers.job import Task
+from evalq.workers.judging import extra_text
 from evalq.workers.store.connection import Store
 
 DISPUTES_SHOWN = 60
@@ -53,6 +54,9 @@ class ShownReading(msgspec.Struct, omit_defaults=True):
     classes: dict[str, tuple[str, str]] = {}  # Its cell in each confusion matrix.
     judge_reply: str | None = None
     transcript: list[TranscriptTurn] = []
+    tool_calls: list[str] = []
+    extra: dict[str, str] = {}
+    parts: dict[str, dict[str, float]] = {}
     cost_usd: float | None = None
     latency_s: float | None = None
 
@@ -118,6 +122,9 @@ def _shown(
     given = {name: book.grader.given(item, name, grade) for name in readable}
     cost, latency = reading.cost_nanousd, reading.latency_ms
     unjudged = grade.outcome == "ungraded" and reading.judge_calls
+    reply = reading.reply
+    calls = reply.tool_calls if reply and not reading.play else ()
+    extra = reply.extra if reply else {}
     return ShownReading(
         model=label,
         item=item.id,
@@ -125,8 +132,8 @@ def _shown(
         variant=place.variant,
         repeat=place.repeat,
         score=grade.score,
-        reply=reading.reply.text if reading.reply else None,
-        reasoning=reading.reply.reasoning if reading.reply else "",
+        reply=reply.text if reply else None,
+        reasoning=reply.reasoning if reply else "",
         error=reading.record.error or grade.error,
         # A check without `extract` is given the whole reply, which is there already.
         given={name: each for name, each in given.items() if len(str(each)) <= 300},
@@ -141,6 +148,9 @@ def _shown(
         },
         judge_reply=reading.judge_calls[-1].reply.text if unjudged else None,
         transcript=transcript(reading),
+        tool_calls=[f"{call.name} {call.arguments}" for call in calls],
+        extra={name: extra_text(value) for name, value in extra.items()},
+        parts=grade.parts,
         cost_usd=None if cost is None else cost / 1e9,
         latency_s=None if latency is None else latency / 1000,
     )

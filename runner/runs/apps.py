@@ -1,7 +1,9 @@
-"""What a run must tell its user about apps, conversations and stale replies."""
+"""Fits a run's tasks to its apps, and says what an app would miss, or may have outgrown."""
 
 from collections.abc import Sequence
 from itertools import pairwise
+
+from msgspec.structs import replace
 
 from evalq.providers.errors import InputError
 from evalq.providers.model import Model
@@ -31,7 +33,7 @@ class Fit:
         self._quoted: set[str] = set()
         self._run_together: dict[str, None] = {}
 
-    def check(self, item: Item, task: Task) -> Task:
+    def fitted(self, item: Item, task: Task) -> Task:
         prompt = task.prompt
         if len(prompt.messages) > 1 or task.has_many_turns:
             self._needs["messages"] = "the earlier turns"
@@ -44,6 +46,8 @@ class Fit:
         if fresh := set(item.extras) - self._quoted:
             self._quoted |= fresh
             self._refuse_unkept(fresh)
+        if any(model.app and "item" in model.app.takes for model in self._models):
+            return replace(task, item={**item.columns, "id": item.columns.get("id", item.id)})
         return task
 
     @property

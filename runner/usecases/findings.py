@@ -15,6 +15,7 @@ from evalq.runner.analysis.scoring import score_run
 from evalq.runner.local.connect import open_store
 from evalq.runner.report import changes
 from evalq.runner.report.headlines import headlines
+from evalq.runner.runs.apps import stale_passes
 from evalq.runner.runs.readings import Outdated
 from evalq.runner.runs.snapshot import StoredRun, load_run
 from evalq.runner.settings import Settings
@@ -29,10 +30,11 @@ class ReportResult:
     gates: list[Gate]
     gate_failures: list[str]
     html: str = ""  # Only if it was asked for.
+    stale: Sequence[str] = ()
 
     @property
     def gate_notes(self) -> list[str]:
-        return weak_passes(self.gates, self.book.standings)
+        return [*weak_passes(self.gates, self.book.standings), *self.stale]
 
     def as_json(self) -> dict[str, object]:
         stored = self.stored
@@ -90,6 +92,8 @@ async def report(
         book = await read_gradebook(store, stored, where)
         findings = analyse(book, margin)
         result = ReportResult(stored, book, findings, gates, breaches(gates, book.standings))
+        if gates and not result.gate_failures:
+            result.stale = await stale_passes(store, stored.run)
         if html:
             from evalq.runner.report.build import build_page
 
@@ -118,10 +122,13 @@ async def compare(
         old, new = [
             await read_gradebook(store, stored, where, "renew") for stored in (before, after)
         ]
+        stale = await stale_passes(store, after.run)
     comparison = compare_runs(old, new, pairs, margin, max_drop)
     failures = regressions(comparison, fail_on_regression, max_drop)
     warnings = changes.warnings(before, after, comparison)
     notes = changes.gate_notes(comparison, fail_on_regression, max_drop)
+    if (fail_on_regression or max_drop is not None) and not failures:
+        notes += stale
     return CompareResult(before, after, comparison, warnings, failures, notes)
 
 

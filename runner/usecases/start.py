@@ -4,17 +4,16 @@ import secrets
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from msgspec.structs import replace
-
 from evalq.providers.errors import InputError
 from evalq.providers.tokens import image_problem
 from evalq.runner.analysis.gates import checked_margin, parse_gates
 from evalq.runner.grading.spec import Item
 from evalq.runner.local.connect import open_store
 from evalq.runner.pick.order import shuffled
+from evalq.runner.runs.apps import Fit, Kept
 from evalq.runner.runs.draft import Draft, run_name
 from evalq.runner.runs.fitting import fitted
-from evalq.runner.runs.given import GivenAnswers
+from evalq.runner.runs.given import GivenAnswers, as_given
 from evalq.runner.runs.models import ModelChooser, key_like_earlier_runs
 from evalq.runner.runs.plan import Plan, make_plan
 from evalq.runner.runs.plan_words import plan_warnings
@@ -109,13 +108,17 @@ async def start_run(
     variants = tuple(suite.spec.variants) or (None,)
     snapshot = Snapshot(suite.spec, variants, options.repeats, sparse=bool(goal), pick=goal)
     hinted = any(model.simulated for model in selection.models)
+    fit, suite.key.statements.kept = Fit(selection.models), Kept(selection.models)
     with TemporaryFile() as spool:
         draft = Draft(new_run, snapshot, spool)
         with listener.busy(f"Reading the items of {suite.spec.name}"):
             items = suite.items(where=options.where, limit=options.limit)
             draft.fill(
                 shuffled(suite.spec, items, goal.seed, goal.new_items) if goal else items,
-                lambda item: [suite.task(item, variant, hinted=hinted) for variant in variants],
+                lambda item: [
+                    fit.fitted(item, suite.task(item, variant, hinted=hinted))
+                    for variant in variants
+                ],
             )
         if draft.judged:
             judge = await chooser.earlier_judge(store, options.models, suite.spec.judge)
@@ -131,7 +134,7 @@ async def start_run(
             plan = await fitted(store, draft, plan, selection, settings.catalog)
         plan.redis = store.address if settings.shared_redis_url else f"private, in {settings.home}"
         plan.left_out = selection.left_out
-        plan.warnings = [*await store.warnings(), *selection.notes, *draft.warnings]
+        plan.warnings = [*await store.warnings(), *selection.notes, *draft.warnings, *fit.warnings]
         plan.warnings += plan_warnings(plan, settings.catalog)
         if draft.cluster_sizes and not goal and (options.dry_run or plan.cached < plan.readings):
             _suppose_power(plan, draft, options.margin)
@@ -172,7 +175,7 @@ def _task_to_show(suite: Suite, item: Item) -> list[Task]:
         task = suite.task(item, next(iter(suite.spec.variants), None), hinted=False)
     except InputError:
         return []
-    return [Task(task.prompt)]
+    return [Task(as_given(task).prompt)]
 
 
 async def grade(
@@ -184,7 +187,8 @@ async def grade(
 ) -> RunResult:
     """Makes a run from replies obtained elsewhere. Only a judge is called."""
     opened = _opened(settings, suite, options)
-    spec, given = opened.spec, GivenAnswers(answers)
+    spec, given = opened.spec, GivenAnswers(answers, opened.spec)
+    opened.key.statements.kept = given.extras
     gates = parse_gates(options.fail_under, spec)
     new_run = Run(run_name(options.name, spec.name), spec.name, 0, given.models)
     with TemporaryFile() as spool:
@@ -194,11 +198,7 @@ async def grade(
         items = given.answered_items(chosen, opened.ids())
         if options.judge:
             wording = next(iter(spec.variants), None)
-            draft.fill(
-                items,
-                # A given reply is final: there is no model to take another turn.
-                lambda item: [replace(opened.task(item, wording, hinted=False), scenario=None)],
-            )
+            draft.fill(items, lambda item: [as_given(opened.task(item, wording, hinted=False))])
             chooser = ModelChooser(settings.catalog, options.simulate, require_keys=True)
             draft.amend(judge=chooser.judge(options.judge, None, needs_vision=opened.has_images))
             listener.note(f"Judge {options.judge}, with a budget of {usd(options.budget_usd)}")

@@ -142,6 +142,8 @@ const repeatOf = (run, reading) => run.repeats > 1 && `repeat ${reading.repeat ?
 function describe(run, reading) {
   const item = run.items[reading.item];
   const variant = reading.variant ?? 0;
+  const [error, ...trace] = (reading.error ?? "").split("\n");
+  const isConversation = Boolean(reading.transcript?.[0].user);
   const facts = [
     reading.score !== undefined && `score ${reading.score.toFixed(2)}`,
     reading.outcome !== "ok" && reading.outcome,
@@ -153,11 +155,14 @@ function describe(run, reading) {
   return [
     element("h3", "", `${reading.item} `, element("span", "quiet", reading.model)),
     element("p", "quiet", joined(facts)),
-    reading.error && element("p", "wrong", reading.error),
+    reading.error && element("p", "wrong", error),
+    trace.length > 0 && fold("Traceback", true, element("pre", "", trace.join("\n"))),
     (item.images[variant] ?? []).map((digest) => showImage(element("img"), digest)),
     gradeTable(run, reading, item),
     reading.transcript && fold("Transcript", true, reading.transcript.flatMap(describeTurn)),
-    textFold("Reply", true, reading.reply),
+    !isConversation && (reading.reply || !reading.tool_calls) && textFold("Reply", true, reading.reply),
+    !isConversation && textFold("Tool calls", true, reading.tool_calls?.join("\n")),
+    Object.entries(reading.extra ?? {}).map(([name, text]) => textFold(`Extra: ${name}`, true, text)),
     textFold("Reasoning", !reading.reply, reading.reasoning),
     textFold("What the judge said", true, reading.judge_reply),
     textFold("Prompt", !item.images[variant]?.length, item.prompts[variant]),
@@ -175,11 +180,13 @@ function gradeTable(run, reading, item) {
       criterion?.area, criterion?.required && "required", criterion?.forbid && "forbidden",
     ]);
     const reason = own(reading.reasons, name);
+    const parts = Object.entries(own(reading.parts, name) ?? {}).map((pair) => pair.join(" "));
     return element("tr", "",
       element("td", "", mark(own(reading.grades, name) ?? NaN)),
       element("td", "", name, element("small", "", kind)),
       element("td", "", statement ?? asText(own(item.expected, name))),
-      element("td", "", asText(own(reading.given, name)), reason && element("i", "", reason)));
+      element("td", "", asText(own(reading.given, name)), reason && element("i", "", reason),
+        parts.length > 0 && element("small", "", joined(parts))));
   });
   const found = reading.reasons ? "answer, or the reason for the grade" : "answer";
   const titles = ["", "", "expected", found].map((title) => element("th", "", title));
@@ -192,9 +199,9 @@ function describeTurn(turn) {
     const tags = [call.kind, call.shows && `shows ${call.shows}`, call.state && `now ${call.state}`];
     const title = [element("code", "", `${call.tool} ${call.arguments}`), " ",
       element("span", call.kind === "disruptive" ? "warn" : "quiet", joined(tags))];
-    return fold(title, false, element("pre", "", call.result));
+    return call.result ? fold(title, false, element("pre", "", call.result)) : element("p", "", title);
   });
-  return [turn.text && element("pre", "", turn.text), ...calls,
+  return [turn.user && element("p", "quiet", `User: ${turn.user}`), turn.text && element("pre", "", turn.text), ...calls,
     turn.notice && element("p", "quiet", turn.notice)];
 }
 
