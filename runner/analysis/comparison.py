@@ -173,9 +173,11 @@ def _shared_items(before: Gradebook, after: Gradebook) -> tuple[list[int], list[
     """Unrelated suites may both number their items from 1, so ids alone do not decide."""
     places = {item.id: index for index, item in enumerate(before.items)}
     pairs = [(places[item.id], new) for new, item in enumerate(after.items) if item.id in places]
-    alike = sum(bool(before.questions[old] & after.questions[new]) for old, new in pairs)
-    if before.spec.name != after.spec.name and alike * 2 <= len(pairs):
+    alike = [(old, new) for old, new in pairs if before.questions[old] & after.questions[new]]
+    if before.spec.name != after.spec.name and len(alike) * 2 <= len(pairs):
         return [], []
+    if before.spec.name == after.spec.name and before.spec.version != after.spec.version:
+        pairs = alike
     return [old for old, _ in pairs], [new for _, new in pairs]
 
 

@@ -16,7 +16,8 @@ from evalq.runner.cli.main import build_app
 from evalq.runner.cli.options import Json
 from evalq.runner.cli.output import note, out, plain, print_json, say, table
 from evalq.runner.settings import Settings
-from evalq.runner.suites.file import BUILT_IN, built_in_names, read_source
+from evalq.runner.suites.built_in import built_in_folders, built_in_names
+from evalq.runner.suites.file import read_source
 from evalq.runner.suites.scaffold import copy_suite, write_empty_key
 from evalq.runner.suites.suite import open_suite
 
@@ -35,7 +36,7 @@ def init(
     ] = None,
     json: Json = False,
 ) -> None:
-    if source and source not in built_in_names():
+    if source and not built_in_folders(source):
         raise InputError(
             f"There is no built-in suite {source}. {suggest(source, built_in_names())}"
         )
@@ -43,7 +44,7 @@ def init(
     if images and not source:
         raise InputError("--images needs a suite that says what to ask. Add --from dashboard.")
     if images and source:
-        suite = open_suite(str(BUILT_IN / source), home=Settings.load().home)
+        suite = open_suite(str(built_in_folders(source)[0]), home=Settings.load().home)
         files = write_empty_key(suite, images, folder)
     else:
         files = copy_suite(source, folder)
@@ -56,14 +57,19 @@ def init(
 
 
 def suites(*, json: Json = False) -> None:
-    files = [read_source(str(BUILT_IN / name)).file for name in built_in_names()]
+    files = [read_source(str(built_in_folders(name)[0])).file for name in built_in_names()]
     if json:
-        print_json([{"name": file.name, "description": file.description} for file in files])
+        print_json(
+            [
+                {"name": file.name, "version": file.version, "description": file.description}
+                for file in files
+            ]
+        )
         return
-    grid = table("suite", "description")
+    grid = table("suite", ">version", "description")
     grid.columns[0].no_wrap = True
     for file in files:
-        grid.add_row(plain(file.name, "bold"), plain(file.description))
+        grid.add_row(plain(file.name, "bold"), str(file.version), plain(file.description))
     out.print(grid)
 
 

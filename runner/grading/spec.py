@@ -102,6 +102,7 @@ class Conduct(Value, frozen=True, forbid_unknown_fields=True):
 
 class SuiteSpec(Value, frozen=True):
     name: str
+    version: int = 1
     description: str = ""
     judge: str | None = None
     pass_at: float | None = None

@@ -18,6 +18,12 @@ Grid = tuple[list[str], list[list[str]]]  # Headers, in which `>` aligns right, 
 
 def warnings(before: StoredRun, after: StoredRun, comparison: Comparison) -> list[str]:
     found = _judge_warnings(before, after)
+    old, new = before.snapshot.spec, after.snapshot.spec
+    if old.name == new.name and old.version != new.version:
+        found.append(
+            f"the runs are of {old.name}@{old.version} and {new.name}@{new.version}. Only items "
+            "that ask the same in both are paired. Run one version twice to compare models."
+        )
     if regraded := [change.label for change in comparison.models if change.regraded]:
         found.append(
             f"the same replies of {listed(regraded)} got other grades. That is a change in the "

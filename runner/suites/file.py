@@ -1,18 +1,18 @@
 """Finds and reads `suite.toml`, with the suites that it extends."""
 
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from evalq.providers.errors import InputError
 from evalq.providers.model import Params
 from evalq.providers.toml_files import checked, merged, read_toml, suggest
 from evalq.runner.grading.spec import Rate, Share
+from evalq.runner.suites.built_in import BUILT_IN as BUILT_IN  # Copies of judge-check@1 use it.
+from evalq.runner.suites.built_in import built_in_folders, built_in_names, folders_of
 from evalq.runner.suites.tables import SUFFIXES
 from evalq.runner.suites.templates import names_in
-
-BUILT_IN = Path(__file__).parents[1] / "benchmarks"
 
 _MOST_EXTENDED = 10
 _BARE_SUITE = {"prompt": "{{ prompt }}", "checks": {"target": {"grade": "exact"}}}
@@ -33,6 +33,7 @@ class Wording(Struct, forbid_unknown_fields=True):
 
 class SuiteFile(Wording, forbid_unknown_fields=True):
     name: str = ""
+    version: Annotated[int, Meta(ge=1, le=10**6)] = 1
     description: str = ""
     extends: str | None = None
     items: str | None = None
@@ -78,15 +79,18 @@ class Source(NamedTuple):
                 return folder / name
         return self.folders[0] / name
 
+    def matching(self, glob: Path) -> list[Path]:
+        """A later version of a built-in suite has only the files that differ, so all are asked."""
+        own = next((each for each in self.folders if glob.is_relative_to(each)), glob.parent)
+        globs = [each / glob.relative_to(own) for each in reversed(folders_of(own / "suite.toml"))]
+        found = {path.name: path for each in globs for path in each.parent.glob(each.name)}
+        return [found[name] for name in sorted(found)]
+
     @property
     def params(self) -> Params:
         names = ("max_output_tokens", "temperature", "top_p", "stop", "effort")
         given = {name: value for name in names if (value := getattr(self.file, name)) is not None}
         return checked(given | self.file.params, Params, str(self.path))
-
-
-def built_in_names() -> list[str]:
-    return sorted(path.parent.name for path in BUILT_IN.glob("*/suite.toml"))
 
 
 def locate(reference: str, base: Path = Path()) -> Path:
@@ -96,8 +100,8 @@ def locate(reference: str, base: Path = Path()) -> Path:
         return path / "suite.toml"
     if path.is_file():
         return path
-    if reference in built_in_names():
-        return BUILT_IN / reference / "suite.toml"
+    if versions := built_in_folders(reference):
+        return versions[0] / "suite.toml"
     if path.is_dir():
         raise InputError(f"{path} has no suite.toml. `evalq init {path}` writes one.")
     raise InputError(
@@ -138,12 +142,13 @@ def _named_columns(file: SuiteFile) -> set[str]:
 
 def _with_bases(path: Path, table: dict[str, Any], depth: int) -> tuple[dict[str, Any], list[Path]]:
     if not isinstance(table.get("extends"), str):
-        return table, [path.parent]
+        return table, folders_of(path)
     if not depth:
         raise InputError(f"{path}: `extends` goes round in a circle. Remove one.")
     extended = locate(table["extends"], path.parent)
     base, folders = _with_bases(extended, read_toml(extended), depth - 1)
     base.pop("name", None)
+    base.pop("version", None)
     if table.keys() & {"items", "generator"}:
         base = {key: value for key, value in base.items() if key not in ("items", "generator")}
-    return merged(base, table), [path.parent, *folders]
+    return merged(base, table), [*folders_of(path), *folders]

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from evalq.providers.errors import InputError
-from evalq.runner.suites.file import BUILT_IN
+from evalq.runner.suites.built_in import built_in_folders
 from evalq.runner.suites.suite import Suite
 
 _STARTER = Path(__file__).with_name("starter")
@@ -19,16 +19,17 @@ _FORMS = {"number": "a number", "clock": "HH:MM, or none", "boolean": "true or f
 
 
 def copy_suite(built_in: str | None, folder: Path) -> list[Path]:
-    source = BUILT_IN / built_in if built_in else _STARTER
-    files = [
-        path.relative_to(source)
+    sources = built_in_folders(built_in) if built_in else [_STARTER]
+    files = {
+        path.relative_to(source): path
+        for source in reversed(sources)
         for path in sorted(source.rglob("*"))
         if path.is_file() and "__pycache__" not in path.parts
-    ]
+    }
     _refuse_to_overwrite([folder / file for file in files])
-    for file in files:
+    for file, path in files.items():
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source / file, folder / file)
+        shutil.copyfile(path, folder / file)
     return [folder / file for file in files]
 
 

@@ -132,6 +132,7 @@ class Suite:
                 digests[name] = trust(source.find(name), function, home, rule.timeout_s)
         return SuiteSpec(
             name=file.name,
+            version=file.version,
             description=file.description,
             judge=file.judge,
             pass_at=file.pass_at,
@@ -150,7 +151,7 @@ class Suite:
         path = self._items_file or self._source.find(self._source.file.items or "")
         paths: Sequence[Path | GivenRows] = ()
         if isinstance(path, Path) and "*" in path.name:
-            paths = sorted(path.parent.glob(path.name))
+            paths = self._source.matching(path)
         for each in paths or [path]:
             yield from read_rows(each, self._source.columns)
 

@@ -10,8 +10,13 @@ import numpy as np
 BENCHMARKS = Path(__file__).parents[2] / "runner" / "benchmarks"
 
 
+@cache
+def made_by(suite):
+    return runpy.run_path(str(BENCHMARKS / suite / "make.py"))
+
+
 def generate(suite, seed):
-    return list(runpy.run_path(str(BENCHMARKS / suite / "make.py"))["items"](seed=seed))
+    return list(made_by(suite)["items"](seed=seed))
 
 
 @cache

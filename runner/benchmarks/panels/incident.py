@@ -58,10 +58,10 @@ def pick_order(seed: str) -> list[str]:
 
 
 def pick_onsets(
-    rng: Random, window: Window, order: list[str], apart: tuple[int, int]
+    rng: Random, window: Window, order: list[str], apart: tuple[int, int], first: int | None = None
 ) -> dict[str, int]:
     """The minute at which each signal starts to move, earliest first."""
-    first = rng.randint(window.samples // 4, window.samples // 2)
+    first = first or rng.randint(window.samples // 4, window.samples // 2)
     minutes = list(accumulate((rng.randint(*apart) for _ in order[1:]), initial=first))
     if window.samples - minutes[-1] < 25:
         raise Unreadable("the last signal moves too near the edge")

@@ -1,11 +1,11 @@
 """An incident among distractions: another incident, a harmless change, and gradual onsets."""
 
 from dataclasses import asdict, dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from random import Random
 from typing import Any
 
-from evalq.runner.benchmarks.panels.chart import Look
+from evalq.runner.benchmarks.panels.chart import Look, Marker, Window
 from evalq.runner.benchmarks.panels.incident import (
     SIGNALS,
     check_onset,
@@ -50,27 +50,78 @@ def make_messy_incident(seed: str, look: Look, mess: Mess) -> dict[str, Any]:
     return {"seed": seed, **first_readable(lambda rng: _try_messy(rng, look, mess, order), seed)}
 
 
+def make_incident_among_deploys(seed: str, look: Look, mess: Mess) -> dict[str, Any]:
+    """The deploys are placed first, and then one of them, or none, is drawn to be at the start.
+
+    Only the data are made again after a failed self-check, so the markers' places tell nothing.
+    """
+    layout = Random(f"{seed}/deploys")
+    window, count = pick_window(layout, (240,)), layout.choices((1, 2, 3), (1, 2, 5))[0]
+    slots = accumulate((layout.randint(28, 38) for _ in range(2)), initial=layout.randint(60, 80))
+    minutes = sorted(layout.sample(list(slots), count))
+    markers = tuple(map(Marker, sorted(layout.sample("ABC", count)), minutes))
+    blamed, order = layout.choice([None, *minutes]), pick_order(seed)
+
+    def attempt(rng: Random) -> dict[str, Any]:
+        first = blamed + rng.randint(-1, 1) if blamed else rng.randint(55, 160)
+        onsets = pick_onsets(rng, window, order, apart=(14, 28), first=first)
+        # Most distractions come at a deploy, which is the wrong one to blame.
+        leads = [first - minute for minute in minutes if 12 <= first - minute <= 40]
+        lead = leads[-1] if leads and rng.random() < 0.7 else None
+        series, seen, _ = _messy_series(rng, window, mess, onsets, lead)
+        if any(first - 10 < minute < seen[0] + 10 for minute in minutes if minute != blamed):
+            raise Unreadable("another deploy is too near the start")
+        return _columns(rng, look, mess, window, series, onsets, seen, markers)
+
+    return {"seed": seed, **first_readable(attempt, seed)}
+
+
 def _try_messy(rng: Random, look: Look, mess: Mess, order: list[str]) -> dict[str, Any]:
     window = pick_window(rng, (180, 210, 240))
     onsets = pick_onsets(rng, window, order, apart=(14, 28))
-    first = min(onsets.values())
-    bystander = rng.choice(HARMLESS)
+    series, seen, distractions = _messy_series(rng, window, mess, onsets)
+    # Most distractions come with a deploy of their own, which is the wrong one to blame.
+    at = [min(onsets.values())] if rng.random() < 0.6 else []
+    if distractions and rng.random() < 0.7:
+        at.append(rng.choice(distractions))
+    changes = [*distractions, *onsets.values(), *seen]
+    markers = incident_markers(rng, window, at, clear_of=changes)
+    return _columns(rng, look, mess, window, series, onsets, seen, markers)
+
+
+def _messy_series(
+    rng: Random, window: Window, mess: Mess, onsets: dict[str, int], lead: int | None = None
+) -> tuple[dict[Metric, Series], list[int], list[int]]:
+    """With when each signal is seen to move, and when each distraction starts.
+
+    One distraction starts `lead` minutes before the incident, if that is given.
+    """
+    first, bystander = min(onsets.values()), rng.choice(HARMLESS)
     # The panels come in any order, so that the harmless one cannot be told by its place.
     metrics = rng.sample([*SIGNALS.values(), bystander], 4)
     series = {metric: quiet(rng, metric, window.samples) for metric in metrics}
     seen = _raise_signals(rng, series, onsets, mess.gradual)
     distractions = []
     if mess.overlap:
-        distractions.append(_add_passing_incident(rng, series, onsets))
+        distractions.append(first - (lead or rng.randint(12, 30)))
+        _add_passing_incident(rng, series, onsets, distractions[-1])
+        lead = None
     if mess.harmless:
-        distractions.append(first - rng.randint(12, 30))
+        distractions.append(first - (lead or rng.randint(12, 30)))
         series[bystander][distractions[-1] :] += full_rise(rng, bystander)
-    # Most distractions come with a deploy of their own, which is the wrong one to blame.
-    at = [first] if rng.random() < 0.6 else []
-    if distractions and rng.random() < 0.7:
-        at.append(rng.choice(distractions))
-    changes = [*distractions, *onsets.values(), *seen]
-    markers = incident_markers(rng, window, at, clear_of=changes)
+    return series, seen, distractions
+
+
+def _columns(
+    rng: Random,
+    look: Look,
+    mess: Mess,
+    window: Window,
+    series: dict[Metric, Series],
+    onsets: dict[str, int],
+    seen: list[int],
+    markers: tuple[Marker, ...],
+) -> dict[str, Any]:
     return {
         **asdict(mess),
         "visible_hhmm": window.clock(seen[0]),
@@ -98,12 +149,13 @@ def _raise_signals(
     return [seen[name] for name in onsets]
 
 
-def _add_passing_incident(rng: Random, series: dict[Metric, Series], onsets: dict[str, int]) -> int:
-    """Raises the signal that moves last or never, across the first onset. Returns its start."""
+def _add_passing_incident(
+    rng: Random, series: dict[Metric, Series], onsets: dict[str, int], start: int
+) -> None:
+    """Raises the signal that moves last or never, across the first onset."""
     name = max(SIGNALS, key=lambda signal: onsets.get(signal, float("inf")))
     values, first = series[SIGNALS[name]], min(onsets.values())
-    start, end = first - rng.randint(12, 30), first + rng.randint(5, 16)
+    end = first + rng.randint(5, 16)
     values[start:end] += rng.uniform(0.6, 0.8) * full_rise(rng, SIGNALS[name])
     if not ends_at(values[: onsets.get(name)], Baseline.of(values[:start])):
         raise Unreadable("the passing incident is not seen to clear")
-    return start
