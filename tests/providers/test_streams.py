@@ -15,9 +15,19 @@ from evalq.providers.messages import Guess, Hint, Prompt, Reply, Tool, ToolCall,
 from evalq.providers.model import Params, Quirks
 from evalq.providers.protocols.streams import STREAMS
 from evalq.providers.simulator.exchange import SimulatedAnswer
-from evalq.providers.simulator.server import _ROUTES, _STREAMS
+from evalq.providers.simulator.server import _ROUTES, _STREAMS, make_app
 from evalq.providers.streaming import StreamChoice
-from tests.support.providers import KEY, QUESTION, access, answering, model, read, read_events
+from tests.support.providers import (
+    KEY,
+    QUESTION,
+    access,
+    answering,
+    listening,
+    model,
+    read,
+    read_events,
+)
+from tests.support.recorded import as_read, stream_by_sdk
 from tests.support.simulator import PROTOCOLS
 
 each_protocol = pytest.mark.parametrize("protocol", PROTOCOLS)
@@ -91,6 +101,20 @@ async def test_a_stream_gives_the_same_reply_and_bill_as_a_whole_response(
     assert len(whole.tool_calls) == (2 if fault == "tools" else 0)
     if fault in ("none", "tools"):
         assert (whole.first_token_ms, type(streamed.first_token_ms)) == (None, int)
+
+
+@each_protocol
+async def test_a_stream_is_asked_for_and_read_as_the_sdk_does(client, protocol):
+    async with listening(make_app()) as (url, seen):
+        await client._session.put(f"{url}/control/models/m", json={"replies": ["Yes, it is up."]})
+        theirs = await stream_by_sdk(protocol, url)
+        ours = await ask(client, f"{url}/v1", protocol)
+    assert as_read(ours) == theirs
+    asked = [
+        (each.target.replace("?beta=true", ""), *map(each.body.get, ("stream", "stream_options")))
+        for each in seen[1:]
+    ]
+    assert asked[0] == asked[1]
 
 
 @each_protocol

@@ -85,7 +85,7 @@ BY_SDK = {
 
 
 async def stream_by_sdk(protocol, url):
-    """What the SDK makes of the stream that `url` sends, whatever it is asked."""
+    """What the SDK makes of the stream that `url` sends."""
     from tests.support import sdks
 
     sdk, said = sdks.SDKS[protocol].connect(url), [{"role": "user", "content": "Up?"}]
@@ -101,7 +101,9 @@ async def stream_by_sdk(protocol, url):
             [event async for event in stream][-1].response.to_dict(warnings=False)
         )
     return await _chat_stream_by_sdk(
-        await sdk.chat.completions.create(model="m", messages=said, stream=True)
+        await sdk.chat.completions.create(
+            model="m", messages=said, stream=True, stream_options={"include_usage": True}
+        )
     )
 
 
