@@ -47,7 +47,7 @@ class Line(NamedTuple):
     values: tuple[float, ...]  # NaN where a sample is missing.
 
 
-class Marker(NamedTuple):
+class DashedMarker(NamedTuple):
     letter: str
     minute: int
 
@@ -70,5 +70,5 @@ class Chart:
     look: Look
     window: Window
     plots: tuple[Plot, ...]
-    markers: tuple[Marker, ...]
+    markers: tuple[DashedMarker, ...]
     legend: bool = False

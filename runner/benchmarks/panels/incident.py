@@ -6,7 +6,7 @@ from itertools import accumulate
 from random import Random
 from typing import Any
 
-from evalq.runner.benchmarks.panels.chart import Chart, Line, Look, Marker, Plot, Window
+from evalq.runner.benchmarks.panels.chart import Chart, DashedMarker, Line, Look, Plot, Window
 from evalq.runner.benchmarks.panels.labels import Baseline, visible_onset
 from evalq.runner.benchmarks.panels.markers import marker_columns, place_markers
 from evalq.runner.benchmarks.panels.panel import png
@@ -98,7 +98,7 @@ def check_onset(values: Series, onset: int | None, calm_until: int, late_by: int
 
 def incident_markers(
     rng: Random, window: Window, at: Sequence[int], clear_of: Iterable[int]
-) -> tuple[Marker, ...]:
+) -> tuple[DashedMarker, ...]:
     count = rng.choices((1, 2, 3), (0.3, 0.4, 0.3))[0]
     return place_markers(rng, window, count, at=at, clear_of=clear_of, clearance=10, spacing=18)
 
@@ -109,7 +109,7 @@ def incident_columns(
     window: Window,
     series: Mapping[Metric, Series],
     onsets: dict[str, int],
-    markers: tuple[Marker, ...],
+    markers: tuple[DashedMarker, ...],
 ) -> dict[str, Any]:
     service, order = rng.choice(SERVICES), list(onsets)
     plots = tuple(_plot(metric, service, values) for metric, values in series.items())

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from random import Random
 
-from evalq.runner.benchmarks.panels.chart import Marker, Window
+from evalq.runner.benchmarks.panels.chart import DashedMarker, Window
 from evalq.runner.benchmarks.panels.series import Unreadable
 
 _EDGE_MINUTES = 5
@@ -18,7 +18,7 @@ def place_markers(
     clear_of: Iterable[int],
     clearance: int,
     spacing: int,
-) -> tuple[Marker, ...]:
+) -> tuple[DashedMarker, ...]:
     """One marker within a minute of each of `at`, and strays to make up `count`."""
     minutes = [minute + rng.randint(-1, 1) for minute in at]
     free = set(range(_EDGE_MINUTES, window.samples - _EDGE_MINUTES))
@@ -30,10 +30,10 @@ def place_markers(
             raise Unreadable("the markers do not fit")
         minutes.append(rng.choice(spaced))
     letters = sorted(rng.sample("ABC", len(minutes)))
-    return tuple(map(Marker, letters, sorted(minutes)))
+    return tuple(map(DashedMarker, letters, sorted(minutes)))
 
 
-def marker_columns(markers: Sequence[Marker], start: int | None) -> dict[str, object]:
+def marker_columns(markers: Sequence[DashedMarker], start: int | None) -> dict[str, object]:
     at_start = (m.letter for m in markers if start is not None and abs(m.minute - start) <= 1)
     return {
         "implicated_deploy": next(at_start, "none"),

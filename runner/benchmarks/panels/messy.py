@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 from random import Random
 from typing import Any
 
-from evalq.runner.benchmarks.panels.chart import Look, Marker, Window
+from evalq.runner.benchmarks.panels.chart import DashedMarker, Look, Window
 from evalq.runner.benchmarks.panels.incident import (
     SIGNALS,
     check_onset,
@@ -59,7 +59,7 @@ def make_incident_among_deploys(seed: str, look: Look, mess: Mess) -> dict[str, 
     window, count = pick_window(layout, (240,)), layout.choices((1, 2, 3), (1, 2, 5))[0]
     slots = accumulate((layout.randint(28, 38) for _ in range(2)), initial=layout.randint(60, 80))
     minutes = sorted(layout.sample(list(slots), count))
-    markers = tuple(map(Marker, sorted(layout.sample("ABC", count)), minutes))
+    markers = tuple(map(DashedMarker, sorted(layout.sample("ABC", count)), minutes))
     blamed, order = layout.choice([None, *minutes]), pick_order(seed)
 
     def attempt(rng: Random) -> dict[str, Any]:
@@ -120,7 +120,7 @@ def _columns(
     series: dict[Metric, Series],
     onsets: dict[str, int],
     seen: list[int],
-    markers: tuple[Marker, ...],
+    markers: tuple[DashedMarker, ...],
 ) -> dict[str, Any]:
     return {
         **asdict(mess),

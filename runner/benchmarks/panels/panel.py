@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from evalq.runner.benchmarks.panels.chart import Chart, Line, Look, Marker, Plot, Window
+from evalq.runner.benchmarks.panels.chart import Chart, DashedMarker, Line, Look, Plot, Window
 from evalq.runner.benchmarks.panels.labels import Baseline, ends_at, visible_onset
 from evalq.runner.benchmarks.panels.markers import marker_columns, place_markers
 from evalq.runner.benchmarks.panels.series import (
@@ -160,7 +160,7 @@ def _plot(rng: Random, metric: Metric, services: list[str], rows: Series, traps:
 
 def _markers(
     rng: Random, window: Window, event: _Event, odds: tuple[float, ...]
-) -> tuple[Marker, ...]:
+) -> tuple[DashedMarker, ...]:
     count = rng.choices(range(len(odds)), odds)[0]
     at, onset = [], range(0)
     if event.bend is not None and event.start is not None:
