@@ -1,4 +1,4 @@
-"""`make chaos`: a run through killed and frozen workers and a killed Redis, then an audit.
+"""`make chaos`: a run on a tight budget through every kind of blow, then an audit.
 
 A seed fixes the order and timing of the blows; where each one lands is up to the machine.
 """
@@ -8,19 +8,33 @@ import random
 import signal
 import sys
 import time
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
 
 import msgspec
+from redis.exceptions import OutOfMemoryError
 
 from evalq.workers.store.queue import LEASE_MS
-from evalq.workers.store.state import Lane
-from tests.support.harness import harness
-from tests.support.rig import leftovers
+from tests.chaos.audit import CAP_TOKENS, CAP_USD, RUN, Audit, Stop, StruckCall, check, figures
+from tests.support.harness import harness, show
 from tests.support.waiting import until
 
 WORKERS = 4
-# None of these is billed, so every call that is billed twice is the doing of a blow.
-FAULTS = {"server_error": 0.08, "overloaded": 0.04, "error_in_200": 0.04, "rate_limit": 0.04}
+REFUSALS = {"server_error": 0.08, "overloaded": 0.04, "error_in_200": 0.04, "rate_limit": 0.04}
+# The provider bills every call that it starts: the first two at the cap, and a cut one as answered.
+UNANSWERED = {"hang": 0.005, "gateway_timeout": 0.005, "cut": 0.01}
+MODEL = {
+    "faults": REFUSALS | UNANSWERED,
+    "bills_hangs": True,
+    "latency_s": [0.05, 0.5],
+    "reasoning_tokens": 200,
+}
+TIMEOUT_S = 5
+# About a third of what a reading comes to, so that the budget stops the run in mid-storm.
+FIRST_BUDGET_USD_A_READING = 0.00035
+ODD_RUN = "odd"
+_MOST_RESUMES = 12
 
 
 @dataclass(frozen=True)
@@ -32,53 +46,61 @@ class Size:
     longest_freeze_s: float = 1.5 * LEASE_MS / 1000
 
 
-@dataclass
-class Audit:
-    readings: int
-    kills: int = 0
-    redis_kills: int = 0
-    freezes: int = 0
-    in_flight_at_a_blow: int = 0
-    paid_twice: int = 0
-    unconfirmed: int = 0
-    breaches: list[str] = field(default_factory=list)
-
-    def require(self, holds, breach):
-        if not holds:
-            self.breaches.append(breach)
-
-
 class Storm:
     def __init__(self, seed, size, at, log):
         self.random, self.size = random.Random(seed), size
         self.audit = Audit(size.items * size.models)
         self.at, self.log = at, log
         self.evalq, self.redis, self.simulator = at
-        self.workers = [self._start_worker() for _ in range(WORKERS)]
-        self.thaw_at, self.struck_calls = {}, set()
+        self.models = [f"m{number:02}" for number in range(size.models)]
+        self.budget_usd = round(FIRST_BUDGET_USD_A_READING * self.audit.readings + 2 * CAP_USD, 2)
+        self.workers, self.thaw_at, self.struck, self.stops = [], {}, {}, []
 
     def run(self):
-        names = [f"m{number}" for number in range(self.size.models)]
-        behaviour = {"faults": FAULTS, "latency_s": [0.05, 0.5]}
-        self.at.serve(dict.fromkeys(names, behaviour), each=f"rpm = {self.size.rpm}")
-        suite = self.evalq.questions(self.size.items)
-        self.evalq("enqueue", suite, "--models=lab/*", "--name=storm")
+        each = f"rpm = {self.size.rpm}\nparams.max_output_tokens = {CAP_TOKENS}"
+        self.at.serve(dict.fromkeys(self.models, MODEL), f"timeout_s = {TIMEOUT_S}", each)
+        self._enqueue(RUN, self.size.items, "lab/m*", f"--budget={self.budget_usd}")
+        self._hide_a_run_that_cannot_be_decoded()
+        self.workers = [self._start_worker() for _ in range(WORKERS)]
         self._strike()
-        until(lambda: self._thaw_those_due() and not self._has_jobs(), patience_s=600)
+        until(lambda: not self._keep_going(), patience_s=900, poll_s=0.2)
         self._finish()
-        return self._check()
+        check(self.audit, self.at, self.models, self.struck, self.stops)
+        self.log.seek(0)
+        self.audit.require("Traceback" not in self.log.read(), "a worker broke")
+        return self.audit
+
+    def _enqueue(self, name, items, models, *options):
+        suite = self.evalq.questions(items, f"{name}.csv")
+        self.evalq("enqueue", suite, f"--models={models}", f"--name={name}", *options)
+
+    def _hide_a_run_that_cannot_be_decoded(self):
+        """Its record is cut short, or has a field from some later evalq."""
+        self.simulator.put(ODD_RUN)
+        self._enqueue(ODD_RUN, 3, f"lab/{ODD_RUN}")
+        client = self.redis.client
+        sound = client.hget(f"evalq:run:{ODD_RUN}", "run")
+        odd = self.random.choice([sound[:-20], sound[:-1] + b',"from_the_future":1}'])
+        client.hset(f"evalq:run:{ODD_RUN}", "run", odd)
+        client.srem("evalq:active-lanes", f"{ODD_RUN}:0")
 
     def _strike(self):
-        spare = ["freeze", "freeze", "kill_redis"]
-        kills = ["kill_redis", *["kill_worker"] * (self.size.kills - 1)]
-        blows = kills + self.random.choices(spare, k=self.size.kills // 5) + ["freeze"]
+        spare = ["freeze", "freeze", "kill_redis", "fill_redis"]
+        blows = ["kill_redis", *["kill_worker"] * (self.size.kills - 1), "freeze", "fill_redis"]
+        blows += ["show_odd_run", *self.random.choices(spare, k=self.size.kills // 5)]
         self.random.shuffle(blows)
         for blow in blows:
             time.sleep(self.random.uniform(0.5, 2))
-            # A blow counts only if it lands on work.
-            until(lambda: self._thaw_those_due() and (self._at_work() or not self._has_jobs()))
-            if targets := self._at_work():
+            if targets := until(self._targets, patience_s=300)[0]:
                 getattr(self, f"_{blow}")(self.random.choice(targets))
+
+    def _targets(self):
+        """A blow counts only if it lands on work. Gives no worker once the run is done."""
+        if not self._keep_going():
+            return [[]]
+        attempts = " ".join(self._attempts())
+        at_work = [w for w in self.workers if f"-{w.pid}-" in attempts and w not in self.thaw_at]
+        return [at_work] if at_work else None
 
     def _kill_worker(self, worker):
         worker.kill()
@@ -100,64 +122,77 @@ class Storm:
         self.audit.kills += 1
         self.audit.redis_kills += 1
 
-    def _thaw_those_due(self):
+    def _fill_redis(self, _):
+        client, room = self.redis.client, 2**21
+        client.config_set("maxmemory", client.info("memory")["used_memory"] + room)
+        with suppress(OutOfMemoryError):
+            client.setrange("ballast", 2 * room, "x")
+        time.sleep(self.random.uniform(1, self.size.longest_freeze_s / 2))
+        self.evalq("status", RUN)
+        memory = client.info("memory")
+        self.audit.redis_fills += memory["used_memory"] > memory["maxmemory"]
+        client.delete("ballast")
+        client.config_set("maxmemory", 0)
+
+    def _show_odd_run(self, _):
+        self.redis.client.sadd("evalq:active-lanes", f"{ODD_RUN}:0")
+        self.audit.odd_runs += 1
+
+    def _keep_going(self):
+        """Does what a patient user would. Returns False once the run is done."""
         for worker, moment in list(self.thaw_at.items()):
             if moment <= time.monotonic():
                 self._note_calls_of(worker)
                 worker.send_signal(signal.SIGCONT)
                 del self.thaw_at[worker]
+        assert all(worker.poll() is None for worker in self.workers), "a worker died by itself"
+        client = self.redis.client
+        packed = client.mget([f"evalq:lane:{RUN}:{index}" for index in range(self.size.models)])
+        lanes = list(map(msgspec.msgpack.decode, packed))
+        if any(lane["in_flight"] or (lane.get("active") and "pause" not in lane) for lane in lanes):
+            return True
+        if all(lane["answered"] == lane["readings"] for lane in lanes):
+            return False
+        self._resume()
         return True
+
+    def _resume(self):
+        """The budget is doubled once, which is still too little, and then set as advised."""
+        self._note_stop()
+        assert len(self.stops) <= _MOST_RESUMES, "resuming does not finish the run"
+        if advised_usd := self.evalq.json("status", RUN)["finishing_budget_usd"]:
+            self.budget_usd = advised_usd if self.audit.budget_stops else 2 * self.budget_usd
+            self.audit.budget_stops += 1
+        self.evalq("resume", RUN, f"--budget={self.budget_usd}", "--detach")
 
     def _finish(self):
         for worker in self.workers:
             worker.send_signal(signal.SIGCONT)
             worker.terminate()
         for worker in self.workers:
-            worker.wait(120)
-        # One reading in 3,000 fails all five of its attempts.
-        any(self.evalq("resume", status=None).returncode == 0 for _ in range(3))
-
-    def _check(self):
-        audit, client, rows = self.audit, self.redis.client, self.evalq.rows("--format=jsonl")
-        lanes = [self._decode(name, Lane) for name in client.keys("evalq:lane:*")]
-        confirmed = sum(lane.calls.get("reply", 0) for lane in lanes)
-        spent = sum(lane.spent for lane in lanes)
-        billed, books = self.simulator.total("billed_calls"), self.simulator.total("cost_nanousd")
-        audit.unconfirmed = sum(lane.unconfirmed_calls for lane in lanes)
-        audit.paid_twice = billed - audit.readings
-        audit.in_flight_at_a_blow = len(self.struck_calls)
-        answered = {(row["model"], row["item"]) for row in rows if row["status"] == "answered"}
-        self.log.seek(0)
-
-        audit.require(len(answered) == len(rows) == audit.readings, "a reading is lost")
-        audit.require(len(client.keys("evalq:reply:*")) == audit.readings, "not one reply each")
-        audit.require(audit.paid_twice <= audit.in_flight_at_a_blow, "too many were paid twice")
-        audit.require(billed <= confirmed + audit.unconfirmed, "the books exceed the ledger")
-        audit.require(confirmed <= billed and spent <= books, "the ledger exceeds the books")
-        audit.require(not leftovers(client), f"left behind: {leftovers(client)}")
-        audit.require("Traceback" not in self.log.read(), "a worker broke")
-        return audit
+            self.audit.require(worker.wait(120) == 0, "a worker did not stop well")
+        self._note_stop()
+        client = self.redis.client
+        untouched = client.hlen(f"evalq:jobs:{ODD_RUN}") == 3
+        called = self.simulator.account(ODD_RUN)["requests"]
+        self.audit.require(untouched and not called, "the undecodable run was not left alone")
+        client.srem("evalq:active-lanes", f"{ODD_RUN}:0")
+        client.delete(f"evalq:jobs:{ODD_RUN}", f"evalq:queue:{ODD_RUN}:0")
 
     def _start_worker(self):
         return self.evalq.start("worker", output=self.log)
 
     def _attempts(self):
-        return [
-            msgspec.msgpack.decode(each)["id"] for each in self.redis.client.hvals("evalq:holders")
-        ]
-
-    def _at_work(self):
-        attempts = " ".join(self._attempts())
-        return [w for w in self.workers if f"-{w.pid}-" in attempts and w not in self.thaw_at]
+        held = map(msgspec.msgpack.decode, self.redis.client.hvals("evalq:holders"))
+        return {each["id"]: StruckCall(each["reading"], each["sent_at"] / 1000) for each in held}
 
     def _note_calls_of(self, worker):
-        self.struck_calls |= {each for each in self._attempts() if f"-{worker.pid}-" in each}
+        attempts = self._attempts()
+        self.struck |= {name: attempts[name] for name in attempts if f"-{worker.pid}-" in name}
 
-    def _has_jobs(self):
-        return self.redis.client.exists("evalq:active-lanes")
-
-    def _decode(self, name, kind):
-        return msgspec.msgpack.decode(self.redis.client.get(name), type=kind)
+    def _note_stop(self):
+        books_usd = self.simulator.total("cost_nanousd") / 1e9
+        self.stops.append(Stop(time.time(), self.budget_usd, books_usd))
 
 
 def storm(seed, size):
@@ -169,28 +204,20 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--first", type=int, default=1)
+    parser.add_argument("--at-once", type=int, default=1)
     options = parser.parse_args()
-    columns = (
-        "kills",
-        "redis_kills",
-        "freezes",
-        "in_flight_at_a_blow",
-        "paid_twice",
-        "unconfirmed",
-    )
 
-    def show(label, audits):
-        sums = (f"{sum(getattr(each, name) for each in audits):>{len(name)}}" for name in columns)
-        breaches = [breach for each in audits for breach in each.breaches]
-        print(f"{label:>4}", *sums, "; ".join(breaches) or "all held", sep="  ", flush=True)
+    def one(seed):
+        started, audit = time.monotonic(), storm(seed, Size())
+        money = f"billed ${audit.books_usd:.2f}, booked ${audit.booked_usd:.2f}"
+        verdict = "; ".join(audit.breaches) or "all held"
+        print(f"seed {seed:>2}: {time.monotonic() - started:.0f} s, {money}: {verdict}", flush=True)
+        return audit
 
-    print("seed", *columns, "guarantees (simulated provider)", sep="  ")
-    audits = []
-    for seed in range(options.first, options.first + options.seeds):
-        audits.append(storm(seed, Size()))
-        show(seed, audits[-1:])
-    show("all", audits)
-    return any(each.breaches for each in audits)
+    print("Against the simulator, on loopback.")
+    with ThreadPoolExecutor(options.at_once) as pool:
+        audits = list(pool.map(one, range(options.first, options.first + options.seeds)))
+    return not show(figures(audits))
 
 
 if __name__ == "__main__":
