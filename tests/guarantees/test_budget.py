@@ -2,6 +2,10 @@
 
 import pytest
 
+from evalq.runner.local.simulator import Directory
+from evalq.runner.settings import Settings
+from evalq.workers.lane import ServedLane
+from evalq.workers.steps import Router
 from evalq.workers.store import queue
 from tests.support.rig import leftovers
 
@@ -87,3 +91,29 @@ async def test_paused_over_budget_and_huge_runs_do_not_hold_up_a_small_one(rig, 
     before = (await rig.status(huge)).answered
     await rig.until(small, lambda status: status.state == "done")
     assert (await rig.status(huge)).answered - before < 60
+
+
+async def test_a_lane_that_waits_for_its_first_bill_holds_up_no_other(rig, simulator):
+    simulator.put("slow", faults={"hang": 1})
+    simulator.put("quick")
+    rig.configure("rpm = 60000")
+    run, _ = await rig.start(20, "lab/slow,lab/quick", budget=1), rig.worker()
+    status = await rig.until(run, lambda status: status.models["lab/quick"].state == "done")
+    assert status.models["lab/slow"].in_flight == 1
+
+
+async def test_lanes_stand_in_line_for_money_only_while_it_is_short(rig, simulator):
+    names = "abcdef"
+    for name in names:
+        simulator.put(name)
+    rig.configure("rpm = 60000")
+    run = await rig.start(5, ",".join(f"lab/{name}" for name in names), budget=0.1)
+    access = Directory(Settings(rig.env)).access
+    terms = [
+        ServedLane.open(Router(run.run), index, access(model)).terms
+        for index, model in enumerate(run.run.models)
+    ]
+    first, _ = await queue.admit(rig.store, terms, 256, "first:")
+    await queue.reopen(rig.store, run.run, 100 * 10**9)
+    second, _ = await queue.admit(rig.store, terms[::-1], 256, "second:")
+    assert (len(first), len({ticket.lane for ticket in second})) == (1, len(names))
