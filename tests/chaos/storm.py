@@ -8,13 +8,14 @@ import random
 import signal
 import sys
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from subprocess import SubprocessError
 
 import msgspec
-from redis.exceptions import OutOfMemoryError
 
 from evalq.runner.exits import BAD_INPUT
 from evalq.workers.store.queue import LEASE_MS
@@ -36,7 +37,7 @@ TIMEOUT_S = 5
 # About a third of what a reading comes to, so that the budget stops the run in mid-storm.
 FIRST_BUDGET_USD_A_READING = 0.00035
 ODD_RUN = "odd"
-NO_REDIS = "Cannot reach Redis"
+NO_REDIS = "Cannot use Redis"
 _MOST_RESUMES = 12
 
 
@@ -58,14 +59,14 @@ class Storm:
         self.models = [f"m{number:02}" for number in range(size.models)]
         self.budget_usd = round(FIRST_BUDGET_USD_A_READING * self.audit.readings + 2 * CAP_USD, 2)
         self.workers, self.thaw_at, self.struck, self.stops = [], {}, {}, []
-        self.refused_starts = 0
+        self.answered = self.refused_starts = 0
 
     def run(self):
-        each = f"rpm = {self.size.rpm}\nparams.max_output_tokens = {CAP_TOKENS}"
+        each = f"rpm = {self.size.rpm}\nconcurrency = 16\nparams.max_output_tokens = {CAP_TOKENS}"
         self.at.serve(dict.fromkeys(self.models, MODEL), f"timeout_s = {TIMEOUT_S}", each)
-        self._enqueue(RUN, self.size.items, "lab/m*", f"--budget={self.budget_usd}")
         self._hide_a_run_that_cannot_be_decoded()
         self.workers = [self._start_worker() for _ in range(WORKERS)]
+        self._enqueue(RUN, self.size.items, "lab/m*", f"--budget={self.budget_usd}")
         self._strike()
         until(lambda: not self._keep_going(), patience_s=900, poll_s=0.2)
         self._finish()
@@ -93,18 +94,20 @@ class Storm:
         blows = ["kill_redis", *["kill_worker"] * (self.size.kills - 1), "freeze", "fill_redis"]
         blows += ["show_odd_run", *self.random.choices(spare, k=self.size.kills // 5)]
         self.random.shuffle(blows)
-        for blow in blows:
-            time.sleep(self.random.uniform(0.5, 2))
-            if targets := until(self._targets, patience_s=300)[0]:
+        for number, blow in enumerate(blows):
+            time.sleep(self.random.uniform(0.2, 1))
+            # They are spread over the run by its progress, however slow the machine is.
+            due = self.audit.readings * 0.8 * (number + self.random.random()) / len(blows)
+            if targets := until(partial(self._targets, due), patience_s=600, poll_s=0.1)[0]:
                 getattr(self, f"_{blow}")(self.random.choice(targets))
 
-    def _targets(self):
+    def _targets(self, answered):
         """A blow counts only if it lands on work. Gives no worker once the run is done."""
         if not self._keep_going():
             return [[]]
         attempts = " ".join(self._attempts())
         at_work = [w for w in self.workers if f"-{w.pid}-" in attempts and w not in self.thaw_at]
-        return [at_work] if at_work else None
+        return [at_work] if at_work and self.answered >= answered else None
 
     def _kill_worker(self, worker):
         worker.kill()
@@ -129,8 +132,7 @@ class Storm:
     def _fill_redis(self, _):
         client, room = self.redis.client, 2**21
         client.config_set("maxmemory", client.info("memory")["used_memory"] + room)
-        with suppress(OutOfMemoryError):
-            client.setrange("ballast", 2 * room, "x")
+        client.setrange("ballast", 2 * room, "x")
         time.sleep(self.random.uniform(1, self.size.longest_freeze_s / 2))
         self.evalq("status", RUN)
         memory = client.info("memory")
@@ -153,9 +155,10 @@ class Storm:
         client = self.redis.client
         packed = client.mget([f"evalq:lane:{RUN}:{index}" for index in range(self.size.models)])
         lanes = list(map(msgspec.msgpack.decode, packed))
+        self.answered = sum(lane["answered"] for lane in lanes)
         if any(lane["in_flight"] or (lane.get("active") and "pause" not in lane) for lane in lanes):
             return True
-        if all(lane["answered"] == lane["readings"] for lane in lanes):
+        if self.answered == self.audit.readings:
             return False
         self._resume()
         return True
@@ -222,7 +225,11 @@ def main():
     options = parser.parse_args()
 
     def one(seed):
-        started, audit = time.monotonic(), storm(seed, Size())
+        started = time.monotonic()
+        try:
+            audit = storm(seed, Size())
+        except (AssertionError, OSError, SubprocessError):
+            audit = Audit(0, breaches=[f"it did not finish: {traceback.format_exc()}"])
         money = f"billed ${audit.books_usd:.2f}, booked ${audit.booked_usd:.2f}"
         verdict = "; ".join(audit.breaches) or "all held"
         print(f"seed {seed:>2}: {time.monotonic() - started:.0f} s, {money}: {verdict}", flush=True)

@@ -116,4 +116,5 @@ async def test_lanes_stand_in_line_for_money_only_while_it_is_short(rig, simulat
     first, _ = await queue.admit(rig.store, terms, 256, "first:")
     await queue.reopen(rig.store, run.run, 100 * 10**9)
     second, _ = await queue.admit(rig.store, terms[::-1], 256, "second:")
-    assert (len(first), len({ticket.lane for ticket in second})) == (1, len(names))
+    assert len(first) == 1
+    assert {ticket.lane for ticket in first + second} == set(run.run.lane_ids)

@@ -19,7 +19,7 @@ local function first_wait(lane, terms, ledger, cost)
     end
     join_line(document, lane)
   end
-  if cost > 0 then pass(ledger, budget_wait(ledger, lane, cost)) end
+  if cost > 0 then wait_ms, reason = budget_wait(ledger, lane, cost) end
   for _, gate in ipairs(terms.gates) do pass(gate.limit, limit_wait(gate, terms)) end
   return wait_ms, reason
 end

@@ -18,10 +18,16 @@ local function pause_for_budget(lane, cost)
   lane.pause.reservation = cost
 end
 
+-- A lane stands in the ledger's line only while money is short, for it or for those before it.
 local function budget_wait(ledger, lane, cost)
   local free = ledger.budget - ledger.committed - ledger.reserved
   -- Until a lane has seen one bill, its estimate may be far too low.
   local tight = free < math.max(TIGHT_NANOUSD, TIGHT_RESERVATIONS * cost)
-  if cost > free then return POLL_MS, 'budget' end
-  if tight and not lane.largest_input and lane.in_flight > 0 then return POLL_MS, 'first_reply' end
+  local awaits_a_bill = tight and not lane.largest_input and lane.in_flight > 0
+  if not awaits_a_bill and cost + cost_ahead(ledger, lane) > free then
+    join_line(ledger, lane, cost)
+    return POLL_MS, 'budget'
+  end
+  leave_line(ledger, lane)
+  if awaits_a_bill then return POLL_MS, 'first_reply' end
 end

@@ -14,10 +14,10 @@ local function place_in_line(document, lane)
   return #line + 1
 end
 
-local function join_line(document, lane)
+local function join_line(document, lane, cost)
   local place = place_in_line(document, lane)
   document.line = document.line or {}
-  document.line[place] = { lane = lane.id, seen_at = now }
+  document.line[place] = { lane = lane.id, seen_at = now, cost = cost }
 end
 
 local function leave_line(document, lane)
@@ -25,4 +25,11 @@ local function leave_line(document, lane)
   local place = place_in_line(document, lane)
   if document.line[place] then table.remove(document.line, place) end
   if #document.line == 0 then document.line = nil end
+end
+
+-- In a ledger's line: what the lanes before this one wait to reserve.
+local function cost_ahead(ledger, lane)
+  local cost = 0
+  for place = 1, place_in_line(ledger, lane) - 1 do cost = cost + (ledger.line[place].cost or 0) end
+  return cost
 end
