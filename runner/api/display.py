@@ -6,14 +6,15 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Template
 
 from evalq.runner.report import measures
+from evalq.runner.report.environment import templates_of
 from evalq.runner.runs.plan import Plan
 from evalq.runner.runs.progress import Pace, headline, state_words
 from evalq.runner.runs.status import RunStatus
 from evalq.runner.usecases.listener import Listener
-from evalq.runner.words import simulated_notice, usd
+from evalq.runner.words import simulated_notice
 
 Show = Callable[[RunStatus], None]
 
@@ -97,13 +98,7 @@ def _on_a_terminal() -> Iterator[Show]:
 
 @cache
 def template(name: str) -> Template:
-    templates = Environment(
-        loader=PackageLoader("evalq.runner.api"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters.update(usd=usd, state_words=state_words)
-    templates.globals.update(measures=measures, simulated_notice=simulated_notice)
+    templates = templates_of("evalq.runner.api")
+    templates.filters.update(state_words=state_words)
+    templates.globals.update(measures=measures)
     return templates.get_template(name)

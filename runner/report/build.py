@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import cache
 
 import msgspec
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment
 
 from evalq.runner.analysis.audit import QUORUM
 from evalq.runner.analysis.findings import Findings
@@ -15,9 +15,9 @@ from evalq.runner.analysis.gradebook import Gradebook
 from evalq.runner.analysis.leaderboard import FEW_ITEMS
 from evalq.runner.report import charts, headlines, heat, measures
 from evalq.runner.report.drilldown import DISPUTES_SHOWN, read_drilldown
+from evalq.runner.report.environment import templates_of
 from evalq.runner.report.images import data_urls
 from evalq.runner.runs.snapshot import StoredRun
-from evalq.runner.words import counted, simulated_mark, simulated_notice, usd
 from evalq.workers.store.cache import get_blobs
 from evalq.workers.store.connection import Store
 
@@ -59,19 +59,11 @@ def _as_text(value: object) -> str:
 
 @cache
 def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader("evalq.runner.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters.update(usd=usd, counted=counted, signed=headlines.signed, as_text=_as_text)
+    templates = templates_of("evalq.runner.report")
+    templates.filters.update(signed=headlines.signed, as_text=_as_text)
     templates.globals.update(charts=charts, heat=heat, words=headlines, measures=measures)
     templates.globals.update(
         link=heat.link,
-        simulated_mark=simulated_mark,
-        simulated_notice=simulated_notice,
         QUORUM=QUORUM,
     )
     templates.globals.update(FEW_ITEMS=FEW_ITEMS, DISPUTES_SHOWN=DISPUTES_SHOWN)

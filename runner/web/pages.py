@@ -3,15 +3,13 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
+from evalq.runner.report.environment import templates_of
 from evalq.runner.runs.listing import read_statuses
 from evalq.runner.runs.progress import reasons, state_words
 from evalq.runner.runs.shortfall import budget_option
 from evalq.runner.runs.status import ModelStatus, RunStatus, read_status
 from evalq.runner.web.history import RateChart, draw
 from evalq.runner.web.watcher import Followed
-from evalq.runner.words import counted, duration, simulated_notice, usd
 from evalq.workers.job import Run
 from evalq.workers.store import runs
 from evalq.workers.store.connection import Store
@@ -21,18 +19,8 @@ _RUNS_A_PAGE = 25
 _FAILURES_SHOWN = 8
 _URGENCY = {"paused": 0, "running": 1, "cancelled": 2, "done": 3}
 
-_templates = Environment(
-    loader=PackageLoader("evalq.runner.web"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_templates.globals["simulated_notice"] = simulated_notice
+_templates = templates_of("evalq.runner.web")
 _templates.filters |= {
-    "usd": usd,
-    "duration": duration,
-    "counted": counted,
     "state_words": state_words,
     "number": "{:,.0f}".format,
     "moment": lambda seconds: f"{datetime.fromtimestamp(seconds).astimezone():%b %d, %H:%M %Z}",
