@@ -35,6 +35,6 @@ async def test_a_released_copy_of_a_built_in_suite_runs_and_finds_its_images(nam
 
 @pytest.mark.parametrize("name", [name for name, folder in IMAGES_IN.items() if folder])
 def test_a_built_in_suite_finds_the_images_that_the_release_drew(name, tmp_path):
-    next(open_suite(name, home=tmp_path).items(with_images=False))
+    next(open_suite(f"{name}@1", home=tmp_path).items(with_images=False))
 
     assert (tmp_path / "generated" / IMAGES_IN[name]).is_dir()
