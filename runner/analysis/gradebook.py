@@ -115,6 +115,13 @@ def known(value: float | Floats) -> float | None:
     return None if math.isnan(value) else float(value)
 
 
+def _relabelled(given: Any, labels: dict[str, str]) -> Any:
+    """An item's answers are set beside its first repeat's key, so they take its labels."""
+    if isinstance(given, list):
+        return [_relabelled(each, labels) for each in given]
+    return labels.get(given, given) if isinstance(given, str) else given
+
+
 class _Cells:
     def __init__(self) -> None:
         self.numbers, self.values = array("q"), array("d")
@@ -185,6 +192,8 @@ class GradebookWriter:
             if rule.grade in _COMPARABLE:
                 readable = grade.outcome == "ok"
                 given = self._grader.given(item, name, grade) if readable else None
+                if labels := item.as_first.get(name):
+                    given = _relabelled(given, labels)
                 self._answers[name].append(sys.intern(given) if type(given) is str else given)
         for place, criterion in enumerate(item.criteria):
             self._criteria[place].put(number, grade.grades.get(criterion.name, math.nan))

@@ -12,6 +12,7 @@ from evalq.runner.analysis.areas import area_scores
 from evalq.runner.analysis.blindness import Blindness, CanaryKeys, Sight
 from evalq.runner.analysis.correction import Agreement, Corrected, Graded, Sample
 from evalq.runner.analysis.intervals import Mean
+from evalq.runner.analysis.pass_at_k import PassAtK, PassRates
 from evalq.runner.grading.grade import GRADERS_VERSION, Grade
 from evalq.runner.grading.spec import SuiteSpec
 from evalq.runner.runs.labels import Draw
@@ -58,6 +59,7 @@ class Standing(msgspec.Struct):
     unknown_stops: dict[str, int] = {}
     outdated: int = 0  # Grades by the graders of an earlier release.
     clusters: int | None = None  # Of its scored items, if any two share one.
+    pass_at_k: dict[int, PassAtK] = {}
     judged: bool = False  # A judge had a part in its score.
     overruled: int = 0  # Readings that someone chose to label, and that score their label.
     labels: Agreement | None = None  # Once a random sample is drawn.
@@ -133,6 +135,7 @@ class _Tally:
         self.fields, self.areas, self.rates = _Means(), _Means(), _Means()
         self.listed: dict[str, ItemScore] = {}
         self.sight = Sight(keys)
+        self.pass_rates = PassRates(spec.pass_at_k)
         self.latencies_ms: Counter[int] = Counter()
         self.cost_nanousd: int | None = 0
         self.unparsable_reply: tuple[str, str] | None = None
@@ -146,6 +149,7 @@ class _Tally:
             return
         passed = sum(map(is_full, scores))
         self.passed += passed
+        self.pass_rates.add_item(len(scores), passed, repeats[0].item.cluster)
         self.items.add(fmean(scores), repeats[0].item.cluster)
         if len(self.listed) < MOST_ITEMS_LISTED:
             self.listed[repeats[0].item.id] = ItemScore(fmean(scores), passed, len(scores))
@@ -232,6 +236,7 @@ class _Tally:
             near_misses=self.near_misses,
             unknown_stops=dict(self.unknown_stops),
             outdated=self.outdated,
+            pass_at_k={} if unknown else self.pass_rates.result(),
             judged=self.judged,
             overruled=self.overruled,
             labels=agreement,

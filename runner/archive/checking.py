@@ -75,7 +75,9 @@ class _Checker:
         stored, snapshot = self._stored, self._stored.snapshot
         size = min(stored.items_a_page, snapshot.item_count - self.items)
         _need(len(page.entries) == size > 0, "a page has the wrong number of items")
-        for entry in page.entries:
+        shuffles = (0, snapshot.repeats - 1)
+        _need(all(len(each.later) in shuffles for each in page.entries), "an item lacks a repeat")
+        for entry in (each for first in page.entries for each in first.every):
             given = snapshot.sparse and not entry.tasks
             _need(given or len(entry.tasks) == len(snapshot.variants), "an item lacks a prompt")
             for task in entry.tasks:

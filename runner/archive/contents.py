@@ -21,7 +21,7 @@ async def contents(
         places = list(stored.places(number, entries))
         found = await runs.get_readings(store, stored.name, [place.number for place in places])
         records = {place.number: each for place, each in zip(places, found, strict=True) if each}
-        digests = {task for entry in entries for task in entry.tasks}
+        digests = {task for entry in entries for each in entry.every for task in each.tasks}
         tasks = decode_tasks(await cache.get_blobs(store, digests))
         # An unfinished reading may have replies that were paid for and that no record names yet.
         unfinished = [

@@ -15,6 +15,7 @@ from evalq.runner.report.measures import (
     legend,
     listed_items,
     measures,
+    pass_columns,
     passed_text,
     score_text,
     seconds,
@@ -55,7 +56,8 @@ def _show_scores(stored: StoredRun, rows: Sequence[Standing], shown: Sequence[Me
     if any(row.corrected for row in rows):
         lead.append(Column("corrected", [corrected_text(row) for row in rows], style="bold"))
         lead.append(Column("labels agree", [agreement_text(row) for row in rows]))
-    middle = [_measure(each, rows) for each in shown]
+    middle = [Column(title, cells) for title, cells in pass_columns(rows).items()]
+    middle += [_measure(each, rows) for each in shown]
     tail = [Column("cost", [usd(row.cost_usd) for row in rows])]
     if any(row.median_latency_s is not None for row in rows):
         tail.append(Column("median time", [seconds(row.median_latency_s) for row in rows]))

@@ -29,23 +29,24 @@ def init(
     /,
     *,
     source: Annotated[
-        str | None, Parameter(name="--from", help="A built-in suite to copy.")
+        str | None,
+        Parameter(name="--from", help="A built-in suite to copy; with --images, any suite."),
     ] = None,
     images: Annotated[
         Path | None, Parameter(help="With --from: a folder of your own images to ask about.")
     ] = None,
     json: Json = False,
 ) -> None:
-    if source and not built_in_folders(source):
+    if source and not images and not built_in_folders(source):
         raise InputError(
             f"There is no built-in suite {source}. {suggest(source, built_in_names())}"
         )
-    folder = folder or Path(f"my-{source or 'suite'}")
+    folder = folder or Path(f"my-{Path(source or 'suite').name}")
     if images and not source:
         raise InputError("--images needs a suite that says what to ask. Add --from dashboard.")
     if images and source:
-        suite = open_suite(str(built_in_folders(source)[0]), home=Settings.load().home)
-        files = write_empty_key(suite, images, folder)
+        suite = open_suite(source, home=Settings.load().home)
+        files = write_empty_key(suite, source, images, folder)
     else:
         files = copy_suite(source, folder)
     if json:

@@ -72,9 +72,14 @@ async def grade(
     /,
     *,
     options: Annotated[GradeOptions, Parameter(name="*")] = GradeOptions(),  # noqa: B008
+    columns: Annotated[
+        tuple[str, ...],
+        Parameter(help="Your names for them, as in item=task_id,reply=completion.", negative=""),
+    ] = (),
+    model: Annotated[str | None, Parameter(help="Whose replies they all are.")] = None,
     json: Json = False,
 ) -> int:
-    result = await start.grade(Settings.load(), suite, answers, options, Terminal())
+    result = await start.grade(Settings.load(), suite, answers, options, Terminal(), columns, model)
     return show_result(result, json)
 
 

@@ -4,13 +4,15 @@ import asyncio
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 
 from rich.prompt import Confirm
+from rich.status import Status
 
 from evalq.providers.errors import InputError
-from evalq.runner.cli.output import err, note, warn
+from evalq.runner.cli.output import err, note, plain, warn
 from evalq.runner.cli.progress import following
 from evalq.runner.exits import INTERRUPTED
 from evalq.runner.runs.plan import Plan
@@ -20,6 +22,7 @@ from evalq.runner.usecases.listener import Listener
 from evalq.runner.words import simulated_notice, usd
 
 _ASK_OVER_USD = 5
+_LINE_EVERY_S = 3  # In a log, which has no spinner.
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -27,6 +30,8 @@ class Terminal(Listener):
     def __init__(self, *, may_ask: bool = False) -> None:
         super().__init__()
         self._asks = may_ask and sys.stdin.isatty() and sys.stderr.isatty()
+        self._step: tuple[str, Status] | None = None
+        self._said_at = 0.0
 
     def note(self, text: str) -> None:
         note(text)
@@ -53,8 +58,21 @@ class Terminal(Listener):
     def started(self, run: str) -> None:
         note(f"Run {run}", "bold")
 
-    def busy(self, text: str) -> AbstractContextManager[object]:
-        return err.status(text)
+    @contextmanager
+    def busy(self, text: str) -> Iterator[None]:
+        with err.status(plain(text)) as status:
+            self._step, self._said_at = (text, status), time.monotonic()
+            yield
+        self._step = None
+
+    def progress(self, text: str) -> None:
+        if not self._step:
+            return
+        step, status = self._step
+        status.update(plain(f"{step}: {text}"))
+        if not err.is_terminal and time.monotonic() - self._said_at > _LINE_EVERY_S:
+            self._said_at = time.monotonic()
+            note(f"{step}: {text}")
 
     @contextmanager
     def working(self) -> Iterator[Callable[[RunStatus], None]]:

@@ -115,6 +115,8 @@ class SuiteSpec(Value, frozen=True):
     grader_digests: dict[str, str] = {}  # Of each Python grader's file.
     cluster: str | None = None  # The column whose value items share if they are not independent.
     has_turns: bool = False
+    shuffled: bool = False  # Then each repeat of an item has its own prompt and key.
+    pass_at_k: tuple[int, ...] = ()
 
     def scores(self, item: "Item") -> bool:
         """Whether the item has anything that counts towards a score."""
@@ -135,6 +137,8 @@ class Item(Value, frozen=True):
     conduct: Conduct | None = None  # Every item with a scenario has one.
     cluster: str | None = None
     extras: tuple[str, ...] = ()  # What its judge's statements quote of a reply's `extra`.
+    # After a shuffle: for each check, what the first repeat calls each of this one's labels.
+    as_first: dict[str, dict[str, str]] = {}
 
     @property
     def unit(self) -> str:

@@ -12,6 +12,7 @@ from evalq.runner.report.measures import (
     interval_text,
     legend,
     measures,
+    pass_columns,
     passed_text,
     score_text,
 )
@@ -32,16 +33,19 @@ def report_markdown(
     headers = [">#", "model", *([">passed"] if passes else []), ">score", ">95%"]
     is_corrected = any(row.corrected for row in rows)
     headers += [">corrected"] if is_corrected else []
+    at_k = pass_columns(rows)
+    headers += [f">{title}" for title in at_k]
     headers += [*(f">{each.title}" for each in shown), ">cost", "notes"]
     cells = [
         [
             *(str(row.rank or "–"), row.label, *([passed_text(row)] if passes else [])),
             *(score_text(row), interval_text(row)),
             *([corrected_text(row)] if is_corrected else []),
+            *(column[place] for column in at_k.values()),
             *(each.text(row) for each in shown),
             *(usd(row.cost_usd), ", ".join(row.notes)),
         ]
-        for row in rows
+        for place, row in enumerate(rows)
     ]
     points = [f"- **{each.topic}.** {_text(each.text)}" for each in headlines(stored, findings)]
     return _document(

@@ -71,6 +71,21 @@ def corrected_text(row: Standing) -> str:
     return "{:.3f} ({:.2f}–{:.2f})".format(row.corrected.score, *row.corrected.interval)
 
 
+def pass_columns(rows: Sequence[Standing]) -> dict[str, list[str]]:
+    """By title, a cell for each row. pass@1 alone is left out where it only repeats the score."""
+    ks = sorted({k for row in rows for k in row.pass_at_k})
+    if ks == [1] and all(
+        abs(each.score - (row.score or 0)) < 1e-9 for row in rows for each in row.pass_at_k.values()
+    ):
+        return {}
+    return {f"pass@{k}": [_pass_text(row, k) for row in rows] for k in ks}
+
+
+def _pass_text(row: Standing, k: int) -> str:
+    found = row.pass_at_k.get(k)
+    return "{:.3f} ({:.2f}–{:.2f})".format(found.score, *found.interval) if found else ""
+
+
 def agreement_text(row: Standing) -> str:
     if not row.labels or row.labels.agreement is None:
         return ""

@@ -46,13 +46,22 @@ class Draft:
         self._spool = spool
         self._page_sizes: list[int] = []
 
-    def fill(self, items: Iterable[Item], tasks_of: Callable[[Item], Sequence[Task]]) -> None:
+    def fill(
+        self,
+        items: Iterable[Item],
+        tasks_of: Callable[[Item], Sequence[Task]],
+        as_asked: Callable[[Item, int], Item] = lambda item, _: item,
+    ) -> None:
+        distinct = self.stored.snapshot.repeats if self.stored.snapshot.spec.shuffled else 1
         count, remaining = 0, iter(items)
         while batch := list(islice(remaining, self.stored.items_a_page)):
             page = DraftPage([], {})
             for item in batch:
-                digests = tuple(self._add_task(page, item, task) for task in tasks_of(item))
-                page.entries.append(Entry(item, digests))
+                first, *later = (
+                    Entry(asked, tuple(self._add_task(page, item, t) for t in tasks_of(asked)))
+                    for asked in map(as_asked, [item] * distinct, range(distinct))
+                )
+                page.entries.append(replace(first, later=tuple(later)) if later else first)
                 if not self.stored.snapshot.spec.scores(item):
                     self._keyless.append(item.id)
                 elif item.cluster is None:

@@ -14,7 +14,7 @@ from evalq.runner.grading.spec import Item, SuiteSpec
 from evalq.runner.runs.rows import ExportedRow
 from evalq.runner.runs.snapshot import NO_ROW, Place, StoredRun
 from evalq.runner.runs.walk import UNSTARTED, queue_readings
-from evalq.runner.suites.answers import GivenAnswer, read_answers
+from evalq.runner.suites.answers import AnswerColumns, GivenAnswer, read_answers
 from evalq.runner.suites.tables import GivenRows
 from evalq.workers.job import Reading, StoredReply, Task
 from evalq.workers.steps import Router
@@ -25,11 +25,16 @@ from evalq.workers.values import folded
 
 
 class GivenAnswers:
-    def __init__(self, path: Path | GivenRows, spec: SuiteSpec | None = None) -> None:
+    def __init__(
+        self,
+        path: Path | GivenRows,
+        spec: SuiteSpec | None = None,
+        names: AnswerColumns | None = None,
+    ) -> None:
         self.unanswered: list[str] = []
         self._answers: dict[tuple[str, str, int], GivenAnswer] = {}
         graders = {rule.grade for rule in spec.checks.values()} if spec else set()
-        for answer in read_answers(path, ExportedRow.__struct_fields__, graders):
+        for answer in read_answers(path, ExportedRow.__struct_fields__, graders, names):
             first = self._answers.setdefault((answer.model, answer.item, answer.repeat), answer)
             if first is not answer:
                 raise InputError(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from evalq.providers.keys import model_digest
 from evalq.providers.messages import Prompt
 from evalq.providers.model import Model
-from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.runs.snapshot import Place, StoredRun
 from evalq.runner.runs.walk import Cursor, load_tasks
 from evalq.workers.job import Task
 from evalq.workers.replies import without_reasoning
@@ -20,24 +20,26 @@ class CacheMisses:
         self._now = now
         self._before = before
         self._by_model = [self._model_reason(model) for model in now.run.models]
-        self._tasks_before: dict[tuple[str, str | None], str] = {}
+        self._tasks_before: dict[tuple[str, str | None], list[str]] = {}
 
     async def load(self, store: Store) -> None:
         variants = self._before.snapshot.variants
         async for _, entries in self._before.pages(store):
             for entry in entries:
-                for variant, task in zip(variants, entry.tasks, strict=False):
-                    self._tasks_before[entry.item.id, variant] = task
+                by_variant = zip(*(each.tasks for each in entry.every), strict=False)
+                for variant, tasks in zip(variants, by_variant, strict=False):
+                    self._tasks_before[entry.item.id, variant] = list(tasks)
 
     async def count(self, store: Store, missing: Sequence[Cursor]) -> None:
-        variants = self._now.snapshot.variants
-        digests = [
-            self._tasks_before.get((each.place.entry.item.id, variants[each.place.variant]), "")
-            for each in missing
-        ]
+        digests = [self._task_before(each.place) for each in missing]
         tasks = await load_tasks(store, filter(None, digests))
         for cursor, digest in zip(missing, digests, strict=True):
             self.reasons[self._reason(cursor, tasks.get(digest))] += 1
+
+    def _task_before(self, place: Place) -> str:
+        variant = self._now.snapshot.variants[place.variant]
+        tasks = self._tasks_before.get((place.entry.item.id, variant), [""])
+        return tasks[min(place.repeat, len(tasks) - 1)]
 
     def _model_reason(self, model: Model) -> str | None:
         if self._now.run.salt:

@@ -1,6 +1,6 @@
 """What a run would buy, and roughly for how much, before anything is spent."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from evalq.providers.keys import model_digest
@@ -111,7 +111,9 @@ class Plan:
         self.lanes[-1].seen.add(None, cursor.replies[answers:])
 
 
-async def make_plan(store: Store, draft: Draft, budget_usd: float) -> Plan:
+async def make_plan(
+    store: Store, draft: Draft, budget_usd: float, progress: Callable[[str], None] = lambda _: None
+) -> Plan:
     stored = draft.stored
     plan, router = Plan(stored, budget_usd), Router(stored.run)
     earlier: list[Run] | None = None  # Looked up at the first miss, so never in a cached repeat.
@@ -119,6 +121,7 @@ async def make_plan(store: Store, draft: Draft, budget_usd: float) -> Plan:
         starts = ((place, UNSTARTED) for place in stored.places(number, page.entries))
         cursors = await walk(store, router, starts, decode_tasks(page.tasks))
         plan.count(cursors)
+        progress(f"{(number + 1) / stored.page_count:.0%}")
         missing = [cursor for cursor in cursors if cursor.step]
         if missing and earlier is None:
             earlier = await _earlier_runs(store, stored.run)

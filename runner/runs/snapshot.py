@@ -43,6 +43,14 @@ class Snapshot(Value, frozen=True):
 class Entry(Value, frozen=True, array_like=True):
     item: Item
     tasks: tuple[str, ...]  # A digest for each variant. Empty where no call can be needed.
+    later: tuple["Entry", ...] = ()  # Of the repeats after the first, if they are shuffled.
+
+    @property
+    def every(self) -> tuple["Entry", ...]:
+        return self, *self.later
+
+    def at(self, repeat: int) -> "Entry":
+        return self.later[repeat - 1] if repeat and self.later else self
 
 
 class Place(NamedTuple):
@@ -103,7 +111,7 @@ class StoredRun:
             for variant in range(len(self.snapshot.variants)):
                 for repeat in range(self.snapshot.repeats):
                     for model in range(len(self.run.models)):
-                        yield Place(number, entry, variant, repeat, model)
+                        yield Place(number, entry.at(repeat), variant, repeat, model)
                         number += 1
 
     async def pages(self, store: Store) -> AsyncIterator[tuple[int, list[Entry]]]:

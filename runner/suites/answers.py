@@ -1,25 +1,27 @@
 """The answers file of `evalq grade`."""
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-import msgspec
-
 from evalq.providers.apps.responses import read_calls
 from evalq.providers.errors import InputError
 from evalq.providers.messages import ToolCall
+from evalq.providers.toml_files import suggest
+from evalq.runner.columns import Columns, structured
 from evalq.runner.suites.numbers import read_number
 from evalq.runner.suites.tables import GivenRows, Row, read_rows
-from evalq.workers.values import as_text, decode_json, folded
+from evalq.runner.suites.templates import missing_column
+from evalq.workers.values import as_text, folded
 
 T = TypeVar("T")
 
 MAX_REPEAT = 999
 
 _NEEDED = ("model", "item", "reply")
+_READ = (*_NEEDED, "repeat", "variant", "cost_usd", "latency_s", "reasoning", "tool_calls")
 
 
 class GivenAnswer(NamedTuple):
@@ -35,17 +37,56 @@ class GivenAnswer(NamedTuple):
     extra: dict[str, Any]
 
 
+class AnswerColumns:
+    """The user's names for the columns, as `--columns` and `--model` give them."""
+
+    def __init__(
+        self, pairs: Sequence[str] = (), model: str | None = None, item: str = "id"
+    ) -> None:
+        self._model, self._item = model, item
+        self._theirs: dict[str, str] = {}
+        for pair in (each for given in pairs for each in re.split(r",(?=[^,]*=)", given)):
+            ours, _, theirs = map(str.strip, pair.partition("="))
+            if ours not in _READ or not theirs:
+                raise InputError(
+                    f"--columns {pair}: write evalq's name, then yours, as in reply=completion. "
+                    + ("" if ours in _READ else suggest(ours, _READ))
+                )
+            self._theirs[ours] = theirs
+
+    @property
+    def wanted(self) -> list[str]:
+        return [*_NEEDED, "repeat", "cost_usd", *self._theirs.values()]
+
+    def renamed(self, row: Row) -> Row:
+        found: dict[str, Any] = {"model": self._model} if self._model else {}
+        if not row.columns.has("item") and row.columns.has(self._item):
+            found["item"] = row.columns[self._item]
+        for ours, theirs in self._theirs.items():
+            if not row.columns.has(theirs):
+                raise missing_column(row, theirs, "--columns")
+            found[ours] = row.columns[theirs]
+        gone = {*found, *map(folded, self._theirs.values())}
+        rest = {name: cell for name, cell in row.columns.items() if folded(name) not in gone}
+        return row._replace(columns=Columns(rest | found))
+
+
 def read_answers(
-    path: Path | GivenRows, exported: Collection[str] = (), graders: Collection[str] = ()
+    path: Path | GivenRows,
+    exported: Collection[str] = (),
+    graders: Collection[str] = (),
+    names: AnswerColumns | None = None,
 ) -> Iterator[GivenAnswer]:
     """A column that an export would have is never `extra`: it could hold the expected value."""
     not_extra = {*_NEEDED, *exported}
-    for row in read_rows(path, (*_NEEDED, "repeat", "cost_usd")):
+    names = names or AnswerColumns()
+    for row in map(names.renamed, read_rows(path, names.wanted)):
         columns = row.columns
         if missing := [name for name in _NEEDED if not columns.has(name)]:
             raise InputError(
                 f"{row.place}: there is no column {missing[0]}, only {', '.join(columns)}. "
-                "Answers need model, item and reply."
+                f"Answers need model, item and reply. Say which is which with --columns "
+                f"{missing[0]}=YOURS{', or give --model LABEL' if missing[0] == 'model' else ''}."
             )
         model, item = as_text(columns["model"]).strip(), as_text(columns["item"]).strip()
         if not (model and item):
@@ -85,24 +126,18 @@ def _if_readable(read: Callable[[], T], is_graded: bool) -> T | None:
 
 def _tool_calls(row: Row) -> tuple[ToolCall, ...]:
     try:
-        return read_calls(_nested(row.columns.get("tool_calls")))
+        return read_calls(structured(row.columns.get("tool_calls")))
     except ValueError as error:
         raise InputError(f"{row.place}: {error}.") from None
 
 
 def _extra(row: Row, exported: Collection[str]) -> dict[str, Any]:
-    own = _nested(row.columns.get("extra"))
+    own = structured(row.columns.get("extra"))
     extra = own if isinstance(own, dict) else {"extra": own} if own else {}
-    others = {name: _nested(it) for name, it in row.columns.items() if folded(name) not in exported}
+    others = {
+        name: structured(it) for name, it in row.columns.items() if folded(name) not in exported
+    }
     return extra | others
-
-
-def _nested(cell: Any) -> Any:
-    """A spreadsheet holds a list or an object as JSON."""
-    if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
-        with suppress(msgspec.DecodeError, RecursionError):
-            return decode_json(cell)
-    return cell
 
 
 def _amount(row: Row, column: str) -> float | None:

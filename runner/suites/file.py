@@ -1,9 +1,11 @@
 """Finds and reads `suite.toml`, with the suites that it extends."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from string import ascii_uppercase
 from typing import Annotated, Any, Literal, NamedTuple
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from evalq.providers.errors import InputError
 from evalq.providers.model import Params
@@ -11,11 +13,25 @@ from evalq.providers.toml_files import checked, merged, read_toml, suggest
 from evalq.runner.grading.spec import Rate, Share
 from evalq.runner.suites.built_in import BUILT_IN as BUILT_IN  # Copies of judge-check@1 use it.
 from evalq.runner.suites.built_in import built_in_folders, built_in_names, folders_of
-from evalq.runner.suites.tables import SUFFIXES
+from evalq.runner.suites.tables import OTHER_SUFFIXES, SUFFIXES, read_rows
 from evalq.runner.suites.templates import names_in
+
+INPUT = "{{ input }}"  # As a prompt, it may stand for a whole thread.
 
 _MOST_EXTENDED = 10
 _BARE_SUITE = {"prompt": "{{ prompt }}", "checks": {"target": {"grade": "exact"}}}
+# Inspect's rows have `input`, and for multiple choice `choices` and the letter as `target`.
+_BARE_CHOICES = {
+    "prompt": "{{ input }}\n{% for choice in choices %}\n"
+    f"{{{{ '{ascii_uppercase}'[loop.index0] }}}}. {{{{ choice }}}}"
+    '{% endfor %}\n\nFinish with a line that holds only "Answer:" and the right letter.',
+    "checks": {
+        "target": {
+            "grade": "choice",
+            "choices": f"{{{{ ('{ascii_uppercase}' | list)[: choices | length] }}}}",
+        }
+    },
+}
 
 
 class Turn(Struct, forbid_unknown_fields=True):
@@ -31,12 +47,19 @@ class Wording(Struct, forbid_unknown_fields=True):
     messages: list[Turn] | str | None = None  # A string names a column that holds the thread.
 
 
+class Shots(Struct, forbid_unknown_fields=True):
+    source: str = field(name="from")
+    n: Annotated[int, Meta(ge=0, le=1000)]
+    answer: str  # A template, or a column.
+
+
 class SuiteFile(Wording, forbid_unknown_fields=True):
     name: str = ""
     version: Annotated[int, Meta(ge=1, le=10**6)] = 1
     description: str = ""
     extends: str | None = None
     items: str | None = None
+    id: str | None = None
     generator: str | None = None
     generator_version: int | None = None
     seed: int | None = None
@@ -54,6 +77,9 @@ class SuiteFile(Wording, forbid_unknown_fields=True):
     tools: list[dict[str, Any]] | str = []  # A string names a JSON file or a column.
     judge: str | None = None
     pass_at: Share | None = None
+    pass_at_k: list[Annotated[int, Meta(ge=1, le=1000)]] = []
+    shots: Shots | None = None
+    shuffle: str | None = None
     criteria: list[dict[str, Any]] = []
     fields: dict[str, dict[str, Any]] = {}
     checks: dict[str, dict[str, Any]] = {}
@@ -117,12 +143,22 @@ def read_source(reference: str | dict[str, Any]) -> Source:
     elif (path := locate(reference)).suffix.lower() == ".toml":
         table, folders = _with_bases(path, read_toml(path), _MOST_EXTENDED)
         table.setdefault("name", path.resolve().parent.name)
-    elif path.suffix.lower() in (*SUFFIXES, ".ndjson"):
-        table, folders = {"name": path.stem, "items": path.name, **_BARE_SUITE}, [path.parent]
+    elif path.suffix.lower() in (*SUFFIXES, *OTHER_SUFFIXES):
+        name = Path(path.name.removesuffix(".gz")).stem
+        table, folders = {"name": name, "items": path.name, **_bare_suite(path)}, [path.parent]
     else:
-        raise InputError(f"{path} is no suite. Name a suite.toml, or a CSV or JSON Lines file.")
+        raise InputError(
+            f"{path} is no suite. Name a suite.toml, or a file of items such as a CSV."
+        )
     file = checked(table, SuiteFile, str(path))
     return Source(path, file, folders, _named_columns(file) | set(names_in(table)))
+
+
+def _bare_suite(path: Path) -> Mapping[str, Any]:
+    first = next(read_rows(path, ("id", "prompt", "input", "target")), None)
+    if not first or first.columns.has("prompt") or not first.columns.has("input"):
+        return _BARE_SUITE
+    return _BARE_CHOICES if first.columns.get("choices") else _BARE_SUITE | {"prompt": INPUT}
 
 
 def _named_columns(file: SuiteFile) -> set[str]:
@@ -135,9 +171,9 @@ def _named_columns(file: SuiteFile) -> set[str]:
         *file.image_columns,
         *file.slices,
     ]
-    named += [file.turns, file.tools, file.cluster]
+    named += [file.id, file.shuffle, file.turns, file.tools, file.cluster]
     named += [rule.get("expected", name) for name, rule in rules.items()]
-    return {name for name in named if isinstance(name, str)}
+    return {part for name in named if isinstance(name, str) for part in (name, name.split(".")[0])}
 
 
 def _with_bases(path: Path, table: dict[str, Any], depth: int) -> tuple[dict[str, Any], list[Path]]:

@@ -1,18 +1,16 @@
 """Renders an item's messages from the suite's wording, or a variant's."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
-
-import msgspec
 
 from evalq.providers.errors import InputError
 from evalq.providers.messages import Image, Message, Prompt, Text
 from evalq.providers.toml_files import checked
-from evalq.runner.suites.file import Source, Turn
+from evalq.runner.suites.file import INPUT, Source, Turn
 from evalq.runner.suites.key import list_in_cell
 from evalq.runner.suites.tables import MAX_ROW_BYTES, Row
 from evalq.runner.suites.templates import Templates, is_template, missing_column
+from evalq.runner.suites.threads import images_in, is_thread, read_thread
 
 _MOST_TURNS = 100
 
@@ -79,8 +77,6 @@ class Prompts:
         return said
 
     def _turns(self, row: Row, variant: str | None) -> list[Turn]:
-        if self._source.path.suffix.lower() != ".toml" and (thread := _listed_messages(row)):
-            return thread
         file, text = self._source.file, self._templates.text
         own = file.variants[variant] if variant else file
         system = file.system if own.system is None else own.system
@@ -88,9 +84,11 @@ class Prompts:
         messages = file.messages if own.messages is None else own.messages
         turns = [Turn("system", text(system, row, "`system`"))] if system else []
         if isinstance(messages, str):
-            turns += self._own_thread(row, messages)
+            turns += read_thread(self._own_thread(row, messages), f"{row.place}, {messages}")
         else:
             turns += [Turn(t.role, text(t.content, row, "`messages`")) for t in messages or ()]
+        if thread := self._thread_as_prompt(row, prompt):
+            return turns + read_thread(thread, f"{row.place}, prompt")
         # Where the suite and its variant both ask the question, the variant's wording stands.
         asked = bool(turns) and turns[-1].role == "user"
         if not prompt or (asked and own.messages and own.prompt is None):
@@ -99,27 +97,24 @@ class Prompts:
             turns.pop()
         return [*turns, Turn("user", text(prompt, row, "`prompt`"))]
 
-    def _own_thread(self, row: Row, column: str) -> list[Turn]:
+    def images_in_thread(self, row: Row, variant: str | None) -> list[object]:
+        file = self._source.file
+        own = file.variants[variant] if variant else file
+        messages, prompt = own.messages or file.messages, own.prompt or file.prompt
+        named = images_in(self._own_thread(row, messages)) if isinstance(messages, str) else []
+        return named + images_in(self._thread_as_prompt(row, prompt))
+
+    def _thread_as_prompt(self, row: Row, prompt: str | None) -> object:
+        """Inspect's `input`, and the `prompt` of a file that is a suite by itself, may be one."""
+        is_bare = prompt == "{{ prompt }}" and self._source.path.suffix.lower() != ".toml"
+        if not is_bare and (prompt or "").replace(" ", "").strip() != INPUT.replace(" ", ""):
+            return None
+        cell = row.columns.get("prompt" if is_bare else "input")
+        return cell if is_thread(cell) else None
+
+    def _own_thread(self, row: Row, column: str) -> object:
         if is_template(column):
-            thread = self._templates.value(column, row, "`messages`")
-        elif row.columns.has(column):
-            thread = row.columns[column]
-        else:
+            return self._templates.value(column, row, "`messages`")
+        if not row.columns.has(column):
             raise missing_column(row, column, f"`messages` in {self._source.path}")
-        place = f"{row.place}, {column}"
-        return checked(list_in_cell(thread, place), list[Turn], place)
-
-
-def _listed_messages(row: Row) -> list[Turn] | None:
-    """In a file that is a suite by itself, `prompt` may be a thread. Any other list is text."""
-    prompt = row.columns.get("prompt")
-    if isinstance(prompt, str) and prompt.lstrip().startswith("["):
-        with suppress(msgspec.DecodeError, RecursionError):
-            prompt = msgspec.json.decode(prompt)
-    if (
-        isinstance(prompt, list)
-        and prompt
-        and all(isinstance(each, dict) and each.keys() >= {"role", "content"} for each in prompt)
-    ):
-        return checked(prompt, list[Turn], f"{row.place}, prompt")
-    return None
+        return row.columns[column]

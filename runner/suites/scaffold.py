@@ -3,18 +3,22 @@
 import csv
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
+import jinja2
+import jinja2.meta
 import msgspec
 
 from evalq.providers.errors import InputError
 from evalq.runner.suites.built_in import built_in_folders
 from evalq.runner.suites.suite import Suite
+from evalq.runner.suites.templates import is_template
 
 _STARTER = Path(__file__).with_name("starter")
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
 _KEY_FILE = "key.csv"
-_KEYED_BY_EYE = ("dashboard", "incidents")
+_GUARDS = ("defined", "undefined", "default")
 _FORMS = {"number": "a number", "clock": "HH:MM, or none", "boolean": "true or false"}
 
 
@@ -33,13 +37,10 @@ def copy_suite(built_in: str | None, folder: Path) -> list[Path]:
     return [folder / file for file in files]
 
 
-def write_empty_key(suite: Suite, images: Path, folder: Path) -> list[Path]:
+def write_empty_key(suite: Suite, reference: str, images: Path, folder: Path) -> list[Path]:
     """A suite like `suite`, over the user's own images, with a key to fill in."""
-    if suite.spec.name not in _KEYED_BY_EYE:
-        raise InputError(
-            f"{suite.spec.name} needs more of an item than an image and its answers. "
-            f"Use --images with --from {' or '.join(_KEYED_BY_EYE)}."
-        )
+    if not suite.has_images:
+        raise InputError(f"{suite.spec.name} shows no images. Name a suite that has `images`.")
     # macOS leaves a hidden `._NAME.png`, which is no image, beside each file that it copies.
     visible = images.rglob("[!.]*")
     found = sorted(path for path in visible if path.suffix.lower() in _IMAGE_SUFFIXES)
@@ -48,25 +49,57 @@ def write_empty_key(suite: Suite, images: Path, folder: Path) -> list[Path]:
     suite_file, key_file = folder / "suite.toml", folder / _KEY_FILE
     _refuse_to_overwrite([suite_file, key_file])
     folder.mkdir(parents=True, exist_ok=True)
-    columns = {written.column: written.rule for written in suite.key.written.values()}
+    columns = _columns_to_fill(suite)
     with key_file.open("w", newline="", encoding="utf-8-sig") as file:
         writer = csv.writer(file)
-        writer.writerow(["id", *suite.image_columns, *columns])
+        writer.writerow([suite.id_column, *suite.image_columns, *columns])
         for number, image in enumerate(found, 1):
             # Starting with ./ keeps a file's name from being taken for a formula.
             path = f"./{os.path.relpath(image, folder)}"
-            writer.writerow([f"image_{number:03}", path, *[""] * len(columns)])
-    legend = "".join(
-        f"#   {column}: {', '.join(rule.choices) or _FORMS.get(rule.grade, 'text')}\n"
-        for column, rule in columns.items()
-    )
-    name = msgspec.json.encode(folder.resolve().name).decode()
+            writer.writerow(
+                [f"image_{number:03}", path, *[""] * (len(suite.image_columns) - 1 + len(columns))]
+            )
+    legend = "".join(f"#   {column}: {form}\n" for column, form in columns.items())
+    if not built_in_folders(reference) or Path(reference).exists():
+        reference = os.path.relpath(suite.source.path, folder)
+    name, base = (msgspec.json.encode(each).decode() for each in (folder.resolve().name, reference))
     suite_file.write_text(
         f"# Fill in {_KEY_FILE}. A cell that is left empty is not graded.\n{legend}"
-        f'name = {name}\nextends = "{suite.spec.name}"\nitems = "{_KEY_FILE}"\n',
+        f'name = {name}\nextends = {base}\nitems = "{_KEY_FILE}"\n',
         encoding="utf-8",
     )
     return [suite_file, key_file]
+
+
+def _columns_to_fill(suite: Suite) -> dict[str, str]:
+    """All that the suite cannot do without, each with what to write in it."""
+    file = suite.source.file
+    rules = {each.column: each.rule for each in suite.key.written.values() if each.column}
+    named = (file.cluster, file.shuffle, file.messages, file.turns)
+    needed = [name for name in named if isinstance(name, str) and not is_template(name)]
+    needed += _variables(msgspec.to_builtins(msgspec.structs.replace(file, shots=None)))
+    given = {suite.id_column, *suite.image_columns, *rules, "extra"}
+    return {name: "text, or a list as JSON" for name in needed if name not in given} | {
+        column: ", ".join(rule.choices) or _FORMS.get(rule.grade, "text")
+        for column, rule in rules.items()
+    }
+
+
+def _variables(value: object) -> Iterator[str]:
+    """Of every template in it, but for those that a template can do without."""
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _variables(inner)
+    elif isinstance(value, str) and is_template(value):
+        try:
+            tree = jinja2.Environment().parse(value)
+            names = jinja2.meta.find_undeclared_variables(tree)
+        except jinja2.TemplateSyntaxError:  # Reported, with its place, when the suite is run.
+            return
+        for guard in tree.find_all((jinja2.nodes.Test, jinja2.nodes.Filter)):
+            if guard.name in _GUARDS and isinstance(guard.node, jinja2.nodes.Name):
+                names.discard(guard.node.name)
+        yield from sorted(names)
 
 
 def _refuse_to_overwrite(paths: list[Path]) -> None:

@@ -1,7 +1,7 @@
 """An open suite: its spec, its items, and the task that each item becomes."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,9 @@ from cachetools import LRUCache
 from msgspec.structs import replace
 
 from evalq.providers.errors import InputError
-from evalq.providers.messages import Image
+from evalq.providers.messages import Image, Prompt
 from evalq.providers.toml_files import suggest
-from evalq.runner.columns import Columns, conditions, fits
+from evalq.runner.columns import Columns
 from evalq.runner.extras import require
 from evalq.runner.grading.grade import Grader
 from evalq.runner.grading.python import trust
@@ -23,16 +23,17 @@ from evalq.runner.suites.hints import hint_for
 from evalq.runner.suites.images import Images
 from evalq.runner.suites.key import AnswerKey, list_in_cell
 from evalq.runner.suites.prompts import Prompts
+from evalq.runner.suites.rows import Progress, RowFiles, chosen
 from evalq.runner.suites.scenario import with_scenario
 from evalq.runner.suites.schema import read_schema, schema_of
-from evalq.runner.suites.tables import GivenRows, Row, read_rows
+from evalq.runner.suites.shots import WorkedExamples
+from evalq.runner.suites.shuffle import Shuffle
+from evalq.runner.suites.tables import GivenRows, Row
 from evalq.runner.suites.templates import Templates, missing_column
 from evalq.runner.user_code import split_reference
 from evalq.workers.job import Task
-from evalq.workers.values import as_text
 
 _PLACES_KEPT = 10_000
-_GOLDEN_RATIO = 0.6180339887
 
 
 def open_suite(
@@ -44,16 +45,19 @@ def open_suite(
 class Suite:
     def __init__(self, source: Source, items_file: Path | GivenRows | None, home: Path) -> None:
         file = source.file
-        self._source, self._items_file = source, items_file
+        self._source = source
+        self._files = RowFiles(source, items_file or file.items or "")
         self._templates = Templates(source.path, source.folders)
         self._prompts = Prompts(source, self._templates)
         self._images = Images()
         self._generated: Generated | None = None
         # Where the latest items came from, for errors. Most become tasks soon after they are read.
-        self._places: LRUCache[str, str] = LRUCache(_PLACES_KEPT)
-        self._items_folder = Path()
+        self._origins: LRUCache[str, Row] = LRUCache(_PLACES_KEPT)
+        self._latest = Row("", Columns(), Path())
         self.image_columns = file.image_columns
         self.key = AnswerKey(source, self._templates)
+        self._shuffle = Shuffle(file.shuffle, file.seed or 0, self.key) if file.shuffle else None
+        self.id_column = file.id or "id"
         self.params = source.params
         self.spec = self._make_spec(home)
         self._grader = Grader(self.spec)
@@ -64,40 +68,46 @@ class Suite:
             self._generated = Generated(source, file.generator, home)
 
     @property
+    def source(self) -> Source:
+        return self._source
+
+    @property
     def has_images(self) -> bool:
         return bool(self.image_columns)
 
     def items(
-        self, where: Sequence[str] = (), limit: int | None = None, *, with_images: bool = True
+        self,
+        where: Sequence[str] = (),
+        limit: int | None = None,
+        *,
+        with_images: bool = True,
+        progress: Progress = lambda _: None,
     ) -> Iterator[Item]:
-        """Streams a file, so it is read twice for a limit. A generator's items are all at hand."""
+        """As the file has them. `as_asked` gives what a model is shown."""
         with_images &= self.has_images
-        kept = self._generated.rows(with_images=with_images) if self._generated else None
-        rows = self._chosen(kept, where)
-        if limit:
-            total = sum(1 for _ in self._chosen(kept, where))
-            spread = _spread(min(limit, total), total)
-            rows = (entry for index, entry in enumerate(rows) if index in spread)
+        rows = chosen(self._source, self._rows(with_images=with_images), where, limit, progress)
         if self._generated and with_images:
-            chosen = list(rows)
-            self._generated.draw(path for _, row in chosen for path in self._image_paths(row))
-            rows = iter(chosen)
+            listed = list(rows)
+            self._generated.draw(path for _, row in listed for path in self._image_paths(row))
+            rows = iter(listed)
         for item_id, row in rows:
-            self._places[item_id], self._items_folder = row.place, row.folder
-            yield self.key.item(item_id, row)
+            self._origins[item_id] = self._latest = row._replace(columns=Columns())
+            yield self.key.item(item_id, self._images_set_aside(row))
 
     def ids(self) -> Iterator[str]:
-        kept = self._generated.rows(with_images=False) if self._generated else None
-        yield from (item_id for item_id, _ in self._chosen(kept, ()))
+        yield from (item_id for item_id, _ in chosen(self._source, self._rows(with_images=False)))
+
+    def as_asked(self, item: Item, repeat: int) -> Item:
+        return self._shuffle.of(item, self._row_of(item), repeat) if self._shuffle else item
 
     def task(self, item: Item, variant: str | None, *, hinted: bool) -> Task:
-        place = self._places.get(item.id, f"Item {item.id}")
-        row = Row(place, Columns(item.columns), self._items_folder)
-        images = [self._images.describe(path, row.place) for path in self._image_paths(row)]
+        row = self._row_of(item)
         schema = self._schema or None
         if self.spec.fields and not schema:
             schema = schema_of({name: self._grader.rule(item, name) for name in self.spec.fields})
-        prompt = self._prompts.render(row, variant, images, schema)
+        prompt = self._prompt(row, variant, schema)
+        if self._examples:
+            prompt = self._examples.before(prompt, variant)
         later = self._prompts.later_turns(row, variant)
         turns = len(prompt.messages) + len(later)
         task = Task(
@@ -145,37 +155,41 @@ class Suite:
             grader_digests=digests,
             cluster=file.cluster or None,
             has_turns=bool(file.turns),
+            shuffled=bool(file.shuffle),
+            pass_at_k=tuple(sorted(set(file.pass_at_k))),
         )
 
-    def _file_rows(self) -> Iterator[Row]:
-        path = self._items_file or self._source.find(self._source.file.items or "")
-        paths: Sequence[Path | GivenRows] = ()
-        if isinstance(path, Path) and "*" in path.name:
-            paths = self._source.matching(path)
-        for each in paths or [path]:
-            yield from read_rows(each, self._source.columns)
+    def _rows(self, *, with_images: bool) -> Iterable[Row]:
+        return self._generated.rows(with_images=with_images) if self._generated else self._files
 
-    def _chosen(
-        self, kept: Iterable[Row] | None, where: Sequence[str]
-    ) -> Iterator[tuple[str, Row]]:
-        wanted, seen, found = conditions(where), set(), False
-        row = None
-        for number, row in enumerate(self._file_rows() if kept is None else kept, 1):
-            item_id = as_text(row.columns.get("id", number)).strip()
-            if not item_id or item_id in seen:
-                problem = f"an earlier item has the id {item_id!r}" if item_id else "`id` is empty"
-                raise InputError(f"{row.place}: {problem}. Give each item an id of its own.")
-            seen.add(item_id)
-            if not wanted or fits(item_id, row.columns, wanted):
-                found = True
-                yield item_id, row
-        if row is None:
-            where_from = self._items_file or self._source.file.items or self._source.file.generator
-            raise InputError(f"{where_from} has no items. Add a header, and rows below it.")
-        if not found:
-            raise InputError(
-                f"No item has {' and '.join(where)}. The columns are {', '.join(row.columns)}."
-            )
+    def _row_of(self, item: Item) -> Row:
+        origin = self._origins.get(item.id) or self._latest._replace(place=f"Item {item.id}")
+        return origin._replace(columns=Columns(item.columns))
+
+    def _images_set_aside(self, row: Row) -> Row:
+        """So that an item does not carry the bytes of an image that its file holds."""
+        for column in filter(row.columns.has, self.image_columns):
+            cell = row.columns[column]
+            if (left := self._images.set_aside(cell, row.place)) is not cell:
+                row = row._replace(columns=row.columns.replaced(column, left))
+        return row
+
+    def _prompt(
+        self, row: Row, variant: str | None, schema: dict[str, Any] | None = None
+    ) -> Prompt:
+        in_thread = self._prompts.images_in_thread(row, variant)
+        paths = self._image_paths(row)
+        paths += [self._images.path_of(each, row.folder, row.place) for each in in_thread]
+        images = [self._images.describe(path, row.place) for path in paths]
+        return self._prompts.render(row, variant, images, schema)
+
+    @cached_property
+    def _examples(self) -> WorkedExamples | None:
+        shots = self._source.file.shots
+        if not (shots and shots.n):
+            return None
+        rows = RowFiles(self._source, shots.source)
+        return WorkedExamples(shots, self._source.file, rows, self._templates, self._prompt)
 
     def _image_paths(self, row: Row) -> list[Path]:
         names: list[object] = []
@@ -188,13 +202,4 @@ class Suite:
             names += listed if isinstance(listed, list) else [listed]
         if self.image_columns and not names:
             raise InputError(f"{row.place}: `{self.image_columns[0]}` names no image. Fill it in.")
-        return [row.folder / as_text(name).strip().replace("\\", "/") for name in names]
-
-
-def _spread(count: int, total: int) -> set[int]:
-    """One from each equal stretch. A fixed stride could meet only one dpi, say, of a grid."""
-    edges = (index * total // count for index in range(count + 1))
-    return {
-        start + int(index * _GOLDEN_RATIO % 1 * (end - start))
-        for index, (start, end) in enumerate(pairwise(edges))
-    }
+        return [self._images.path_of(name, row.folder, row.place) for name in names]

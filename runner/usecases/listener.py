@@ -29,6 +29,9 @@ class Listener:
         """Around a step that may take a while."""
         return nullcontext()
 
+    def progress(self, text: str) -> None:
+        """How far that step has got. It may come many times a second."""
+
     def working(self) -> AbstractContextManager[Callable[[RunStatus], None]]:
         """Around the calls that this process makes. Its value gets the status twice a second."""
         return nullcontext(lambda _: None)

@@ -18,7 +18,7 @@ from evalq.workers.store.connection import Store
 class ItemResult(Struct):
     run: str
     item: str
-    prompts: dict[str, str]  # By variant.
+    prompts: dict[str, str]  # By variant, and by repeat if they are shuffled.
     reference: str | None
     readings: list[ExportedRow]
 
@@ -32,12 +32,13 @@ async def row_pages(
 
 async def read_item(store: Store, stored: StoredRun, item: str) -> ItemResult:
     readings = await _readings_of(store, stored, item)
-    digests = readings[0].place.entry.tasks
-    tasks = await load_tasks(store, digests)
-    prompts = {
-        variant or "": prompt_text(tasks[digest].prompt)
-        for variant, digest in zip(stored.snapshot.variants, digests, strict=False)
-    }
+    digests = {}
+    for place in (each.place for each in readings):
+        repeat = f"repeat {place.repeat}" if stored.snapshot.spec.shuffled else ""
+        for variant, digest in zip(stored.snapshot.variants, place.entry.tasks, strict=False):
+            digests[f"{variant or ''} {repeat}".strip()] = digest
+    tasks = await load_tasks(store, digests.values())
+    prompts = {title: prompt_text(tasks[digest].prompt) for title, digest in digests.items()}
     rows = [to_row(stored, reading) for reading in readings]
     return ItemResult(stored.name, item, prompts, readings[0].item.reference, rows)
 

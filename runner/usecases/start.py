@@ -1,6 +1,7 @@
 """The ways to make a run: plan it, store it, queue it, and have it worked on."""
 
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -20,6 +21,7 @@ from evalq.runner.runs.plan_words import plan_warnings
 from evalq.runner.runs.snapshot import Goal, Snapshot, StoredRun
 from evalq.runner.runs.walk import queue_missing
 from evalq.runner.settings import Settings
+from evalq.runner.suites.answers import AnswerColumns
 from evalq.runner.suites.suite import Suite, open_suite
 from evalq.runner.suites.tables import GivenRows
 from evalq.runner.usecases.listener import Listener
@@ -112,13 +114,16 @@ async def start_run(
     with TemporaryFile() as spool:
         draft = Draft(new_run, snapshot, spool)
         with listener.busy(f"Reading the items of {suite.spec.name}"):
-            items = suite.items(where=options.where, limit=options.limit)
+            items = suite.items(
+                where=options.where, limit=options.limit, progress=listener.progress
+            )
             draft.fill(
                 shuffled(suite.spec, items, goal.seed, goal.new_items) if goal else items,
                 lambda item: [
                     fit.fitted(item, suite.task(item, variant, hinted=hinted))
                     for variant in variants
                 ],
+                suite.as_asked,
             )
         if draft.judged:
             judge = await chooser.earlier_judge(store, options.models, suite.spec.judge)
@@ -129,13 +134,16 @@ async def start_run(
             draft.amend(judge=judge)
         _refuse_unfit_images(draft)
         await key_like_earlier_runs(store, draft)
-        plan = await make_plan(store, draft, options.budget_usd)
+        with listener.busy("Looking for cached replies"):
+            plan = await make_plan(store, draft, options.budget_usd, listener.progress)
         if options.budget is None and not goal:
             plan = await fitted(store, draft, plan, selection, settings.catalog)
         plan.redis = store.address if settings.shared_redis_url else f"private, in {settings.home}"
         plan.left_out = selection.left_out
         plan.warnings = [*await store.warnings(), *selection.notes, *draft.warnings, *fit.warnings]
         plan.warnings += plan_warnings(plan, settings.catalog)
+        if (ks := suite.spec.pass_at_k) and options.repeats < ks[0]:
+            plan.warnings.append(f"pass@{ks[0]} needs --repeats {ks[0]}, so it will not be shown.")
         if draft.cluster_sizes and not goal and (options.dry_run or plan.cached < plan.readings):
             _suppose_power(plan, draft, options.margin)
         listener.planned(plan)
@@ -184,10 +192,15 @@ async def grade(
     answers: Path | GivenRows,
     options: GradeOptions,
     listener: Listener,
+    columns: Sequence[str] = (),
+    model: str | None = None,
 ) -> RunResult:
     """Makes a run from replies obtained elsewhere. Only a judge is called."""
     opened = _opened(settings, suite, options)
-    spec, given = opened.spec, GivenAnswers(answers, opened.spec)
+    spec, given = (
+        opened.spec,
+        GivenAnswers(answers, opened.spec, AnswerColumns(columns, model, opened.id_column)),
+    )
     opened.key.statements.kept = given.extras
     gates = parse_gates(options.fail_under, spec)
     new_run = Run(run_name(options.name, spec.name), spec.name, 0, given.models)
@@ -198,12 +211,21 @@ async def grade(
         items = given.answered_items(chosen, opened.ids())
         if options.judge:
             wording = next(iter(spec.variants), None)
-            draft.fill(items, lambda item: [as_given(opened.task(item, wording, hinted=False))])
+            draft.fill(
+                items,
+                lambda item: [as_given(opened.task(item, wording, hinted=False))],
+                opened.as_asked,
+            )
             chooser = ModelChooser(settings.catalog, options.simulate, require_keys=True)
             draft.amend(judge=chooser.judge(options.judge, None, needs_vision=opened.has_images))
             listener.note(f"Judge {options.judge}, with a budget of {usd(options.budget_usd)}")
         else:
-            draft.fill(items, lambda item: _task_to_show(opened, item))
+            draft.fill(items, lambda item: _task_to_show(opened, item), opened.as_asked)
+        if spec.shuffled:
+            listener.warn(
+                "These replies are graded as if each saw its options in evalq's shuffled order. "
+                "If they saw the file's order, remove `shuffle` from the suite."
+            )
         if given.unanswered:
             draft.leave_out(len(given.unanswered))
             listener.warn(

@@ -82,11 +82,6 @@ def test_the_key_has_every_column_that_its_suite_reads(shots):
     assert len(Opened(shots.parent, {}, "my-incidents").items) == len(SCREENS)
 
 
-def test_a_suite_that_needs_more_than_an_image_is_refused(shots):
-    with pytest.raises(InputError, match="--from dashboard or incidents"):
-        init(source="runbook", images=shots)
-
-
 def test_a_key_is_never_overwritten(shots, capsys):
     init(source="dashboard", images=shots, json=True)
     key = shots.parent / json.loads(capsys.readouterr().out)["files"][1]

@@ -1,0 +1,96 @@
+"""Shows an item's options in another order, which depends only on the seed, item and repeat."""
+
+import re
+from collections.abc import Sequence
+from string import ascii_uppercase
+from typing import Any
+
+from msgspec.structs import replace
+
+from evalq.providers.errors import InputError
+from evalq.providers.keys import digest
+from evalq.runner.columns import Columns, structured
+from evalq.runner.grading.spec import Item
+from evalq.runner.suites.key import AnswerKey
+from evalq.runner.suites.tables import Row
+from evalq.runner.suites.templates import missing_column
+from evalq.workers.values import as_text, caseless
+
+_LABEL = re.compile(r"\W*(?:(?:option|choice|answer)\W*)?(\w+)\W*", re.IGNORECASE)
+_ROMAN = ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X"]
+_BY_LETTER = ("exact", "text", "choice", "order", "contains", "python")
+
+
+def drawn_order(count: int, *seed: object) -> list[int]:
+    """By hash, since Python's own shuffle may change one day, and calls be bought again."""
+    return sorted(range(count), key=lambda index: digest(as_text([*seed, index]).encode()))
+
+
+class Shuffle:
+    def __init__(self, column: str, seed: int, key: AnswerKey) -> None:
+        self._column, self._seed, self._key = column, seed, key
+
+    def of(self, item: Item, row: Row, repeat: int) -> Item:
+        """`item` and `row` are as the file has them."""
+        if not row.columns.has(self._column):
+            raise missing_column(row, self._column, "`shuffle`")
+        if not isinstance(options := structured(row.columns[self._column]), list):
+            raise InputError(f"{row.place}: `{self._column}` is no list. In a cell, write JSON.")
+        order, first = (drawn_order(len(options), self._seed, item.id, n) for n in (repeat, 0))
+        columns = row.columns.replaced(self._column, [options[index] for index in order])
+        expected, as_first, follows = dict(item.expected), {}, not item.expected
+        for name, value in item.expected.items():
+            if labels := self._labels(item, name, options):
+                moves = {labels[old]: labels[new] for new, old in enumerate(order)}
+                expected[name] = _moved(value, moves)
+                as_first[name] = {moves[labels[old]]: labels[new] for new, old in enumerate(first)}
+                if (column := self._key.written[name].column) and columns.has(column):
+                    columns = columns.replaced(column, expected[name])
+            follows |= bool(labels) or _is_among(value, options)
+        if not follows:
+            raise InputError(
+                f"{row.place}: the key cannot follow `shuffle`, as it is neither an option's text "
+                "nor its letter. Grade with `choice`, and list the labels in order as `choices`."
+            )
+        shown = self._key.item(item.id, row._replace(columns=Columns(columns)))
+        return replace(
+            item, columns=dict(columns), expected=expected, options=shown.options, as_first=as_first
+        )
+
+    def _labels(self, item: Item, name: str, options: Sequence[Any]) -> Sequence[str]:
+        """What this check calls the first option, the second and so on, if it goes by place."""
+        rule, own = self._key.written[name].rule, item.options.get(name, {})
+        choices, count = own.get("choices", rule.choices), len(options)
+        if "choices" in own and list(choices) == list(map(as_text, options)):
+            return ()  # They are the options themselves, and move with them.
+        if choices:
+            return choices[:count] if len(choices) >= count and _are_labels(choices) else ()
+        if rule.grade not in _BY_LETTER or _is_among(item.expected[name], options):
+            return ()
+        alphabets = (list(case(ascii_uppercase[:count])) for case in (str.upper, str.lower))
+        keys = set(_leaves(item.expected[name]))
+        return next((each for each in alphabets if len(each) == count and keys <= set(each)), ())
+
+
+def _are_labels(choices: Sequence[str]) -> bool:
+    bare = [found[1].upper() if (found := _LABEL.fullmatch(each)) else "" for each in choices]
+    numbers = [str(number) for number in range(len(choices) + 1)]
+    series = (list(ascii_uppercase), _ROMAN, numbers, numbers[1:])
+    return any(bare == each[: len(bare)] for each in series)
+
+
+def _is_among(value: Any, options: Sequence[Any]) -> bool:
+    texts = {caseless(as_text(option).strip()) for option in options}
+    return all(caseless(leaf) in texts for leaf in _leaves(value))
+
+
+def _leaves(value: Any) -> list[str]:
+    if isinstance(value, list):
+        return [leaf for each in value for leaf in _leaves(each)]
+    return [as_text(value)]
+
+
+def _moved(value: Any, moves: dict[str, str]) -> Any:
+    if isinstance(value, list):
+        return [_moved(each, moves) for each in value]
+    return moves.get(value, value)
