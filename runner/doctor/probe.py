@@ -18,7 +18,7 @@ from evalq.providers.model import Access, Gauges, Model
 from evalq.providers.prices import cost_nanousd, rates
 from evalq.workers.replies import without_reasoning
 
-_TIMEOUT_S = 90
+_TIMEOUT_S = 45
 _LONGEST_WAIT_S = 5
 _IMAGE_CAP = 2048  # Room to think, and no room for a small model to ramble.
 _COLOUR, _SIDE = "yellow", 224
@@ -38,8 +38,8 @@ _TYPED = Prompt(
 _HINT_OF_THE_SUM = Hint({"answer": Guess(5, canary=True)})
 _HINT_OF_THE_IMAGE = Hint(sentences=(Guess(_COLOUR, canary=True),))
 
-_STOPS_EVERY_CALL = ("bad_key", "no_credit", "daily_quota", "unknown_model", "forbidden")
-_OUT_OF_REACH = ("unreachable", "timeout")
+# Any other failure may be the schema's: a router answers 404 if no upstream takes one.
+_STOPS_EVERY_CALL = ("bad_key", "no_credit", "daily_quota", "unreachable", "timeout")
 _STEPS: dict[Cause, str] = {
     "bad_key": "set a valid key in the environment or in .env",
     "no_credit": "add credit, or raise the spending limit, in your account with the provider",
@@ -96,7 +96,7 @@ class Probe:
             if abilities:
                 self._note_schema(first)
                 await self._try_an_image()
-        elif first.cause in (*_STOPS_EVERY_CALL, *_OUT_OF_REACH):
+        elif first.cause in _STOPS_EVERY_CALL:
             self._fail(first)
         else:
             await self._ask_plainly(first, after_a_schema=abilities)

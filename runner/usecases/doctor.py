@@ -187,7 +187,7 @@ class _Visit:
         return self._lists[model.provider]
 
     def _not_in_catalog(self, provider: str, ids: Sequence[str]) -> list[str]:
-        known = set()
+        known = {name.removeprefix(f"{provider}/") for name in self.diagnosis.models}
         for name, entry in self._catalog.config.models.items():
             if name.startswith(f"{provider}/"):
                 known.add(entry.id or name.partition("/")[2])

@@ -10,7 +10,7 @@ from aiohttp.test_utils import TestServer
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.doctor import diagnose
 
-LISTED = ["sound", "blind", "strict", "small", "deaf", "flaky", "new-1", "text-embedding-3"]
+LISTED = ["sound", "blind", "strict", "small", "deaf", "flaky", "routed", "new-1", "text-embedding-3"]
 
 
 def refusal(status, message):
@@ -37,6 +37,8 @@ class Lab:
             return refusal(500, "image input is not supported")
         if name == "strict" and typed:
             return refusal(400, "This response_format type is unavailable now")
+        if name == "routed" and typed:
+            return refusal(404, "No endpoints found that can handle the requested parameters")
         if name == "small" and body["max_tokens"] > 4096:
             return refusal(400, "max_tokens=16384 cannot be greater than max_model_len=4096")
         if name == "flaky" and typed:
@@ -75,6 +77,7 @@ async def lab(tmp_path, redis_url):
         ("sound", True, True, True, ""),
         ("blind", True, False, True, "To mend it, set vision = false"),
         ("strict", True, None, False, 'schema_form = "json_mode"'),
+        ("routed", True, None, False, "A schema is refused"),
         ("deaf", True, False, False, "may drop images"),
         ("flaky", True, None, None, "a run would retry"),
         ("other", True, True, True, "sound answered in its place"),
@@ -95,7 +98,7 @@ async def test_two_calls_tell_what_a_model_can_do_and_what_mends_it(
 
 
 async def test_it_gives_limits_prices_its_own_cost_and_the_models_that_the_catalog_lacks(lab):
-    priced = "".join(f'[models."lab/{name}"]\n' for name in LISTED[:6])
+    priced = "".join(f'[models."lab/{name}"]\n' for name in LISTED[:7])
     found = await lab.doctor("lab/sound", more="price = { input = 1, output = 4 }\n" + priced)
     unpriced = await lab.doctor("lab/sound", more="")
 
@@ -142,7 +145,7 @@ async def test_a_suite_is_timed_by_the_limit_that_was_announced(lab, evalq):
     assert found.suite.held_by == "lab/sound: 60 requests a minute"
     assert found.suite.estimated_usd > 0
     assert "leave out lab/suond" in found.notes[0]
-    assert len(lab.calls) == 3
+    assert len(lab.calls) == 4
 
 
 def test_the_command_exits_3_if_a_model_cannot_be_used(evalq, simulator):
