@@ -2,7 +2,7 @@ FROM python:3.11.13-slim-bookworm AS build
 RUN python -m venv /opt/evalq
 WORKDIR /source
 COPY . .
-RUN /opt/evalq/bin/pip install --no-cache-dir -c constraints.txt .
+RUN /opt/evalq/bin/pip install --no-cache-dir -c constraints.txt '.[azure,bedrock,vertex]'
 
 FROM python:3.11.13-slim-bookworm
 COPY --from=build /opt/evalq /opt/evalq

@@ -254,7 +254,9 @@ class Catalog:
 
     def _quirks(self, name: str, provider: ProviderEntry, model_id: str) -> dict[str, Any]:
         family = self._family_quirks(name, provider, model_id)
-        return family | provider.quirks | self.entry(name).quirks
+        quirks = family | provider.quirks | self.entry(name).quirks
+        has_no_batches = provider.protocol == "bedrock-converse" or quirks.get("vertex")
+        return quirks | {"batch": False} if has_no_batches else quirks
 
     def _family_quirks(self, name: str, provider: ProviderEntry, model_id: str) -> dict[str, Any]:
         quirks: dict[str, Any] = {}

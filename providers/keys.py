@@ -96,7 +96,7 @@ def _apart(model: Model, other: Quirks) -> list[str]:
     in_use = {
         "cap_field": chat,
         "routes": chat,
-        "effort_form": model.params.effort and (chat or model.protocol == "anthropic"),
+        "effort_form": model.params.effort and model.protocol not in ("gemini", "openai-responses"),
         "schema_form": True,
     }
     return [

@@ -10,7 +10,17 @@ from aiohttp.test_utils import TestServer
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.doctor import diagnose
 
-LISTED = ["sound", "blind", "strict", "small", "deaf", "flaky", "routed", "new-1", "text-embedding-3"]
+LISTED = [
+    "sound",
+    "blind",
+    "strict",
+    "small",
+    "deaf",
+    "flaky",
+    "routed",
+    "new-1",
+    "text-embedding-3",
+]
 
 
 def refusal(status, message):
