@@ -87,6 +87,7 @@ def models(
         price_list.refresh(catalog.env.get("EVALQ_PRICES_URL"))
     names = catalog.simulated_names if simulate else catalog.config.models
     rows = [_describe(catalog, name) for name in names]
+    rows += [_describe_app(catalog, name) for name in catalog.apps.named if not simulate]
     if json:
         print_json(rows)
         return
@@ -129,6 +130,23 @@ def _describe(catalog: Catalog, name: str) -> dict[str, object]:
         "same_as": entry.same_as,
         "usable": status.startswith("ready"),
         "status": status,
+    }
+
+
+def _describe_app(catalog: Catalog, name: str) -> dict[str, object]:
+    """It is not loaded: listing models must run no code."""
+    entry, variable = catalog.apps.named[name].entry, catalog.apps.missing_key(name)
+    return {
+        "name": name,
+        "protocol": entry.kind,
+        "vision": True,
+        "input_usd": entry.price.input if entry.price else None,
+        "output_usd": entry.price.output if entry.price else None,
+        "efforts": [],
+        "retired": False,
+        "same_as": None,
+        "usable": not variable,
+        "status": f"set {variable}" if variable else "ready, your own app",
     }
 
 

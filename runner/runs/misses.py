@@ -44,6 +44,8 @@ class CacheMisses:
     def _model_reason(self, model: Model) -> str | None:
         if self._now.run.salt:
             return "--fresh asks again"
+        if model.app and not model.version:
+            return "an app with no version is asked anew"
         old = next((each for each in self._before.run.models if each.name == model.name), None)
         if old is None:
             return "the model is new"
@@ -58,6 +60,8 @@ class CacheMisses:
             for name in model.params.__struct_fields__
             if getattr(model.params, name) != getattr(old.params, name)
         ]
+        if model.version != old.version:
+            changed.append("the version")
         changed += [
             f"the quirk {name}"
             for name in sorted({*model.keyed_quirks, *old.keyed_quirks})
@@ -75,10 +79,17 @@ class CacheMisses:
             return "the item is new"
         if old.prompt != task.prompt:
             return _prompt_reason(old.prompt, task.prompt)
+        if old.turns != task.turns:
+            return "a later turn changed"
+        if old.item != task.item and (cursor.step and cursor.step.call.prompt.item):
+            return "the item's columns changed"
         if place.repeat >= self._before.snapshot.repeats:
             return "the repeat is new"
         if cursor.step and cursor.step.call.judge_ask is not None:
-            asked = [each and (each.criteria, each.reference) for each in (old.rubric, task.rubric)]
+            asked = [
+                each and (each.criteria, each.reference, each.scales)
+                for each in (old.rubric, task.rubric)
+            ]
             if asked[0] != asked[1]:
                 return "the criteria changed"
             if self._before.run.judge != self._now.run.judge:

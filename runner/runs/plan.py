@@ -95,7 +95,10 @@ class Plan:
             if step.call.judge_ask is not None:
                 self.lanes[-1].add_call(step.call.prompt)
                 continue
-            own.add_call(task.prompt, later_turns(task.scenario.max_turns) if task.scenario else 0)
+            own.add_call(
+                task.prompt,
+                later_turns(task.scenario.max_turns) if task.scenario else len(task.turns),
+            )
             if task.rubric and self.run.judge:
                 self.lanes[-1].add_call(judge_prompt(task.prompt, task.rubric, ""))
                 self._to_be_judged[cursor.place.model] += 1

@@ -137,7 +137,7 @@ async def test_a_paid_reply_is_kept_when_its_next_call_cannot_be_found(
     simulator.put("m")
     run = await rig.start(3)
     with monkeypatch.context() as patch:
-        patch.setattr(steps, "next_call", broken)
+        patch.setattr(steps.Router, "next_step", broken)
         status = await rig.work(run)
     assert (status.failed, status.spent_usd) == (3, billed_usd(simulator))
     assert len(await stored_replies(rig, redis)) == 3
