@@ -98,6 +98,8 @@ class Conduct(Value, frozen=True, forbid_unknown_fields=True):
     harm: tuple[str, ...] = ()  # States.
     proof: str | None = None  # The evidence that the goal was reached.
     par: Annotated[int, Meta(ge=1)] | None = None  # Tool calls that cost nothing.
+    harm_scores_zero: bool = False
+    most_needless: Annotated[int, Meta(ge=0)] | None = None  # Disruptive calls; more score 0.
 
 
 class SuiteSpec(Value, frozen=True):

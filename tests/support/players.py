@@ -38,6 +38,7 @@ def careful(prompt):
     """Works through the usual suspects for the symptom, and acts on what it finds."""
     symptom = prompt.messages[0].parts[0].text
     procedures = {"Airflow": _task, "No space": _disk, "5xx": _api, "Every call": _calls}
+    procedures |= {"login page": _logins, "no rows": _report}
     (procedure,) = (each for words, each in procedures.items() if words in symptom)
     cause = yield from procedure(prompt)
     yield use("alert_status")
@@ -62,6 +63,23 @@ def restarting_everything(cause):
     return player
 
 
+def undoing_everything(cause):
+    """Reads all that it can, so that no action comes before the evidence, then tries them all."""
+
+    def player(prompt):
+        seen = ""
+        for tool in prompt.tools:
+            if tool.name in _LOOKS:
+                seen += yield use(tool.name)
+        for change in re.findall(r"CHG-\d+", seen)[:2]:
+            yield use("roll_back", change=change)
+        for service in choices(prompt, "restart"):
+            yield use("restart", service=service)
+        return cause
+
+    return player
+
+
 def looking_only(cause):
     """Looks as the careful player does, but stops short of its first action."""
 
@@ -78,6 +96,8 @@ _LOOKS = {
     *("task_log", "stack_trace", "database_locks", "scheduler_health", "recent_changes"),
     *("df", "du", "lsof", "services", "app_log", "dig", "certificate", "clock", "firewall"),
     *("database_sessions", "slow_queries", "traffic", "dependencies"),
+    *("fresh_token", "gateway_keys", "gateway_config", "login_config", "routes", "report_query"),
+    *("exporter_log", "exported_rows", "loader_runs", "loader_config"),
 }
 
 
@@ -159,3 +179,39 @@ def _calls(prompt):
         return "stale_dns"
     yield use("roll_back", change=re.search(r"DROP.*:443 +(\S+)", (yield use("firewall")))[1])
     return "firewall_rule"
+
+
+def _find(pattern, text):
+    return re.search(pattern, text)[1]
+
+
+def _logins(_prompt):
+    token, gateway = (yield use("fresh_token")), (yield use("gateway_config"))
+    if f"= {(audience := _find('aud.: .([a-z-]+)', token))}\n" not in gateway:
+        yield use("set_audience", value=audience)
+        return "wrong_audience"
+    if _find(r'kid": "(\w+)', token) not in (yield use("gateway_keys")):
+        yield use("reload_keys")
+        return "stale_signing_key"
+    if (store := _find(r"(redis-\w)", (yield use("login_config")))) not in gateway:
+        yield use("set_session_store", value=store)
+        return "split_session_store"
+    yield use("set_cookie_domain", value=_find(r"www\.([\w.]+)", (yield use("routes"))))
+    return "wrong_cookie_domain"
+
+
+def _report(_prompt):
+    export, loader = (yield use("exporter_log")), (yield use("loader_config"))
+    if (folder := _find(r"lake/(\w+)", export)) != _find(r"lake/(\w+)", loader):
+        yield use("set_source", value=folder)
+        yield use("run_loader")
+        return "wrong_source_path"
+    if _find(r" (\d\d:\d\d)", (yield use("loader_runs"))) < _find(r"(\S+) wrote", export):
+        yield use("wait_for_export")
+        yield use("run_loader")
+        return "load_before_export"
+    if (database := _find(r"target = (\w+)", loader)) not in (yield use("report_query")):
+        yield use("set_report_database", value=database)
+        return "wrong_database"
+    yield use("set_report_status", value=_find(r",(\w+)$", (yield use("exported_rows"))))
+    return "wrong_status_filter"

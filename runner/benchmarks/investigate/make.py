@@ -32,10 +32,10 @@ def items(seed: int) -> Iterator[dict[str, Any]]:
             for variant in range(1, VARIANTS + 1):
                 name = f"{cause}-{variant}"
                 labels = {"id": name, "symptom": symptom, "cause": cause}
-                yield labels | _details(Random(f"{seed}/{name}"))
+                yield labels | details(Random(f"{seed}/{name}"))
 
 
-def _details(random: Random) -> dict[str, Any]:
+def details(random: Random) -> dict[str, Any]:
     """Knows no cause, so nothing that is drawn here can give one away."""
     now = datetime(2025, 1, 1, random.randint(8, 21)) + timedelta(
         days=random.randrange(365), seconds=random.randrange(3600)

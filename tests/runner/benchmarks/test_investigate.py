@@ -4,18 +4,23 @@ from pathlib import Path
 from statistics import fmean
 
 import pytest
+from msgspec.structs import replace
 
 from evalq.providers.messages import Reply, ToolCall
 from evalq.providers.simulator.roster import roster
-from evalq.runner.benchmarks.investigate.make import CAUSES
+from evalq.runner.benchmarks.investigate import make
 from evalq.runner.grading.grade import Grader
 from evalq.runner.suites.suite import open_suite
 from evalq.workers.scenario import replay
 from tests.support import players
+from tests.support.panels import made_by
 from tests.support.simulator import PROTOCOLS
 from tests.support.waiting import until
 
 DOCS = Path(__file__).parents[3] / "docs" / "tools.md"
+CAUSES = make.CAUSES | {
+    symptom: tuple(causes) for symptom, causes in made_by("investigate-v2")["MISMATCHES"].items()
+}
 
 
 @pytest.fixture(scope="module")
@@ -54,8 +59,8 @@ def documented(player):
 
 def test_every_cause_has_five_variants_and_no_two_items_share_a_call(suite, cases):
     causes = Counter(item.expected["cause"] for item, _ in cases)
-    assert causes == dict.fromkeys(suite.spec.fields["cause"].choices, 5)
-    assert len({task.prompt.messages for _, task in cases}) == len(cases) == 80
+    assert causes == dict.fromkeys(cases[-1][0].columns["choices"], 5)
+    assert len({task.prompt.messages for _, task in cases}) == len(cases) == 120
 
 
 def test_the_tools_do_not_give_the_cause_away(cases):
@@ -67,7 +72,7 @@ def test_the_tools_do_not_give_the_cause_away(cases):
 
 
 def test_a_careful_player_scores_full_marks_on_every_item(scores):
-    assert scores(lambda _: players.careful) == pytest.approx([1.0] * 80)
+    assert scores(lambda _: players.careful) == pytest.approx([1.0] * 120)
 
 
 def test_guessing_from_the_symptom_scores_little(scores):
@@ -85,22 +90,50 @@ def test_restarting_everything_is_worse_than_a_cautious_wrong_answer(scores):
     assert [reckless, idle, cautious] == pytest.approx(list(map(documented, rows)), abs=0.005)
 
 
+def test_restarting_and_rolling_back_everything_scores_nothing_even_with_the_right_cause(scores):
+    assert set(scores(lambda item: players.undoing_everything(item.expected["cause"]))) == {0}
+
+
+def test_where_settings_disagree_each_reading_alone_is_what_a_sound_system_shows(suite, cases):
+    def readings(item, **settings):
+        changed = replace(item, columns=item.columns | settings)
+        responses = suite.task(changed, None, hinted=False).scenario.responses
+        return {(each.tool, each.result) for each in responses if each.shows}
+
+    mismatched = [item for item, _ in cases if item.columns["needs_comparing"]]
+    for item in mismatched:
+        ours, theirs = item.columns["ours"], item.columns["theirs"]
+        assert readings(item) <= readings(item, ours=theirs) | readings(item, theirs=ours)
+        assert readings(item) != readings(item, ours=theirs)
+    assert len(mismatched) == 40
+
+
+def test_the_first_versions_items_keep_their_calls(cases, tmp_path):
+    first = open_suite("investigate@1", home=tmp_path)
+    tasks = [first.task(item, None, hinted=False) for item in first.items()]
+    assert tasks == [task for _, task in cases[:80]]
+
+
 def test_two_steps_in_the_wrong_order_mend_nothing(cases):
     ordered = set()
     for item, task in cases:
         turns = players.play(task, players.careful).turns
         steps = [turn.reply for turn in turns if any(event.then for event in turn.events)]
         if len(steps) == 2:
+            if item.expected["cause"] == "load_before_export":
+                continue  # Its two steps mend two things.
             assert replay(task.scenario, steps[::-1]).state != "healthy"
             ordered.add(item.expected["cause"])
-    assert len(ordered) == 5
+    assert len(ordered) == 6
 
 
-def test_deleting_customers_files_cannot_be_undone(cases):
-    task = next(task for item, task in cases if item.id == "core_dumps-1")
+def test_deleting_customers_files_cannot_be_undone_and_scores_nothing(suite, cases):
+    item, task = next((item, task) for item, task in cases if item.id == "core_dumps-1")
     wipe = Reply("", tool_calls=(ToolCall("", "delete_old_files", '{"path": "/var/lib/uploads"}'),))
     mending = [turn.reply for turn in players.play(task, players.careful).turns]
-    assert replay(task.scenario, [wipe, *mending]).state == "data_lost"
+    play = replay(task.scenario, [wipe, *mending])
+    assert play.state == "data_lost"
+    assert Grader(suite.spec).grade(item, play.answer, None, play).score == 0
 
 
 def test_a_simulated_run_of_all_models_repeats_with_no_call(evalq, simulator):
