@@ -17,6 +17,7 @@ class Rubric(Value, frozen=True):
     patterns: tuple[str, ...] = ()
     scales: dict[int, dict[int, str]] = {}  # By a criterion's place: each rating, described.
     extras: tuple[str, ...] = ()  # What the criteria quote of a reply's `extra`.
+    rivals: tuple[str, ...] = ()  # In a duel: the answer, and the reply that it is set against.
 
 
 class Task(Value, frozen=True):

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from evalq.providers.messages import Guess, Hint, Message, Prompt, Reply, Text
 from evalq.workers.deadline import StoppedError, last_match
+from evalq.workers.duels import duel_hint, duel_prompt, read_preference
 from evalq.workers.job import Rubric, Verdict
 from evalq.workers.replies import find_object, is_only_reasoning, objects, without_reasoning
 from evalq.workers.values import as_text, folded
@@ -55,6 +56,8 @@ class _Said(msgspec.Struct):
 
 def judge_prompt(question: Prompt, rubric: Rubric, answer: str) -> Prompt:
     """Quotes the answer as JSON, so that nothing in it can pass for an instruction."""
+    if rubric.rivals:
+        return duel_prompt(question_text(question), question, rubric, answer)
     criteria: dict[str, Any] = _keyed(rubric)
     schemas = dict.fromkeys(criteria, _VERDICT_SCHEMA)
     for key, scale in _scales(rubric).items():
@@ -78,6 +81,8 @@ def judge_prompt(question: Prompt, rubric: Rubric, answer: str) -> Prompt:
 
 def read_verdicts(text: str, rubric: Rubric) -> list[Verdict] | None:
     """One verdict for each criterion, in order, or None unless the reply has them all."""
+    if rubric.rivals:
+        return read_preference(without_reasoning(Reply(text)).text)
     found, scales = [], _scales(rubric)
     for each in objects(without_reasoning(Reply(text)).text):
         with suppress(msgspec.ValidationError, KeyError, ValueError):
@@ -150,6 +155,8 @@ def needs_verdicts(answer: Reply, rubric: Rubric) -> bool:
 
 def judge_hint(rubric: Rubric, answer: str) -> Hint:
     """A simulated answer meets a criterion by stating it word for word."""
+    if rubric.rivals:
+        return duel_hint(rubric, answer)
     fields, scales = {}, _scales(rubric)
     for key, criterion in _keyed(rubric).items():
         scale = scales.get(key)

@@ -13,6 +13,7 @@ from evalq.runner.analysis.leaderboard import Standing
 from evalq.runner.analysis.misses import Misses, find_misses
 from evalq.runner.analysis.pairs import Pair, compare_pairs, groups
 from evalq.runner.analysis.power import Power, noise_between, noise_with_a_stranger
+from evalq.runner.analysis.ratings import Duel
 from evalq.runner.analysis.repeats import Variation, find_variation
 from evalq.runner.analysis.serving import Serving, serving, twins
 from evalq.runner.analysis.slices import Slice, find_slices
@@ -40,6 +41,7 @@ class Findings(Struct):
     audit: Audit | None
     power: Power | None
     variants: list[VariantTotal]
+    duel: Duel | None
 
 
 def analyse(book: Gradebook, margin: float = DEFAULT_MARGIN) -> Findings:
@@ -57,18 +59,19 @@ def analyse(book: Gradebook, margin: float = DEFAULT_MARGIN) -> Findings:
         slices=find_slices(book),
         confusions=find_confusions(book),
         misses=find_misses(book),
-        missed_criteria=most_missed(book),
-        item_passes=item_passes(book),
+        missed_criteria=[] if book.duel else most_missed(book),
+        item_passes=[] if book.duel else item_passes(book),
         repeats=find_variation(book),
         audit=audit_key(book),
         power=_power(book, pairs, margin),
+        duel=book.duel,
         variants=total_variants(book),
     )
 
 
 def _power(book: Gradebook, pairs: list[Pair], margin: float) -> Power | None:
     """Between the best model and the middling one of its nearest rivals."""
-    if not book.ranked:
+    if not book.ranked or book.duel:
         return None
     best, *rivals = (book.scores[row] for row in book.ranked[: 1 + _RIVALS])
     if mean(best) < 0.5:  # There is little to lose, so a gain is what could be seen.

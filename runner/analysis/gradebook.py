@@ -4,7 +4,7 @@ import math
 import sys
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from evalq.providers.model import Model
 from evalq.runner.analysis.areas import area_scores, conduct_marks
 from evalq.runner.analysis.leaderboard import Standing
+from evalq.runner.analysis.ratings import Duel, DuelTally
 from evalq.runner.grading.grade import Grader
 from evalq.runner.grading.spec import Item, Rule, SuiteSpec
 from evalq.runner.runs.readings import GradedReading
@@ -58,6 +59,7 @@ class Gradebook:
     areas: dict[str, Floats]
     criteria: list[Floats]  # By place among the item's criteria.
     answers: dict[str, NDArray[np.object_]]  # As given; None where the reply could not be read.
+    duel: Duel | None = None
 
     @cached_property
     def item_scores(self) -> Floats:
@@ -140,6 +142,7 @@ class GradebookWriter:
         rows = [(model, variant) for model in stored.run.models for variant in snapshot.variants]
         self._rows = {(model.name, variant): row for row, (model, variant) in enumerate(rows)}
         self._services = [Service(model) for model, _ in rows]
+        self._duel = DuelTally() if snapshot.duel else None
         self._items: list[Item] = []
         self._questions: list[set[int]] = []
         self._due, self._scores, self._latencies_s = _Cells(), _Cells(), _Cells()
@@ -149,8 +152,10 @@ class GradebookWriter:
         self._criteria: dict[int, _Cells] = defaultdict(_Cells)
         self._answers: dict[str, list[Any]] = defaultdict(list)
 
-    def add(self, page: Iterable[GradedReading]) -> None:
+    def add(self, page: Sequence[GradedReading]) -> None:
         """Readings come item by item."""
+        if self._duel:
+            self._duel.add(page)
         for reading in page:
             item = reading.item
             if not self._items or self._items[-1].id != item.id:
@@ -216,6 +221,7 @@ class GradebookWriter:
             services=[self._services[row] for row in order],
             items=self._items,
             questions=self._questions,
+            duel=self._duel.result() if self._duel else None,
             due=spread(self._due) == 1,
             scores=spread(self._scores),
             latencies_s=spread(self._latencies_s),

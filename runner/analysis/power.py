@@ -53,9 +53,12 @@ class Noise:
         """With several `comparisons`, each is held to a stricter standard."""
         z = _NORMAL.inv_cdf(1 - ALPHA / 2 / comparisons)
         most = float(self.first.sum() / self.sizes.sum())
-        detectable = _least(lambda gap: self._finds(gap, self.clusters, z), 1e-5, most)
+        detectable = _least(
+            lambda gap: self._finds(self._moments(gap)[0], self.clusters, z), 1e-5, most
+        )
+        at_margin, _ = self._moments(margin)
         if margin > most or not (
-            needed := _least(lambda count: self._finds(margin, count, z), 1, _MOST_CLUSTERS)
+            needed := _least(lambda count: self._finds(at_margin, count, z), 1, _MOST_CLUSTERS)
         ):
             return Power(detectable, margin, None, None, self.within is not None)
         items = math.ceil(needed * float(self.sizes.mean()))
@@ -71,11 +74,13 @@ class Noise:
         steps = math.floor(over * self.sizes.sum() / self.grain + 1e-9) + 0.5
         return _NORMAL.cdf(-steps * self.grain / spread) if spread > 1e-9 else 0.0
 
-    def _finds(self, gap: float, clusters: float, z: float) -> bool:
-        (one, two, three, four), _ = self._moments(gap)
+    def _finds(self, moments: list[float], clusters: float, z: float) -> bool:
+        one, two, three, four = moments
         spread = math.sqrt(clusters * two)
         slope = z / (2 * spread)  # The test's bar rises with the very gaps that clear it.
         variance = two - one**2 - 2 * slope * (three - one * two) + slope**2 * (four - two**2)
+        if self.together:  # The noise is then known from few clusters, and may be underrated.
+            variance += slope**2 * (four - two**2)
         lead = clusters * one - z * spread - self.grain
         return lead >= _NORMAL.inv_cdf(POWER) * math.sqrt(max(0, clusters * variance))
 
@@ -86,8 +91,13 @@ class Noise:
         sign, movable = (1, self.second) if lacking > 0 else (-1, self.sizes - self.second)
         share = min(1, abs(lacking) / max(float(movable.sum()), 1e-12))
         centre, doubt = seen + sign * share * movable, share * (1 - share)
-        # The cumulants of a binomial count of lumps: a new gap is as clustered as those seen.
-        lump = self.grain + self.together * np.maximum(0, movable - self.grain)
+        # A large cluster pulls the mean to itself, and so hides how far off it lies.
+        pull = np.minimum(0.5, (self.sizes - 1) / (self.clusters * self.sizes.mean()))
+        centre += (centre - gap * self.sizes) * pull / (1 - pull)
+        # The cumulants of a binomial count of lumps. They leave a score as clustered as it was.
+        level = float(movable.sum() / self.sizes.sum())
+        together = self.together / max(level + self.together * (1 - level), 1e-12)
+        lump = self.grain + together * np.maximum(0, movable - self.grain)
         two = doubt * lump * movable
         three = sign * (1 - 2 * share) * lump * two
         four = (1 - 6 * doubt) * lump**2 * two

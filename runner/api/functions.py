@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Unpack
@@ -14,6 +14,7 @@ from evalq.runner.api.blocking import blocking
 from evalq.runner.api.display import Display
 from evalq.runner.api.eval_run import EvalRun, GateError, as_dict
 from evalq.runner.api.inputs import (
+    DuelKeywords,
     Gates,
     GradeKeywords,
     Rows,
@@ -26,11 +27,15 @@ from evalq.runner.api.inputs import (
     options_from,
     suite_table,
 )
-from evalq.runner.runs.snapshot import Goal
+from evalq.runner.local.connect import open_store
+from evalq.runner.runs.snapshot import Goal, load_run
 from evalq.runner.settings import Settings
 from evalq.runner.suites.suite import Suite, open_suite
 from evalq.runner.usecases import control, start
-from evalq.runner.usecases.options import GradeOptions, RunOptions
+from evalq.runner.usecases.duel import duel as start_duel
+from evalq.runner.usecases.label_file import read_labels
+from evalq.runner.usecases.labels import draw_sample, unmarked
+from evalq.runner.usecases.options import DuelOptions, GradeOptions, RunOptions
 from evalq.runner.usecases.work import RunResult
 
 UseCase = Callable[[Settings, Display], Coroutine[Any, Any, RunResult]]
@@ -181,6 +186,51 @@ def compare(
     if found.gate_failures:
         raise GateError("\n".join(found.gate_failures), document)
     return document
+
+
+def duel(
+    run: str | EvalRun | None = None,
+    other: str | EvalRun | None = None,
+    *,
+    progress: bool = True,
+    **options: Unpack[DuelKeywords],
+) -> EvalRun:
+    """Asks a judge which of two replies is better, for every pair of the runs' models.
+
+    Its `scores` are win rates, and `report()["duel"]` has the ratings.
+    """
+    __tracebackhide__ = True
+    chosen = options_from(options, DuelOptions)
+    names = [_name(run), _name(other)] if other else [_name(run)]
+    return blocking(
+        _attend(
+            lambda settings, display: start_duel(settings, names, chosen, display), progress, ()
+        )
+    )
+
+
+def label(
+    run: str | EvalRun | None = None, labels: Rows | None = None, *, sample: int | None = None
+) -> list[dict[str, Any]]:
+    """With `sample`, draws that many readings a model, and returns them without their grades.
+
+    With `labels`, those rows with `label` filled in, it stores them and returns the leaderboard.
+    """
+    __tracebackhide__ = True
+    if (labels is None) == (sample is None):
+        raise InputError("Give `sample=N` to draw readings, or the labelled rows; one of the two.")
+    check_numbers(sample=sample)
+    source = None if labels is None else file_or_rows(labels, "labels")
+
+    async def labelling() -> Sequence[object]:
+        async with open_store(Settings.load()) as store:
+            stored, display = await load_run(store, _name(run)), Display(False)
+            if source is not None:
+                return (await read_labels(store, stored, source, display)).leaderboard
+            draw = await draw_sample(store, stored, int(sample or 0), display)
+            return await unmarked(store, stored, draw.readings)
+
+    return [as_dict(row) for row in blocking(labelling())]
 
 
 async def _start(

@@ -14,10 +14,10 @@ import msgspec
 from evalq.providers.errors import InputError
 from evalq.providers.toml_files import suggest
 from evalq.runner.suites.tables import GivenRows
-from evalq.runner.usecases.options import GradeOptions
+from evalq.runner.usecases.options import DuelOptions, GradeOptions
 from evalq.workers.values import as_text
 
-Options = TypeVar("Options", bound=GradeOptions)
+Options = TypeVar("Options", bound=GradeOptions | DuelOptions)
 
 
 class _Frame(Protocol):
@@ -53,6 +53,20 @@ class RunKeywords(GradeKeywords, total=False):
     fresh: bool
     wait: bool
     margin: float
+    dry_run: bool
+
+
+class DuelKeywords(TypedDict, total=False):
+    judge: str | None
+    criterion: str
+    models: Names
+    name: str | None
+    limit: int | None
+    where: Where
+    budget: float
+    simulate: bool
+    batch: bool
+    wait: bool
     dry_run: bool
 
 

@@ -24,6 +24,7 @@ _COMMANDS = {
         "start:resume": "Ask again for a run's failed and pending readings.",
         "start:cancel": "Stop a run. What was paid for is kept.",
         "start:grade": "Make a run from replies obtained elsewhere.",
+        "duel:duel": "Have a judge compare models' replies in pairs, and rate the models.",
         "start:regrade": "Grade an older run with today's graders, for nothing.",
     },
     "Read the results": {

@@ -12,6 +12,7 @@ from evalq.runner.analysis.findings import Findings
 from evalq.runner.analysis.intervals import DEFAULT_MARGIN
 from evalq.runner.analysis.leaderboard import FEW_ITEMS
 from evalq.runner.cli.columns import Column, fits, print_columns, print_split
+from evalq.runner.cli.duel_view import show_duel
 from evalq.runner.cli.ending import report_breaches
 from evalq.runner.cli.leaderboard_view import show_leaderboard
 from evalq.runner.cli.options import MARGIN, FailUnder, Json, RunName, Where
@@ -54,6 +55,9 @@ async def report(
         print_json(result.as_json())
     elif markdown:
         print(report_markdown(stored, findings, result.gate_failures, result.gate_notes))
+    elif findings.duel:
+        show_duel(stored, findings.duel, in_report=True)
+        _show_headlines(headlines(stored, findings))
     else:
         show_leaderboard(stored, findings.leaderboard, in_report=True)
         _show_passes(findings)

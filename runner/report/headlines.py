@@ -11,6 +11,7 @@ from evalq.runner.analysis.findings import Findings
 from evalq.runner.analysis.leaderboard import FEW_ITEMS
 from evalq.runner.analysis.slices import Effect, Slice
 from evalq.runner.grading.spec import SuiteSpec
+from evalq.runner.report.duel_words import bout_sentences, judge_sentences
 from evalq.runner.report.measures import corrected_text, doubts, interval_text, measures, score_text
 from evalq.runner.report.power_words import power_words
 from evalq.runner.runs.snapshot import StoredRun
@@ -32,6 +33,15 @@ def headlines(stored: StoredRun, findings: Findings) -> list[Headline]:
         advice = f"`evalq resume {stored.name}` shows its answer."
         text = f"Its models answered different items, so they have no ranks. {advice}"
         return [Headline("A pick", text, "leaderboard")]
+    if findings.duel:
+        return [
+            Headline(
+                "Duel",
+                " ".join([*_winner(findings), *bout_sentences(findings.duel)]),
+                "leaderboard",
+            ),
+            Headline("Judge", " ".join(judge_sentences(findings.duel)), "leaderboard"),
+        ]
     topics = (
         ("Grading", "leaderboard", iter(doubts(stored.name, findings.leaderboard))),
         ("Best", "leaderboard", _best(spec, findings)),
@@ -80,6 +90,21 @@ def _best(spec: SuiteSpec, findings: Findings) -> Iterator[str]:
         yield f"{listed(rivals)} cannot be told apart from it."
     elif len(findings.groups) > 1:
         yield f"It is measurably ahead of {findings.leaderboard[1].label}, which comes next."
+
+
+def _winner(findings: Findings) -> Iterator[str]:
+    if not findings.duel or findings.duel.unjudged or not findings.duel.ratings:
+        return
+    best = findings.duel.ratings[0]
+    beaten = {
+        pair.second if pair.difference.value > 0 else pair.first
+        for pair in findings.pairs
+        if best.model in (pair.first, pair.second) and pair.difference.measurable
+    }
+    if rivals := [row.model for row in findings.duel.ratings[1:] if row.model not in beaten]:
+        yield f"{best.model} is not shown to be better than {listed(rivals)}, head to head."
+    else:
+        yield f"{best.model} is measurably the best."
 
 
 def _cost(findings: Findings) -> Iterator[str]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from evalq.runner.analysis.comparison import Comparison
 from evalq.runner.analysis.findings import Findings
 from evalq.runner.report import changes
+from evalq.runner.report.duel_words import ratings_grid
 from evalq.runner.report.headlines import headlines
 from evalq.runner.report.measures import (
     corrected_text,
@@ -47,6 +48,8 @@ def report_markdown(
         ]
         for place, row in enumerate(rows)
     ]
+    if findings.duel:
+        headers, cells = ratings_grid(findings.duel)
     points = [f"- **{each.topic}.** {_text(each.text)}" for each in headlines(stored, findings)]
     return _document(
         f"{spec.name}: {counted(findings.items, 'item')}, run {stored.name}",

@@ -20,6 +20,8 @@ def plan_lines(plan: Plan) -> dict[str, str]:
     factors = [counted(snapshot.item_count, "item"), counted(len(run.models), "model")]
     more = {"variant": len(snapshot.variants), "repeat": snapshot.repeats}
     factors += [counted(count, noun) for noun, count in more.items() if count > 1]
+    if snapshot.duel:
+        factors = [counted(snapshot.item_count, "bout"), "2 orders"]
     lines = {
         "Suite": run.suite,
         "Redis": plan.redis,

@@ -1,6 +1,7 @@
 """Reads a run's readings back a page at a time, grading those that have no grade yet."""
 
 from collections.abc import AsyncIterator, Sequence
+from itertools import groupby
 from typing import Literal
 
 import msgspec
@@ -13,6 +14,7 @@ from evalq.providers.protocols.wire import text_of
 from evalq.runner.columns import conditions, fits
 from evalq.runner.grading.grade import GRADERS_VERSION, Grade, Grader
 from evalq.runner.grading.marking import Circumstances
+from evalq.runner.runs.bouts import in_both_orders
 from evalq.runner.runs.graded import GradedReading as GradedReading
 from evalq.runner.runs.labels import Label, find_labels
 from evalq.runner.runs.rows import to_row
@@ -56,10 +58,21 @@ async def graded_page(
 ) -> list[GradedReading]:
     readings = await read_page(store, stored, page, entries)
     await _grade_page(store, stored, page, readings, grader, outdated)
+    if stored.snapshot.duel:
+        _settle_bouts(readings)
     for reading in readings:
         if reading.label and reading.label.draw is None and reading.is_graded:
             _overrule(reading, reading.label)
     return readings
+
+
+def _settle_bouts(readings: list[GradedReading]) -> None:
+    for _, pair in groupby(readings, lambda reading: reading.item.id):
+        one, *rest = pair
+        own, rivals = one.grade, rest[0].grade if rest else None
+        one.grade = in_both_orders(own, rivals)
+        for other in rest:
+            other.grade = in_both_orders(rivals, own)
 
 
 def _overrule(reading: GradedReading, label: Label) -> None:

@@ -37,6 +37,7 @@ class Snapshot(Value, frozen=True):
     item_count: int = 0
     pick: Goal | None = None
     unanswered: int = 0  # Items that were left out because no row of an answers file named them.
+    duel: tuple[str, ...] = ()  # The runs whose replies it sets against each other.
     over_budget: tuple[str, ...] = ()  # Models that `all` left out to fit the default budget.
 
 

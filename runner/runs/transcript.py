@@ -61,10 +61,11 @@ def question_shown(reading: GradedReading, tasks: Mapping[str, Task]) -> str:
 
 def reply_shown(reading: GradedReading) -> str:
     """All that the model said and did, with nothing that gives its grade away."""
-    lines = []
+    lines: list[str] = []
     for turn in transcript(reading):
+        lines += [f"[user]\n{turn.user}\n[assistant]"] if turn.user and lines else []
         lines += [turn.text, *(f"{use.tool}({use.arguments}) → {use.result}" for use in turn.calls)]
-    if reply := reading.reply:
+    if not reading.asked and (reply := reading.reply):
         calls = () if reading.play else reply.tool_calls
         lines += [reply.text, *(f"{call.name}({call.arguments})" for call in calls)]
     return "\n".join(filter(None, lines))

@@ -55,9 +55,9 @@ def chosen(
         yield from _named(source, rows, where, progress, "rows read")
         return
     total = sum(1 for _ in _named(source, rows, where, progress, "rows counted"))
-    spread = _spread(min(limit, total), total)
+    picked = spread(min(limit, total), total)
     for index, entry in enumerate(_named(source, rows, where, progress, "rows searched")):
-        if index in spread:
+        if index in picked:
             yield entry
 
 
@@ -90,7 +90,7 @@ def _named(
         )
 
 
-def _spread(count: int, total: int) -> set[int]:
+def spread(count: int, total: int) -> set[int]:
     """One from each equal stretch. A fixed stride could meet only one dpi, say, of a grid."""
     edges = (index * total // count for index in range(count + 1))
     return {

@@ -33,8 +33,7 @@ class GradeOptions:
 
     def __post_init__(self) -> None:
         nanousd(self.budget_usd)
-        if self.limit is not None and self.limit < 1:
-            raise InputError(f"--limit {self.limit}: write a number of items, 1 or more.")
+        _check_limit(self.limit)
 
     @property
     def budget_usd(self) -> float:
@@ -64,6 +63,43 @@ class RunOptions(GradeOptions):
         super().__post_init__()
         if not 1 <= self.repeats <= _MOST_REPEATS:
             raise InputError(f"--repeats {self.repeats}: write 1 to {_MOST_REPEATS}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DuelOptions:
+    judge: str | None = None
+    """The model that says which reply is better."""
+    criterion: str = "It does what the question asks: correctly first, then usefully and clearly."
+    """What makes a reply better."""
+    models: tuple[str, ...] = ()
+    """Only these of the runs' models, comma-separated."""
+    name: str | None = None
+    """A name for the duel."""
+    limit: int | None = None
+    """Only this many items, spread out."""
+    where: tuple[str, ...] = ()
+    """Only items with COLUMN=VALUE."""
+    budget: float = DEFAULT_BUDGET_USD
+    """The most to spend, in USD."""
+    simulate: bool = False
+    """Use a simulated judge. Needs no key."""
+    batch: bool = False
+    """Use the judge's batch API: half price, within a day."""
+    wait: bool = False
+    """Sleep through a pause whose end is known."""
+    dry_run: bool = False
+    """Print the plan and stop."""
+
+    def __post_init__(self) -> None:
+        nanousd(self.budget)
+        _check_limit(self.limit)
+        if not self.criterion.strip():
+            raise InputError("--criterion is empty. Say what makes a reply better, or drop it.")
+
+
+def _check_limit(limit: int | None) -> None:
+    if limit is not None and limit < 1:
+        raise InputError(f"--limit {limit}: write a number of items, 1 or more.")
 
 
 def nanousd(budget_usd: float) -> int:

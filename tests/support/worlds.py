@@ -1,5 +1,6 @@
 """Scores drawn from a known truth, for checking the statistics."""
 
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from evalq.runner.analysis.correction import Graded
 from evalq.runner.analysis.differences import paired
 from evalq.runner.analysis.intervals import Mean
 from evalq.runner.analysis.power import noise_between
+from evalq.runner.analysis.ratings import Game
 
 
 class World(NamedTuple):
@@ -78,3 +80,15 @@ def finds_what_it_says(random, world, skill):
         return None
     worse = world.scores(random, members, skill - gap)
     return paired(fresh.mean(axis=1), worse, members).p_value < 0.05
+
+
+def duel_games(random, items, strengths=(-0.6, -0.1, 0.2, 0.5)):
+    """With Gumbel luck for each reply, bouts follow Bradley and Terry, but are not independent."""
+    games = []
+    for item in range(items):
+        merits = strengths + random.gumbel(size=len(strengths))
+        games += [
+            Game(str(item), f"m{one}", f"m{other}", float(merits[one] > merits[other]))
+            for one, other in combinations(range(len(strengths)), 2)
+        ]
+    return games, {f"m{n}": 1000 + 400 / np.log(10) * each for n, each in enumerate(strengths)}
