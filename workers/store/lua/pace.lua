@@ -9,7 +9,7 @@ local FIRST_RATE, RAMP, LEAST_RATE, MOST_RATE = 5, 3, 0.05, 1e6
 local OVERSHOOT = 4.6 -- By about this much the ramp has passed a limit of one second's depth.
 -- Past this rate the ramp is gentler, since many calls leave while a refusal is on its way.
 local HIGH_RATE, HIGH_RAMP, HIGH_OVERSHOOT = 150, 1, 2.8
-local MARK_KEPT_MS, CALM_S, CALM_CALLS = 8000, 70, 30
+local MARK_KEPT_MS, CALM_S, CALM_CALLS = 20000, 70, 30
 local FIRST_REST_MS, LONGEST_REST_MS = 400, 4000
 local DISORDER_S = 0.05 -- Refusals come back out of order, which blurs this much of the count.
 
