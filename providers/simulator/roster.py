@@ -75,6 +75,7 @@ class Behaviour(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     counts_cap: bool = False
     headers: bool = True  # Whether responses state the limits.
     retry_after: bool = True  # Whether refusals say how long to wait.
+    errors_wait_s: float | None = None  # The Retry-After of refusals that are no limit's, as a 503.
     closed_for_s: float = 0  # It refuses everything for this long after its first request.
 
     api_key: str | None = None

@@ -150,7 +150,7 @@ async def _stream(
 
 def _refusal(dialect: Dialect, model: SimulatedModel, ruling: Ruling) -> web.Response:
     behaviour = model.behaviour
-    wait_s = ruling.wait_s if behaviour.retry_after else None
+    wait_s = (ruling.wait_s or behaviour.errors_wait_s) if behaviour.retry_after else None
     meter = ruling.meter if behaviour.headers else None
     status, body = dialect.refuse(cast(Refusal, ruling.fault), wait_s, meter)
     return json_response(body, status, dialect.limit_headers(model.levels(), wait_s))

@@ -32,6 +32,7 @@ _ITEMS_NAMED = 10
 _ERRORS_NAMED = 10
 _OWN_WORKER_S, _FLEET_S = 30, 3
 _POLL_S = 0.05
+_UNSERVED = ("no_worker", "unreadable")
 
 
 @dataclass
@@ -172,7 +173,7 @@ async def _find_workers(
     while True:
         gone = own is not None and own.poll() is not None
         status = await read_status(store, stored.run)
-        unserved = [name for name, lane in status.lanes if lane.cause == "no_worker"]
+        unserved = [name for name, lane in status.lanes if lane.cause in _UNSERVED]
         if not unserved:
             return status
         if gone or (own and status.state == "running") or time.monotonic() > give_up_at:
@@ -183,5 +184,7 @@ async def _find_workers(
         if own
         else "Start `evalq worker` where that provider's settings and key are."
     )
+    if unread := [lane.reason for _, lane in status.lanes if lane.cause == "unreadable"]:
+        advice = f"As it is, {unread[0]}"
     listener.warn(f"No worker can serve {', '.join(unserved)}. {advice}")
     return status

@@ -1,34 +1,18 @@
 """Nothing that a provider once said holds a run up for good."""
 
 import time
-from types import SimpleNamespace
-
-from aiohttp import web
-
-from evalq.workers.health import listening
 
 DAY_S = 86_400
 
 
-async def test_a_503_that_asks_for_a_days_wait_pauses_the_lane_and_resume_goes_on(rig):
-    is_down = True
+async def test_a_503_that_asks_for_a_days_wait_pauses_the_lane_and_resume_goes_on(rig, simulator):
+    simulator.put("m", faults={"overloaded": 1}, errors_wait_s=DAY_S)
+    paused = (await rig.run(3)).models["lab/m"]
+    simulator.put("m")
 
-    async def answer(_):
-        if is_down:
-            error = {"error": {"message": "Down for maintenance."}}
-            return web.json_response(error, status=503, headers={"Retry-After": str(DAY_S)})
-        return web.json_response({"choices": [{"message": {"content": "yes"}}]})
-
-    app = web.Application()
-    app.router.add_post("/v1/chat/completions", answer)
-    async with listening(app, "127.0.0.1", 0) as url:
-        rig.evalq.configure(SimpleNamespace(url=url))
-        paused = (await rig.run(3)).models["lab/m"]
-        is_down = False
-
-        assert paused.cause == "outage"
-        assert paused.resumes_at > time.time() + DAY_S / 2
-        assert (await rig.resume(rig.latest)).state == "done"
+    assert paused.cause == "outage"
+    assert paused.resumes_at > time.time() + DAY_S / 2
+    assert (await rig.resume(rig.latest)).state == "done"
 
 
 async def test_resume_brings_back_jobs_that_the_first_release_parked(rig, simulator, redis):

@@ -113,6 +113,8 @@ async def test_a_new_run_raises_the_format_and_is_hidden_from_running_format_1_w
     assert redis.get("evalq:format") == b"2"
     assert not redis.exists("evalq:lanes")
     assert "older evalq" in (await rig.status(run)).models["lab/m"].reason
+    await queue.heartbeat(rig.store, Presence("released", [], 0, 0), {}, lease_ms=600_000)
+    assert "older evalq" in rig.evalq("resume", "--detach").stderr
 
 
 async def test_a_worker_stops_well_when_the_format_rises_under_it(rig, simulator, redis):
