@@ -38,6 +38,8 @@ def plan_lines(plan: Plan) -> dict[str, str]:
     lines |= {"Estimate": _estimate(plan), "Budget": usd(plan.budget_usd)}
     if unpriced := _unpriced(plan.lanes):
         lines["Budget"] += f"; it does not limit {', '.join(unpriced)}"
+    if apps := _unpriced(plan.lanes, apps=True):
+        lines["Budget"] += f"; it limits {', '.join(apps)} only by any `cost_usd` in the replies"
     if any(lane.calls and lane.model.quirks.price_list for lane in plan.lanes):
         lines["Prices"] = price_list.edition().in_words
     if run.batch and plan.cached < plan.readings:
@@ -136,8 +138,9 @@ def _estimate(plan: Plan) -> str:
     return text
 
 
-def _unpriced(lanes: Sequence[LanePlan]) -> list[str]:
-    return [lane.model.name for lane in lanes if lane.calls and lane.estimated_usd is None]
+def _unpriced(lanes: Sequence[LanePlan], *, apps: bool = False) -> list[str]:
+    models = (lane.model for lane in lanes if lane.calls and lane.estimated_usd is None)
+    return [model.name for model in models if bool(model.app) == apps]
 
 
 def _money_warnings(buying: Sequence[LanePlan], estimate: float, budget_usd: float) -> list[str]:

@@ -16,6 +16,7 @@ from evalq.runner.analysis.leaderboard import Standing
 from evalq.runner.analysis.scoring import score_run
 from evalq.runner.local import serve
 from evalq.runner.local.processes import detach, log_path
+from evalq.runner.runs.apps import stale_passes
 from evalq.runner.runs.plan import Plan
 from evalq.runner.runs.plan_words import dry_run_details
 from evalq.runner.runs.readings import graded_pages
@@ -111,9 +112,10 @@ async def graded(store: Store, stored: StoredRun, gates: Sequence[Gate] = ()) ->
     status = await read_status(store, stored.run)
     troubled = status.failed or any(row.outcomes.get("ungraded") for row in standings)
     errors = await _commonest_errors(store, stored) if troubled else ()
-    return RunResult(
-        stored, status, standings, errors, breaches(gates, standings), weak_passes(gates, standings)
-    )
+    failures, notes = breaches(gates, standings), weak_passes(gates, standings)
+    if gates and not failures:
+        notes += await stale_passes(store, stored.run)
+    return RunResult(stored, status, standings, errors, failures, notes)
 
 
 def refuse_gates_of_a_pick(gates: Sized) -> None:
