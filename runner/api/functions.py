@@ -91,16 +91,25 @@ def pick(
 
 
 def grade(
-    suite: SuiteGiven, answers: Rows, *, progress: bool = True, **options: Unpack[GradeKeywords]
+    suite: SuiteGiven,
+    answers: Rows,
+    *,
+    columns: Mapping[str, str] | None = None,
+    model: str | None = None,
+    progress: bool = True,
+    **options: Unpack[GradeKeywords],
 ) -> EvalRun:
-    """Makes a run from replies obtained elsewhere: a file or rows with model, item and reply."""
+    """Makes a run from replies obtained elsewhere: a file or rows with model, item and reply.
+
+    `columns` gives your names for those, as in {"reply": "completion"}, and `model` one for all.
+    """
     __tracebackhide__ = True
     chosen, rows = options_from(options, GradeOptions), file_or_rows(answers, "answers")
     opener = _opener(suite, options.get("items"))
     return blocking(
         _attend(
             lambda settings, display: start.grade(
-                settings, opener(settings), rows, chosen, display
+                settings, opener(settings), rows, chosen, display, as_texts(columns), model
             ),
             progress,
             chosen.fail_under,

@@ -59,6 +59,9 @@ class ShownReading(msgspec.Struct, omit_defaults=True):
     parts: dict[str, dict[str, float]] = {}
     cost_usd: float | None = None
     latency_s: float | None = None
+    # In place of the item's, where options are shuffled.
+    prompt: str | None = None
+    expected: dict[str, Any] | None = None
 
 
 @dataclass
@@ -83,6 +86,8 @@ async def read_drilldown(
     async for page in graded_pages(store, stored, where):
         entries = {each.item.id: each.place.entry for each in page if each.item.id in wanted}
         tasks = await load_tasks(store, (task for each in entries.values() for task in each.tasks))
+        shuffled = [each for each in page if book.spec.shuffled and each.item.id in wanted]
+        tasks |= await load_tasks(store, {task for e in shuffled for task in e.place.entry.tasks})
         for reading in page:
             item = reading.item.id
             has_room = found.text_bytes < _MOST_TEXT_BYTES and len(found.images) < MOST_IMAGES
@@ -90,6 +95,10 @@ async def read_drilldown(
                 _add_item(found, entries[item], [tasks[task] for task in entries[item].tasks])
             if item in found.items:
                 shown = _shown(book, reading, rows[reading.model, reading.variant], choices)
+                if book.spec.shuffled:
+                    shown.expected = reading.item.expected
+                    if reading.place.entry.tasks:
+                        shown.prompt = prompt_text(tasks[reading.place.task].prompt)
                 found.readings.append(msgspec.Raw(msgspec.json.encode(shown)))
                 found.text_bytes += len(found.readings[-1])
     return found

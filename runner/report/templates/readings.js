@@ -165,7 +165,7 @@ function describe(run, reading) {
     Object.entries(reading.extra ?? {}).map(([name, text]) => textFold(`Extra: ${name}`, true, text)),
     textFold("Reasoning", !reading.reply, reading.reasoning),
     textFold("What the judge said", true, reading.judge_reply),
-    textFold("Prompt", !item.images[variant]?.length, item.prompts[variant]),
+    textFold("Prompt", !item.images[variant]?.length, reading.prompt ?? item.prompts[variant]),
     textFold("Reference answer", false, item.reference),
   ];
 }
@@ -184,7 +184,7 @@ function gradeTable(run, reading, item) {
     return element("tr", "",
       element("td", "", mark(own(reading.grades, name) ?? NaN)),
       element("td", "", name, element("small", "", kind)),
-      element("td", "", statement ?? asText(own(item.expected, name))),
+      element("td", "", statement ?? asText(own(reading.expected ?? item.expected, name))),
       element("td", "", asText(own(reading.given, name)), reason && element("i", "", reason),
         parts.length > 0 && element("small", "", joined(parts))));
   });

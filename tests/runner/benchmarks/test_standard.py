@@ -97,13 +97,15 @@ def test_shards_of_a_gated_data_set_come_with_the_users_token_and_no_code(evalq,
 @pytest.mark.parametrize(
     ("suite", "column", "misses"),
     [
-        ("humaneval", "task_id", []),
+        # It uses `math` without importing it there, which only the reference lets pass.
+        ("humaneval", "task_id", ["HumanEval/133"]),
         # It asks for four #, and has them. The reference counts a random letter in place of #.
         ("ifeval", "key", ["1122"]),
     ],
 )
 def test_real_replies_get_the_reference_grades(evalq, suite, column, misses):
     path = shared(f"graded/{suite}.jsonl")
+    need("bwrap")
     rows = [json.loads(line) for line in path.read_text().split("\n") if line]
     reference = {str(r[column]): r["solved"] if "solved" in r else all(r["followed"]) for r in rows}
 
