@@ -151,8 +151,12 @@ class _Visit:
         return names
 
     async def _first_listed(self, provider: str) -> str | None:
-        model = self._catalog.resolve(f"{provider}/any", Params())
-        access = self.directory.access(model)
+        try:
+            model = self._catalog.resolve(f"{provider}/any", Params())
+            access = self.directory.access(model)
+        except InputError as error:
+            self.diagnosis.notes.append(str(error))
+            return None
         # Azure lists what could be deployed, and only a deployment can be called.
         ids = await self._ids(model, access) if access and provider != "azure" else None
         return ids[0] if ids else None

@@ -131,6 +131,13 @@ async def test_unasked_it_checks_the_users_models_or_else_one_that_the_server_li
     assert list((await lab.doctor(more='[models."lab/blind"]')).models) == ["lab/blind"]
 
 
+async def test_a_key_with_no_address_does_not_stop_the_other_checks(lab):
+    found = await lab.doctor(AZURE_OPENAI_API_KEY="made-up")
+
+    assert list(found.models) == ["lab/sound"]
+    assert "Set AZURE_OPENAI_ENDPOINT" in found.notes[0]
+
+
 async def test_a_redis_that_is_away_or_full_fails_it_and_models_are_still_checked(
     lab, redis, unused_tcp_port
 ):
