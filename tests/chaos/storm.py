@@ -4,6 +4,7 @@ A seed fixes the order and timing of the blows; where each one lands is up to th
 """
 
 import argparse
+import asyncio
 import random
 import signal
 import sys
@@ -18,7 +19,10 @@ from subprocess import SubprocessError
 import msgspec
 
 from evalq.runner.exits import BAD_INPUT
+from evalq.runner.runs.status import read_status
+from evalq.workers.store.connection import Store
 from evalq.workers.store.queue import LEASE_MS
+from evalq.workers.store.runs import find_run
 from tests.chaos.audit import CAP_TOKENS, CAP_USD, RUN, Audit, Stop, StruckCall, check, figures
 from tests.support.harness import harness, show
 from tests.support.waiting import until
@@ -26,16 +30,16 @@ from tests.support.waiting import until
 WORKERS = 4
 REFUSALS = {"server_error": 0.08, "overloaded": 0.04, "error_in_200": 0.04, "rate_limit": 0.04}
 # The provider bills every call that it starts: the first two at the cap, and a cut one as answered.
-UNANSWERED = {"hang": 0.005, "gateway_timeout": 0.005, "cut": 0.01}
+UNANSWERED = {"hang": 0.01, "gateway_timeout": 0.01, "cut": 0.01}
 MODEL = {
     "faults": REFUSALS | UNANSWERED,
     "bills_hangs": True,
     "latency_s": [0.05, 0.5],
-    "reasoning_tokens": 200,
+    "reasoning_tokens": 600,
 }
-TIMEOUT_S = 5
-# About a third of what a reading comes to, so that the budget stops the run in mid-storm.
-FIRST_BUDGET_USD_A_READING = 0.00035
+TIMEOUT_S = 4
+# About half of what a reading comes to, so that the budget stops the run in mid-storm.
+FIRST_BUDGET_USD_A_READING = 0.0015
 ODD_RUN = "odd"
 NO_REDIS = "Cannot use Redis"
 _MOST_RESUMES = 12
@@ -174,13 +178,16 @@ class Storm:
                 self.workers[place] = self._start_worker()
 
     def _resume(self):
-        """The budget is doubled once, which is still too little, and then set as advised."""
         self._note_stop()
         assert len(self.stops) <= _MOST_RESUMES, "resuming does not finish the run"
-        if advised_usd := self.evalq.json("status", RUN)["finishing_budget_usd"]:
-            self.budget_usd = advised_usd if self.audit.budget_stops else 2 * self.budget_usd
+        if advised_usd := asyncio.run(self._advised_budget_usd()):
+            self.budget_usd = advised_usd
             self.audit.budget_stops += 1
         self.evalq("resume", RUN, f"--budget={self.budget_usd}", "--detach")
+
+    async def _advised_budget_usd(self):
+        async with Store(self.redis.url) as store:
+            return (await read_status(store, await find_run(store, RUN))).finishing_budget_usd
 
     def _finish(self):
         for worker in self.workers:
@@ -222,12 +229,14 @@ def main():
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--first", type=int, default=1)
     parser.add_argument("--at-once", type=int, default=1)
+    parser.add_argument("--items", type=int, default=Size.items)
+    parser.add_argument("--kills", type=int, default=Size.kills)
     options = parser.parse_args()
 
     def one(seed):
         started = time.monotonic()
         try:
-            audit = storm(seed, Size())
+            audit = storm(seed, Size(items=options.items, kills=options.kills))
         except (AssertionError, OSError, SubprocessError):
             audit = Audit(0, breaches=[f"it did not finish: {traceback.format_exc()}"])
         money = f"billed ${audit.books_usd:.2f}, booked ${audit.booked_usd:.2f}"
