@@ -14,7 +14,6 @@ import pytest
 import evalq
 from evalq.providers.catalog import Catalog
 from evalq.runner.local.simulator import Directory
-from evalq.runner.runs.snapshot import load_run
 from evalq.runner.settings import Settings
 from tests.support.http import fetch
 
@@ -213,7 +212,7 @@ def test_an_apps_own_costs_are_held_to_the_budget():
     assert (found.state, found.spent_usd) == ("paused", 3)
 
 
-async def test_after_a_kill_only_the_calls_in_flight_are_repeated(user, rig):
+def test_after_a_kill_only_the_calls_in_flight_are_repeated(user):
     user.write(
         "app.py",
         """import os, sys, time
@@ -233,7 +232,7 @@ def answer(prompt):
     process.communicate()  # It ends only once the app's process has let go of stderr.
     user.write("killed", "")
 
-    assert (await rig.resume(await load_run(rig.store, None), hurry_s=1)).state == "done"
+    assert evalq.resume(progress=False).scores == {"bot": 1}
     asked = Counter((user.folder / "asked").read_text().splitlines())
     assert (len(asked), [each for each in asked if asked[each] > 1]) == (40, ["Question 20?"])
 
