@@ -1,7 +1,6 @@
 """Rubrics up close: the criteria most missed, and what each model passed on each item."""
 
-from collections import defaultdict
-
+import msgspec
 import numpy as np
 from msgspec import Struct
 
@@ -30,12 +29,13 @@ class ItemPasses(Struct):
 
 def most_missed(book: Gradebook) -> list[MissedCriterion]:
     """A criterion that several items have, word for word, counts as one."""
-    grades: dict[Criterion, dict[str, Floats]] = defaultdict(dict)
+    grades: dict[bytes, tuple[Criterion, dict[str, Floats]]] = {}  # A scale cannot be hashed.
     for index, item in enumerate(book.items):
         for criterion, values in zip(item.criteria, book.criteria, strict=False):
-            grades[criterion][item.id] = values[book.sighted, index]
+            _, by_item = grades.setdefault(msgspec.json.encode(criterion), (criterion, {}))
+            by_item[item.id] = values[book.sighted, index]
     found = []
-    for criterion, by_item in grades.items():
+    for criterion, by_item in grades.values():
         passed, graded = _passes(np.stack(list(by_item.values())))
         if passed < graded:
             found.append(

@@ -30,6 +30,7 @@ class Power(Struct):
     items_needed: int | None
     repeats_needed: int | None  # On these items. None if no number would do.
     repeats_measured: bool  # If not, `repeats_needed` is the least that could do.
+    comparisons: int = 1  # That share the 5% chance of a false alarm.
 
     @property
     def is_enough(self) -> bool:
@@ -60,10 +61,10 @@ class Noise:
         if margin > most or not (
             needed := _least(lambda count: self._finds(at_margin, count, z), 1, _MOST_CLUSTERS)
         ):
-            return Power(detectable, margin, None, None, self.within is not None)
+            return Power(detectable, margin, None, None, self.within is not None, comparisons)
         items = math.ceil(needed * float(self.sizes.mean()))
         repeats = self._repeats_for(margin, needed / self.clusters)
-        return Power(detectable, margin, items, repeats, self.within is not None)
+        return Power(detectable, margin, items, repeats, self.within is not None, comparisons)
 
     def chance_of_a_drop(self, over: float) -> float:
         """That the score of an unchanged model falls by more than this."""

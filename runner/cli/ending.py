@@ -31,7 +31,7 @@ def show_result(result: RunResult, as_json: bool) -> int:
         advice = pick_view.advice(result.picker, result.status)
     else:
         if not as_json:
-            show_leaderboard(result.stored, result.standings)
+            _show_scores(result)
             out.print(plain(headline(result.status), "bold"))
         advice = reasons(result.status)
     for error in result.errors:
@@ -43,6 +43,15 @@ def show_result(result: RunResult, as_json: bool) -> int:
     if status := report_breaches(result.gate_failures, result.gate_notes):
         return status
     return 0 if result.status.state == "done" else STOPPED_SHORT
+
+
+def _show_scores(result: RunResult) -> None:
+    if not result.duel:
+        show_leaderboard(result.stored, result.standings)
+        return
+    from evalq.runner.cli.duel_view import show_duel  # It loads numpy.
+
+    show_duel(result.stored, result.duel)
 
 
 def report_breaches(found: Sequence[str], notes: Sequence[str]) -> int:

@@ -72,4 +72,5 @@ def _show_labelled(stored: StoredRun, result: Labelled, json: bool) -> None:
         "cleared": result.cleared,
         "as before": result.unchanged,
     }
-    say(f"Labels: {'; '.join(f'{n:,} {what}' for what, n in counts.items() if n)}.", "bold")
+    said = "; ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    say(f"Labels, one for each different reply: {said}.", "bold")

@@ -80,7 +80,7 @@ def summary(comparison: Comparison) -> list[str]:
             f"and {verdicts.count('worse')} measurably worse."
         ]
     if weakest := _weakest(comparison.models):
-        whose = f"For {weakest.label}, the noisiest: " if len(comparison.models) > 1 else ""
+        whose = f"{weakest.label} is the noisiest. " if len(comparison.models) > 1 else ""
         lines += [whose + power_words(weakest.power, "drop")] if weakest.power else []
     if any(_is_partial(change) for change in comparison.models):
         lines.append("The scores are over the items that both runs graded; ranks are over all.")

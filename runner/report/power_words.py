@@ -14,10 +14,11 @@ def points(difference: float) -> str:
 
 
 def power_words(power: Power, what: str = "difference") -> str:
+    among = f", among {power.comparisons:,} comparisons," if power.comparisons > 1 else ""
     if power.detectable is None:
-        seen = f"There are too few independent items to detect any {what} reliably."
+        seen = f"There are too few independent items{among} to detect any {what} reliably."
     else:
-        seen = f"The smallest {what} detected {_TIMES} is {points(power.detectable)}."
+        seen = f"The smallest {what} detected {_TIMES}{among} is {points(power.detectable)}."
     if power.is_enough or not power.items_needed:
         return seen
     if (repeats := power.repeats_needed) is None or repeats > _MOST_REPEATS:

@@ -53,7 +53,8 @@ async def duel(
             await key_like_earlier_runs(store, draft)
             async with relying(store, name):
                 plan = await _plan(store, draft, bouts, options.budget)
-                plan.redis = store.address if settings.shared_redis_url else "private"
+                private = f"private, in {settings.home}"
+                plan.redis = store.address if settings.shared_redis_url else private
                 plan.warnings = [*contestants.warnings, *plan_warnings(plan, settings.catalog)]
                 listener.planned(plan)
                 if options.dry_run:

@@ -28,6 +28,7 @@ from evalq.runner.words import counted
 from evalq.workers.store.connection import Store
 
 if TYPE_CHECKING:
+    from evalq.runner.analysis.ratings import Duel
     from evalq.runner.pick.picker import Picker
 _ITEMS_NAMED = 10
 _ERRORS_NAMED = 10
@@ -48,6 +49,7 @@ class RunResult:
     detached: bool = False
     page_url: str | None = None
     picker: "Picker | None" = None
+    duel: "Duel | None" = None
     plan: Plan | None = None  # Only if the run is new.
 
     @property
@@ -58,6 +60,8 @@ class RunResult:
         document: dict[str, object] = msgspec.to_builtins(self.status)
         if self.picker:
             document["pick"] = self.picker.as_json()
+        if self.duel:
+            document["duel"] = msgspec.to_builtins(self.duel)
         if self.gate_notes:
             document["gate_notes"] = self.gate_notes
         if self.plan:
@@ -108,14 +112,20 @@ async def work_on(
 
 
 async def graded(store: Store, stored: StoredRun, gates: Sequence[Gate] = ()) -> RunResult:
-    standings = await score_run(store, stored)
+    bouts = None
+    if stored.snapshot.duel:
+        from evalq.runner.analysis.ratings import DuelTally  # It loads numpy.
+
+        bouts = DuelTally()
+    standings = await score_run(store, stored, each_page=bouts.add if bouts else None)
     status = await read_status(store, stored.run)
     troubled = status.failed or any(row.outcomes.get("ungraded") for row in standings)
     errors = await _commonest_errors(store, stored) if troubled else ()
     failures, notes = breaches(gates, standings), weak_passes(gates, standings)
     if gates and not failures:
         notes += await stale_passes(store, stored.run)
-    return RunResult(stored, status, standings, errors, failures, notes)
+    duel = bouts.result() if bouts else None
+    return RunResult(stored, status, standings, errors, failures, notes, duel=duel)
 
 
 def refuse_gates_of_a_pick(gates: Sized) -> None:

@@ -11,8 +11,8 @@ import pytest
 import structlog
 
 import evalq
-from evalq.runner.api.inputs import GradeKeywords, RunKeywords
-from evalq.runner.usecases.options import GradeOptions, RunOptions
+from evalq.runner.api.inputs import DuelKeywords, GradeKeywords, RunKeywords
+from evalq.runner.usecases.options import DuelOptions, GradeOptions, RunOptions
 from tests.support.waiting import eventually
 
 SUMS = {"prompt": "{{ q }}", "checks": {"a": {"grade": "number"}}}
@@ -208,3 +208,20 @@ async def test_a_cancelled_arun_stores_its_calls_in_flight(user, simulator):
 )
 def test_an_editor_knows_every_option(keywords, options):
     assert get_type_hints(keywords).keys() == get_type_hints(options).keys() - {"models"}
+
+
+def test_a_program_labels_a_sample_and_runs_a_duel():
+    answers = [
+        {"model": model, "item": item, "reply": reply}
+        for item in range(1, 21)
+        for model, reply in (("right", "It is 4"), ("wrong", "5"))
+    ]
+    run = evalq.grade(SUMS, answers, items=many(20))
+    sample = pd.DataFrame(evalq.label(run, sample=10))
+    assert (len(sample), "score" in sample) == (20, False)
+    leaderboard = evalq.label(run, sample.assign(label=0.5))
+    assert [row["corrected"]["score"] for row in leaderboard] == [0.5, 0.5]
+    duel = evalq.duel(run, simulate=True, limit=10)
+    assert duel.scores["right"] > 0.5 > duel.scores["wrong"]
+    assert duel.report()["duel"]["bouts"] == 10
+    assert get_type_hints(DuelKeywords).keys() == get_type_hints(DuelOptions).keys()
