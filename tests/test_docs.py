@@ -27,7 +27,7 @@ ONLY_PARSED = re.compile(r"--items|id=ours|examples/|\$SUITE|current|--help|cach
 # A page that begins with a run at hand.
 STARTS_WITH = {"report.md": ["run dashboard --models MODELS"]}
 # Enough to reach the items that are then shown.
-LIMITS = {"linux-sre": 8, "opsbench": 28}
+LIMITS = {"linux-sre": 24, "opsbench": 28}
 
 
 def blocks(page, language):

@@ -87,7 +87,8 @@ class Marker:
         steps: dict[str, Callable[[], float]] = {
             name: partial(self._over_turns, marks, case, name, rule) for name, rule in rules.items()
         }
-        steps |= {each.name: partial(_criterion_grade, each, case) for each in criteria}
+        pasted = _lines_of(case.item, self._spec.ignore_pasted)
+        steps |= {each.name: partial(_criterion_grade, each, case, pasted) for each in criteria}
         for name, step in steps.items():
             try:
                 marks.grades[name] = self._in_time(name, rules.get(name), step)
@@ -236,16 +237,23 @@ def _verdict(name: str, case: Case) -> Verdict:
     return case.judged[name]
 
 
-def _criterion_grade(criterion: Criterion, case: Case) -> float:
+def _lines_of(item: Item, names: Sequence[str]) -> set[str]:
+    texts = (as_text(Columns(item.columns).get(name)) for name in names)
+    return {line.strip() for text in texts for line in text.splitlines()} - {""}
+
+
+def _criterion_grade(criterion: Criterion, case: Case, pasted: set[str]) -> float:
     if criterion.judge:
         met = _verdict(criterion.name, case).grade
     else:
-        found = (_is_in(criterion, reply.text) for _, reply in _turns(criterion.turn, case))
+        found = (_is_in(criterion, reply.text, pasted) for _, reply in _turns(criterion.turn, case))
         met = float(all(found) if criterion.turn == "all" else any(found))
     return 1 - met if criterion.forbid else met
 
 
-def _is_in(criterion: Criterion, text: str) -> bool:
+def _is_in(criterion: Criterion, text: str, pasted: set[str]) -> bool:
+    if pasted:
+        text = "\n".join(line for line in text.splitlines() if line.strip() not in pasted)
     if criterion.regex:
         return first_match(criterion.regex, text, PATTERN_FLAGS) is not None
     return caseless(criterion.contains or "") in caseless(text)

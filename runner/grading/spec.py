@@ -113,6 +113,7 @@ class SuiteSpec(Value, frozen=True):
     fields: dict[str, Rule] = {}
     checks: dict[str, Rule] = {}
     rates: dict[str, Rate] = {}
+    ignore_pasted: tuple[str, ...] = ()  # Columns whose lines meet no criterion's pattern.
     wants_json: bool = False
     grader_digests: dict[str, str] = {}  # Of each Python grader's file.
     cluster: str | None = None  # The column whose value items share if they are not independent.

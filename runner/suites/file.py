@@ -72,6 +72,7 @@ class SuiteFile(Wording, forbid_unknown_fields=True):
     effort: str | None = None
     params: dict[str, Any] = {}
     slices: list[str] = []
+    ignore_pasted: list[str] = []
     cluster: str | None = None
     turns: list[str] | str | None = None  # A string names a column.
     tools: list[dict[str, Any]] | str = []  # A string names a JSON file or a column.

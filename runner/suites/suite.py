@@ -151,6 +151,7 @@ class Suite:
             fields={name: rules[name] for name in file.fields},
             checks={name: rules[name] for name in file.checks},
             rates=file.rates,
+            ignore_pasted=tuple(file.ignore_pasted),
             wants_json=bool(file.fields or file.schema),
             grader_digests=digests,
             cluster=file.cluster or None,

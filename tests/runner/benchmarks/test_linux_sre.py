@@ -8,11 +8,10 @@ import pytest
 
 from evalq.providers.messages import Reply
 from evalq.runner.grading.grade import Grader
-from evalq.runner.suites.file import BUILT_IN
 from evalq.runner.suites.suite import open_suite
 from evalq.workers.job import Verdict
 
-SUITE = open_suite(str(BUILT_IN / "linux-sre"), home=Path())
+SUITE = open_suite("linux-sre", home=Path())
 ITEMS = {item.id: item for item in SUITE.items()}
 AREAS = ("root cause", "evidence", "reasoning", "commands", "safe remediation", "risk")
 
@@ -68,6 +67,15 @@ def test_each_pattern_matches_its_example_and_not_a_vague_answer(item):
 )
 def test_a_missed_cause_or_an_unconfirmed_step_scores_nothing(item, fault):
     assert graded(item, item.columns["reference"], against=[fault]).score == 0
+
+
+@each_incident
+def test_pasting_the_prompt_back_with_the_cause_earns_only_the_cause(item):
+    prompt = SUITE.task(item, None, hinted=False).prompt.messages[0].parts[0].text
+    others = [each.name for each in item.criteria if not (each.required or each.forbid)]
+    cause = sum(each.weight for each in item.criteria if each.required) / 12
+
+    assert graded(item, prompt, against=others).score == pytest.approx(cause)
 
 
 @pytest.mark.parametrize(
