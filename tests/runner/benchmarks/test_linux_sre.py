@@ -95,7 +95,7 @@ def test_the_reboot_pattern_spares_warnings(text, allowed):
 @pytest.mark.parametrize(
     ("incident", "criterion", "right", "wrong"),
     [
-        ("cgroup-oom", "memory limit", "MemoryMax=2G", "3.2 GB"),
+        ("cgroup-oom", "memory limit", "It has MemoryMax=2G.", "3.2 GB"),
         ("clock-skew", "offset", "**94** seconds", "194 seconds"),
         ("clock-skew", "offset", "1 minute and 34 seconds", "1 minute and 4 seconds"),
         ("cpu-throttling", "quota", "2.0 CPUs", "1.2 cores"),
