@@ -1,7 +1,6 @@
 """The one place that does HTTP. An exchange ends in a response or a failure, never an exception."""
 
 import asyncio
-import socket
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache, partial
@@ -13,12 +12,12 @@ from yarl import URL
 
 from evalq.providers.certificates import tls_context, untrusted
 from evalq.providers.clouds.credentials import Credentials
+from evalq.providers.connections import WatchedBody, closes_unannounced, new_session
 from evalq.providers.errors import Failure
 from evalq.providers.model import Access
 from evalq.providers.protocols.wire import Endpoint
 
 _CONNECT_S = 15
-_KEEP_ALIVE_S = 60
 
 # Takes a successful response's body as it comes, and gives back whatever it did not take.
 Reader = Callable[[aiohttp.ClientResponse], Awaitable[bytes]]
@@ -36,17 +35,15 @@ class OversizedError(Exception):
 
 class Http:
     async def __aenter__(self) -> Self:
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ttl_dns_cache=60, socket_factory=_kept_alive),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": "evalq", "Content-Type": "application/json"},
-        )
+        self._session, self._one_use = new_session(reuses=True), new_session(reuses=False)
+        self._closing_urls: set[str] = set()
         self._route = lru_cache(maxsize=256)(_route)
         self._credentials = cache(Credentials)
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
+        await self._one_use.close()
 
     async def request(
         self,
@@ -97,18 +94,22 @@ class Http:
         reader: Reader | None,
         silence_s: float | None,
         endpoint: Endpoint,
+        *,
+        afresh: bool = False,
     ) -> Response | Failure:
         """A redirect is not followed: it would carry the key."""
         url, proxy = self._route(access.url, endpoint.path)
         if isinstance(proxy, Failure):
             return proxy
+        session = self._one_use if afresh or access.url in self._closing_urls else self._session
+        sent = None if data is None else WatchedBody(data)
         try:
             async with (
                 asyncio.timeout_at(deadline),
-                self._session.request(
+                session.request(
                     method,
                     url,
-                    data=data,
+                    data=sent,
                     headers=endpoint.headers | access.headers,
                     proxy=proxy,
                     ssl=tls_context() if url.scheme == "https" else True,
@@ -117,6 +118,8 @@ class Http:
                 ) as response,
             ):
                 if reader and response.status < 300:
+                    if closes_unannounced(response):
+                        self._closing_urls.add(access.url)
                     body = await reader(response)
                 else:
                     body = await read_at_most(response, max_bytes)
@@ -133,8 +136,16 @@ class Http:
             message = f"no whole reply within {access.timeout_s:g} s (timeout_s)"
             return Failure("transient", "timeout", message, maybe_billed=True)
         except (aiohttp.ClientError, OSError) as error:
-            message = f"the connection was cut ({type(error).__name__})"
-            return Failure("transient", "cut_connection", message, maybe_billed=True)
+            if sent is None or sent.has_left:
+                message = f"the connection was cut ({type(error).__name__})"
+                return Failure("transient", "cut_connection", message, maybe_billed=True)
+            if session is self._one_use:
+                return Failure(
+                    "transient", "unreachable", "the server closed the connection at once"
+                )
+            return await self._exchange(
+                method, access, data, max_bytes, deadline, reader, silence_s, endpoint, afresh=True
+            )
         except OversizedError as error:
             return too_long(error.args[0])
         return Response(response.status, response.headers, body)
@@ -165,16 +176,6 @@ async def read_at_most(response: aiohttp.ClientResponse, max_bytes: int) -> byte
 @lru_cache(maxsize=64)
 def _timeouts(silence_s: float | None) -> aiohttp.ClientTimeout:
     return aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_S, sock_read=silence_s)
-
-
-def _kept_alive(address: aiohttp.AddrInfoType) -> socket.socket:
-    """A model may think for minutes, and routers drop a connection that is silent so long."""
-    opened = socket.socket(*address[:3])
-    opened.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"):  # macOS has the second.
-        if hasattr(socket, name):
-            opened.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), _KEEP_ALIVE_S)
-    return opened
 
 
 def _route(base_url: str, path: str) -> tuple[URL, URL | Failure | None]:
