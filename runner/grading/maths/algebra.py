@@ -19,6 +19,7 @@ _RELATION = r"\\[lg]e(?![a-z])|\\neq?(?![a-z])|[<>=]"
 _UNKNOWN = re.compile(r"(?:[a-zA-Z]{1,3}|\\[a-z]+)(?:_\{?\w+\}?)?(?:\(\w\))?|\([a-z, ]+\)")
 _BASE = re.compile(r"\w+_\{?(\d+)\}?")
 _DIGITS, _NEGLIGIBLE = 40, sympy.Rational(1, 10**80)
+_MOST_WORKING_DIGITS = 400
 _MOST_DIGITS = 50_000
 _POINTS = 6
 
@@ -211,5 +212,8 @@ def _evaluated(expression: Any, at: dict[Any, Any]) -> Any:
 def _is_zero(value: Any) -> bool:
     if value.is_Rational:
         return bool(value == 0)
-    size = abs(sympy.N(value, _DIGITS, maxn=400))
-    return bool(size.is_finite and size < _NEGLIGIBLE)
+    try:
+        return bool(sympy.N(value, _DIGITS, maxn=_MOST_WORKING_DIGITS, strict=True) == 0)
+    except sympy.PrecisionExhausted:  # Something in it cancels, which may be all of it.
+        size = abs(sympy.N(value, _DIGITS, maxn=_MOST_WORKING_DIGITS))
+        return bool(size.is_finite and size < _NEGLIGIBLE)

@@ -18,7 +18,7 @@ _SIGNS = str.maketrans(
         "≤": r"\le ",
         "≥": r"\ge ",
         "∈": r"\in ",
-        "°": "",
+        "°": r"^\circ ",
         "²": "^2",
         "³": "^3",
         "½": r"\frac12",
@@ -31,6 +31,7 @@ _SIGNS = str.maketrans(
     }
 )
 _TEXT = r"\\(?:text(?:bf|it|rm|normal)?|mbox)\s*\{([^{}]*)\}"
+_DEGREES = r"(?:\^\s*(?:\\circ|\{\s*\\circ\s*\})|\\degree)"
 _UNITS = r"[a-zA-Z]{4,}|[ckm]m|[km]g|ml|ft|in|mph|lbs?|sq"
 _REWRITES = [
     (re.compile(pattern), plain)
@@ -40,7 +41,8 @@ _REWRITES = [
         (r"^\s*\\boxed\s*\{(.*)\}\s*$", r"\1"),
         (r"\\(?:math(?:bf|it|rm)|boldsymbol)\s*\{([^{}]*)\}", r"\1"),
         (r"\\[dtc](frac|binom)", r"\\\1"),
-        (r"\^\s*(?:\\circ|\{\s*\\circ\s*\})|\\degree", ""),
+        (rf"(sin|cos|tan|cot|sec|csc)([\s({{]*)([\d.]+){_DEGREES}", r"\1\2(\\frac{\3\\pi}{180})"),
+        (_DEGREES + r"|(?<=\d)\^\{(?:\\text\{)?(?:st|nd|rd|th)\}\}?", ""),
         (r"\{,\}", ","),
         (r"\\%|(?:\\text\{\s*)?\bper ?cent\b\}?", "%"),
         (r"\\(le|ge)q(?:slant)?", r"\\\1 "),

@@ -75,7 +75,9 @@ x^2=4
 \infty ;; +\infty ;; infinity
 -\infty
 \emptyset ;; \{\} ;; \varnothing
-0
+0 ;; \cos 90^\circ ;; \sin(180°)
+e^{-1000}
+12 ;; 12^{\text{th}}\text{ grade}
 9^{9^{9^9}}
 (10^{10})!
 7
