@@ -21,11 +21,16 @@ _LONGEST_REASON = 300
 _LOOK_EVERY_S = 0.02
 _MOST_STRETCH = 4  # Of the time limit, by waiting for a core.
 _SPARE_USERS, _NOBODY = 2**30, 65534
+_SET_DUMPABLE = 4
 _PROGRAM, _TESTS = "<program>", "<tests>"
 
 
 def main() -> None:
     forms, tests, timeout_s, memory_mb = marshal.load(sys.stdin.buffer)
+    if os.getuid():  # The program will be this same user, and could write here through /proc.
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_SET_DUMPABLE, 0, 0, 0, 0)
     token = os.urandom(16).hex().encode()  # Printing it, or any exit status, proves nothing.
     (output, their_output), (verdict, their_verdict) = os.pipe(), os.pipe()
     if not (child := os.fork()):
