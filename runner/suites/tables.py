@@ -32,6 +32,7 @@ _SURE_DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,})|\d{1,3}(\.\d
 _SURE_DECIMAL_POINT = re.compile(r"[-+]?(0\.\d+|\d+\.(\d{1,2}|\d{4,})|\d{1,3}(,\d{3})+\.\d+)")
 _QUOTED = re.compile(r' *"(?:[^"]|"")*+"')
 _CODE_FENCE = re.compile(r"```\w*\s*")
+_FENCED = re.compile(r"(\s*)```\w*(.*\n)```\s*", re.DOTALL)
 _TOTALS = re.compile(r"(grand )?totals?:?,[-+\d.,\s]*", re.IGNORECASE)
 _TOO_LARGE = f"a row is over {MAX_ROW_BYTES // 2**20} MB. Shorten it; images go in files."
 
@@ -66,11 +67,11 @@ def read_rows(path: Path | GivenRows, wanted: Collection[str]) -> Iterator[Row]:
             case ".jsonl" | ".ndjson":
                 yield from _json_lines(path)
             case ".json":
-                yield from _listed(path, _decoded(read_text(path), str(path)))
+                yield from _listed(path, _decoded(_unfenced(path), str(path)))
             case ".toml":
                 yield from _listed(path, msgspec.to_builtins(read_toml(path)))
             case ".yaml" | ".yml":
-                yield from _listed(path, read_yaml(path))
+                yield from _listed(path, read_yaml(_unfenced(path), path))
             case ".parquet":
                 yield from _parquet(path)
             case ".xlsx":
@@ -85,6 +86,13 @@ def read_rows(path: Path | GivenRows, wanted: Collection[str]) -> Iterator[Row]:
         ) from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def _unfenced(path: Path) -> str:
+    """Without the fence that it had in a chat. Its lines keep their numbers."""
+    text = read_text(path)
+    fenced = _FENCED.fullmatch(text)
+    return fenced[1] + fenced[2] if fenced else text
 
 
 def _gzipped(path: Path, wanted: Collection[str]) -> Iterator[Row]:
@@ -149,7 +157,9 @@ def _decoded(text: str, place: str) -> object:
     try:
         return decode_json(text)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(f"{place}: {error}. Correct it.") from None
+        is_comment = text.lstrip().startswith(("#", "//", "/*"))
+        advice = "JSON has no comments: remove it" if is_comment else "Correct it"
+        raise InputError(f"{place}: {error}. {advice}.") from None
 
 
 def _row(place: str, entry: object, folder: Path) -> Row:
@@ -222,6 +232,7 @@ def _under_a_header(
     header: list[str] = []
     cells: list[Any] = []
     file, folder = f"{path}, {unit}", path.parent
+    latest = None  # Held back, since the last row may be one of totals.
     for line, cells in records:
         place = f"{file} {line}"
         if not header:
@@ -234,9 +245,13 @@ def _under_a_header(
                 )
             cells += [""] * (len(header) - len(cells))
             named = ((name, cell) for name, cell in zip(header, cells, strict=False) if name)
-            yield Row(place, Columns(named), folder, mark)
+            if latest:
+                yield latest
+            latest = Row(place, Columns(named), folder, mark)
     if "" in cells and _TOTALS.fullmatch(",".join(map(as_text, cells))):
         raise InputError(f"{place} looks like a row of totals. Delete or rename it.")
+    if latest:
+        yield latest
 
 
 def _names(cells: list[Any], place: str) -> list[str]:

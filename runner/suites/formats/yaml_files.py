@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from evalq.providers.errors import InputError
-from evalq.providers.toml_files import read_text
 from evalq.runner.extras import need
 from evalq.runner.suites.formats.cells import plain
 from evalq.runner.suites.formats.packed import check_unpacked
@@ -14,12 +13,12 @@ _LEAST_BYTES_A_VALUE = 16
 _TRUTHS = {"true": True, "false": False}
 
 
-def read_yaml(path: Path) -> object:
+def read_yaml(text: str, path: Path) -> object:
     """Several documents are a list."""
     yaml = need("yaml", "data", "Reading YAML")
     try:
         # The parser in C is several times as fast, but its composer crashes on deep nesting.
-        parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)(read_text(path))
+        parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)(text)
         composer = type("Composer", (yaml.composer.Composer, yaml.resolver.Resolver), {})()
         yaml.resolver.Resolver.__init__(composer)
         for name in ("check_event", "peek_event", "get_event"):

@@ -112,6 +112,11 @@ def test_yaml_keeps_what_was_typed(tmp_path):
     assert rows_of(tmp_path, "i.yml", "a: 1\n---\na: 2\n---\n") == [{"a": 1}, {"a": 2}]
 
 
+@pytest.mark.parametrize("kind", ["json", "yaml"])
+def test_a_file_pasted_from_a_chat_may_keep_its_fence(tmp_path, kind):
+    assert rows_of(tmp_path, f"i.{kind}", f'```{kind}\n[{{"a": 1}}]\n```\n') == [{"a": 1}]
+
+
 def test_a_workbook_is_read_as_its_sheet_shows_it(tmp_path):
     def formats(sheet):
         sheet["A4"].number_format, sheet["B4"].number_format = "0%", "000"
@@ -167,6 +172,8 @@ REFUSALS = {
     "cut.xlsx": (lambda: as_xlsx([["a"], [1]])[:-40], "damaged"),
     "bomb.xlsx": (zip_bomb, "unpacks to over 64 MB"),
     "formula.xlsx": (lambda: as_xlsx([["a"], ["=1+1"]]), "A4: its formula has no saved value"),
+    "totals.xlsx": (lambda: as_xlsx([list("abc"), [1, 2, 3], ["Total", None, 3]]), "row of totals"),
+    "comment.jsonl": (lambda: "// note\n{}", "no comments"),
     "bomb.yaml": (lambda: LAUGHS, "unpacks to over 64 MB"),
     "deep.yaml": (lambda: "[" * 10**5, "nested too deeply|nesting depth"),
     "loop.yaml": (lambda: "&a [*a]", "holds itself"),
