@@ -62,9 +62,9 @@ def _account(model: Model, access: Access) -> str:
 
 def _terms(lane: str, model: Model, access: Access, batched: bool) -> Terms:
     provider = f"{model.provider}:{_account(model, access)}"
-    gates = [
-        StatedLimit(f"{provider}:{access.pool}", True, **msgspec.structs.asdict(access.limits))
-    ]
+    stated = msgspec.structs.asdict(access.limits)
+    is_function = model.app is not None and model.app.kind == "python"
+    gates = [StatedLimit(f"{provider}:{access.pool}", True, **stated, eager=is_function)]
     if access.provider_limits != Limits():
         gates.append(StatedLimit(provider, False, **msgspec.structs.asdict(access.provider_limits)))
     input_nanousd, output_cap_nanousd = reservation_rates(model)

@@ -5,6 +5,8 @@ import random
 from itertools import count
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from evalq.providers.model import Gauge, Gauges
 from evalq.providers.simulator.meters import Meter
 from evalq.providers.simulator.roster import Behaviour
@@ -27,7 +29,8 @@ class Pacing(NamedTuple):
 class Race:
     """`stages` are (calls a minute, seconds): the limit, and how long it is meant to last."""
 
-    def __init__(self, url, stages, limiter="bucket", headers=False, workers=1, seed=0):
+    def __init__(self, url, stages, limiter="bucket", headers=False, workers=1, seed=0, gate=None):
+        self._terms = replace(TERMS, gates=(gate,)) if gate else TERMS
         self._random, self._numbers = random.Random(seed), count(1)
         self._now_ms = self._start_ms = _START_MS + self._random.randrange(1000)
         self._store = Store(url, lambda: self._now_ms)
@@ -69,7 +72,7 @@ class Race:
             await queue.settle(self._store, str(worker), next(self._numbers), results)
         if self._ask_at[worker] <= self._now_ms:
             prefix = f"{next(self._numbers)}:"
-            tickets, [(wait_ms, _)] = await queue.admit(self._store, [TERMS], 256, prefix)
+            tickets, [(wait_ms, _)] = await queue.admit(self._store, [self._terms], 256, prefix)
             self._ask_at[worker] = self._now_ms + wait_ms + self._random.randrange(1, 10)
             for ticket in tickets:
                 result = self._call(ticket)

@@ -29,6 +29,7 @@ class StatedLimit(Value, frozen=True):
     tpm: float | None = None
     rpd: int | None = None
     concurrency: int | None = None
+    eager: bool = False  # With no known rate, it is not paced until its first refusal.
 
 
 class Terms(Value, frozen=True):

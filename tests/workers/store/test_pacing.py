@@ -1,5 +1,6 @@
 import pytest
 
+from evalq.workers.store.queue import StatedLimit
 from tests.support.pacing import Race
 
 
@@ -9,6 +10,16 @@ async def test_a_limit_is_learned_from_refusals_alone(redis_url, limiter):
 
     assert pacing.ratio <= 1.08
     assert pacing.refused < 0.04
+
+
+async def test_an_eager_pool_is_not_paced_until_it_is_refused_and_then_learns(redis_url):
+    gate = StatedLimit("pool", True, concurrency=64, eager=True)
+
+    never_refused = await Race(redis_url, [(3600, 1)], gate=gate).run()
+    limited = await Race(redis_url, [(600, 40)], gate=gate).run()
+
+    assert never_refused.ratio < 0.4 and never_refused.refused == 0
+    assert limited.ratio <= 1.1 and limited.refused < 0.2
 
 
 async def test_a_limit_in_headers_is_kept_to_with_no_refusal(redis_url):

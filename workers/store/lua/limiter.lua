@@ -66,6 +66,7 @@ local function pace_requests(gate)
   if known_rpm ~= limit.known_rpm then
     limit.known_rpm, limit.rate, limit.doubt, limit.mark = known_rpm, ceiling or limit.rate, nil, nil
   end
+  if gate.eager and not ceiling and limit.refused == 0 then return end
   local rate = smaller(limit.rate or ceiling or FIRST_RATE, ceiling)
   limit.rate, limit.at_ceiling = rate, rate == ceiling or nil
   if late_ms < SLACK_MS and not limit.at_ceiling then quicken(limit) end
@@ -115,6 +116,8 @@ local function correct_tokens(pool, attempt, result)
 end
 
 local function learn_from_refusal(pool, attempt, retry_after_ms)
+  -- Calls that left unpaced measure nothing, so the ramp starts only now.
+  if not pool.rate then pool.learned_at = now end
   local rest_ms = slow_down(pool, attempt)
   if rest_ms > 0 then pool.next_request_at = math.max(pool.next_request_at, now + rest_ms) end
   -- A very long wait pauses the lane instead, which `resume` can lift.
