@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from evalq.workers.store.queue import StatedLimit
 from tests.support.pacing import Race
@@ -15,10 +16,11 @@ async def test_a_limit_is_learned_from_refusals_alone(redis_url, limiter):
 async def test_an_eager_pool_is_not_paced_until_it_is_refused_and_then_learns(redis_url):
     gate = StatedLimit("pool", True, concurrency=64, eager=True)
 
+    ramped = await Race(redis_url, [(3600, 1)], gate=replace(gate, eager=False)).run()
     never_refused = await Race(redis_url, [(3600, 1)], gate=gate).run()
     limited = await Race(redis_url, [(600, 40)], gate=gate).run()
 
-    assert never_refused.ratio < 0.4 and never_refused.refused == 0
+    assert never_refused.ratio < ramped.ratio / 2 and never_refused.refused == 0
     assert limited.ratio <= 1.1 and limited.refused < 0.2
 
 
