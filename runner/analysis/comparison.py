@@ -61,6 +61,7 @@ class Comparison(Struct):
     only_after: list[str]
     moved_items: list[MovedItem]
     rank_correlation: Correlation | None
+    renewed: int  # Readings, of either run, whose stored score is an earlier grader's mistake.
 
 
 def compare_runs(
@@ -123,6 +124,7 @@ def compare_runs(
         only_after=[label for row, label in enumerate(after.labels) if row not in new_rows],
         moved_items=sorted(moved, key=lambda each: -abs(each.change)),
         rank_correlation=_correlate(changes),
+        renewed=before.renewed + after.renewed,
     )
 
 

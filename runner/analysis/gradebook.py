@@ -60,6 +60,7 @@ class Gradebook:
     criteria: list[Floats]  # By place among the item's criteria.
     answers: dict[str, NDArray[np.object_]]  # As given; None where the reply could not be read.
     duel: Duel | None = None
+    renewed: int = 0  # Scores that are not the stored ones, as today's graders were asked.
 
     @cached_property
     def item_scores(self) -> Floats:
@@ -143,6 +144,7 @@ class GradebookWriter:
         self._rows = {(model.name, variant): row for row, (model, variant) in enumerate(rows)}
         self._services = [Service(model) for model, _ in rows]
         self._duel = DuelTally() if snapshot.duel else None
+        self._renewed = 0
         self._items: list[Item] = []
         self._questions: list[set[int]] = []
         self._due, self._scores, self._latencies_s = _Cells(), _Cells(), _Cells()
@@ -167,6 +169,7 @@ class GradebookWriter:
             number = cell * self._repeats + reading.place.repeat
             self._add_service(number, self._services[row], reading)
             self._add_grades(number, reading)
+            self._renewed += reading.renewed
 
     def _add_service(self, number: int, service: Service, reading: GradedReading) -> None:
         service.failed += reading.record.status == "failed"
@@ -222,6 +225,7 @@ class GradebookWriter:
             items=self._items,
             questions=self._questions,
             duel=self._duel.result() if self._duel else None,
+            renewed=self._renewed,
             due=spread(self._due) == 1,
             scores=spread(self._scores),
             latencies_s=spread(self._latencies_s),

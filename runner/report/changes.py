@@ -24,6 +24,16 @@ def warnings(before: StoredRun, after: StoredRun, comparison: Comparison) -> lis
             f"the runs are of {old.name}@{old.version} and {new.name}@{new.version}. Only items "
             "that ask the same in both are paired. Run one version twice to compare models."
         )
+    if comparison.renewed:
+        found.append(
+            f"today's graders score {counted(comparison.renewed, 'reading')} otherwise than the "
+            "earlier evalq that ran them, and are used here. `evalq regrade RUN` stores that."
+        )
+    if any(side.outdated for each in comparison.models for side in (each.before, each.after)):
+        found.append(
+            "some grades are an earlier evalq's and could not be made anew, so a change may be "
+            "the grader's. Run that suite again; its replies are cached."
+        )
     if regraded := [change.label for change in comparison.models if change.regraded]:
         found.append(
             f"the same replies of {listed(regraded)} got other grades. That is a change in the "

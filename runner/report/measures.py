@@ -111,7 +111,7 @@ def doubts(run: str, rows: Sequence[Standing]) -> list[str]:
         found.append(
             f"No value could be read in {row.outcomes['unparsable']:,} of {row.label}'s "
             f"{counted(row.answered, 'reply', 'replies')}. They score 0, but the prompt or the "
-            f"check may be at fault. To item {item} it said: “{' '.join(reply.split())}”."
+            f"check may be at fault. To item {item} it said: “{' '.join(reply.split())}”"
         )
     if others := [row.label for row in unread[_REPLIES_SHOWN:]]:
         found.append(f"Such replies are also common for {listed(others)}.")

@@ -24,6 +24,7 @@ class GradedReading:
     play: Play | None = None  # In a scenario.
     label: Label | None = None
     overruled: Grade | None = None  # The grader's own, where `grade` has a label as its score.
+    renewed: bool = False  # Today's graders gave another score than the stored one.
     asked: tuple[str, ...] = ()  # In a conversation, the user's messages.
 
     @property

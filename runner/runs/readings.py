@@ -166,7 +166,7 @@ async def _grade_page(
         old = reading.grade
         if old and new.outcome == "ungraded":  # Its Python grader may be gone by now.
             continue
-        reading.grade = new
+        reading.grade, reading.renewed = new, old is not None and old.score != new.score
         # A judge or a Python grader that failed may yet be mended.
         if (new.outcome != "ungraded" or new.overran) and (not old or outdated == "replace"):
             kept[reading.place.number], changed = new, True

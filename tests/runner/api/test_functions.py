@@ -12,6 +12,7 @@ import structlog
 
 import evalq
 from evalq.runner.api.inputs import DuelKeywords, GradeKeywords, RunKeywords
+from evalq.runner.grading.grade import Grade, Grader
 from evalq.runner.usecases.options import DuelOptions, GradeOptions, RunOptions
 from tests.support.waiting import eventually
 
@@ -162,6 +163,22 @@ def test_rows_are_graded_and_runs_compared(user):
     assert evalq.compare(before, after.name) == user.json("compare", before.name, after.name)
     with pytest.raises(evalq.GateError, match="<b>"):
         evalq.compare(before, after, fail_on_regression=True)
+
+
+def test_a_corrected_grader_is_named_and_never_shown_as_a_change_in_the_model(monkeypatch):
+    def graded(reply):
+        answers = [{"model": "m", "item": "a", "reply": reply}]
+        return evalq.grade(SUMS, answers, items=[{"id": "a", "q": "2 + 2?", "a": 4}])
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Grader, "grade", lambda *_: Grade("ok", "2", {"a": 0}, 0, version=1))
+        before = graded("4 m^2")
+
+    comparison = evalq.compare(before, graded("It is 4."))
+
+    assert before.scores == {"m": 0}
+    assert comparison["moved_items"] == []
+    assert ["evalq regrade" in warning for warning in comparison["warnings"]] == [True]
 
 
 def test_a_pick_names_its_model(simulator):
