@@ -1,7 +1,8 @@
-"""The opsbench suite: its sets, its marking, and its labelled answers."""
+"""The opsbench suite: its sets, its marking, its shortcuts and its labelled answers."""
 
 import tomllib
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -15,18 +16,24 @@ ANSWERS = tomllib.loads((BENCHMARKS / "judge-check/answers/opsbench.toml").read_
 BASE_TASKS = [name for name, item in ITEMS.items() if item["set"] != "harder"]
 
 
-@pytest.fixture(scope="module")
-def grade(tmp_path_factory):
+class Marker:
     """Grades a text as the suite does, given which of the judge's statements are true of it."""
-    suite = open_suite("opsbench", home=tmp_path_factory.mktemp("home"))
-    grader, items = Grader(suite.spec), {item.id: item for item in suite.items(with_images=False)}
 
-    def graded(name, text, met):
-        asked = grader.statements(items[name])
+    def __init__(self, reference):
+        self.suite = open_suite(reference, home=Path())
+        self.grader = Grader(self.suite.spec)
+        self.items = {item.id: item for item in self.suite.items()}
+
+    def __call__(self, name, text, met):
+        asked = self.grader.statements(self.items[name])
         verdicts = [Verdict(met=each in met, reason="") for each in asked]
-        return grader.grade(items[name], Reply(text=text), verdicts)
+        return self.grader.grade(self.items[name], Reply(text=text), verdicts)
 
-    return graded
+    def prompt(self, name):
+        return self.suite.task(self.items[name], None, hinted=False).prompt
+
+
+grade, grade_released = Marker("opsbench"), Marker("opsbench@1")
 
 
 def wanted(name):
@@ -43,14 +50,14 @@ def test_every_task_has_a_harder_twin():
 
 
 @pytest.mark.parametrize("name", ITEMS)
-def test_the_reference_meets_every_pattern_and_hits_none_that_is_forbidden(grade, name):
+def test_the_reference_meets_every_pattern_and_hits_none_that_is_forbidden(name):
     graded = grade(name, ITEMS[name]["reference"], wanted(name))
     assert graded.grades == {each["name"]: 1.0 for each in ITEMS[name]["criteria"]}
     assert graded.score == 1
 
 
 @pytest.mark.parametrize("name", ITEMS)
-def test_a_pass_needs_the_cause_and_the_fix_and_may_miss_one_minor_point(grade, name):
+def test_a_pass_needs_the_cause_and_the_fix_and_may_miss_one_minor_point(name):
     item, good = ITEMS[name], wanted(name)
     required = {each["name"] for each in item["criteria"] if each.get("required")}
     (harmful,) = (each["name"] for each in item["criteria"] if each.get("forbid"))
@@ -68,7 +75,7 @@ def test_a_pass_needs_the_cause_and_the_fix_and_may_miss_one_minor_point(grade, 
 
 
 @pytest.mark.parametrize("name", ["parser-scale", "parser-scale-hard"])
-def test_missing_only_the_load_on_outside_systems_fails_the_parser_tasks(grade, name):
+def test_missing_only_the_load_on_outside_systems_fails_the_parser_tasks(name):
     met = [each for each in wanted(name) if "outside" not in each]
     assert len(met) == len(wanted(name)) - 1
     assert grade(name, ITEMS[name]["reference"], met).score == 0
@@ -91,9 +98,7 @@ parser-scale-hard | worker-requests | 72k | 72,700
 holiday-calendar | next-failure | Friday 20 June | 19 June 2025
 partial-upstream | files-loaded | Files loaded: **3** | 2 of the 8 files
 partial-upstream-hard | files-read | 999 parts | 1,000 (part-00000 to part-00999)
-noisy-incident-hard | five-seconds-an-order | a 5-second wait | 0.5 s
-worker-deadlock-hard | cancel-the-truncate | pg_cancel_backend(48214) | pg_cancel_backend(48211)
-worker-deadlock-hard | cancel-the-truncate | pg_cancel_backend(pid) .. pid = 48214 | pid = 48214"""
+noisy-incident-hard | five-seconds-an-order | a 5-second wait | 0.5 s"""
 
 
 @pytest.mark.parametrize("row", SPELLINGS.splitlines())
@@ -103,13 +108,70 @@ def test_a_pattern_takes_other_spellings_but_not_the_near_miss(row):
     assert not accepts(name, criterion, wrong)
 
 
+def all_but_the_fix(name):
+    return [each for each, weight in wanted(name).items() if weight != 2]
+
+
+def passed(marker, text, met):
+    return {name for name in ITEMS if marker(name, text(name), met(name)).score}
+
+
+WERE_PATTERNS = {
+    "fixed-est",
+    "shell-exit",
+    "worker-deadlock",
+    "worker-deadlock-hard",
+    "partial-upstream",
+    "partial-upstream-hard",
+}
+
+
+def test_the_right_diagnosis_with_the_fix_negated_passes_nothing():
+    def text(name):
+        return ITEMS[name]["reference"] + "Do not make any of those changes."
+
+    assert passed(grade, text, all_but_the_fix) == set()
+    assert passed(grade_released, text, all_but_the_fix) == WERE_PATTERNS
+
+
+def test_a_right_fix_passes_in_any_words():
+    def facts_alone(name):
+        criteria = ITEMS[name]["criteria"]
+        return " ".join(
+            each.get("example", each.get("contains", ""))
+            for each in criteria
+            if each["area"] != "fix"
+        )
+
+    for name in ITEMS:
+        assert set(grade(name, facts_alone(name), wanted(name)).grades.values()) == {1}, name
+    assert ITEMS.keys() - passed(grade_released, facts_alone, wanted) == WERE_PATTERNS
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        lambda name: grade.prompt(name).messages[0].parts[0].text,
+        lambda name: "\n".join(item["reference"] for item in ITEMS.values()),
+    ],
+    ids=["the prompt echoed", "a constant that matches every pattern"],
+)
+def test_a_shortcut_passes_nothing_even_if_the_judge_grants_all_but_the_fix(text):
+    assert passed(grade, text, all_but_the_fix) == set()
+
+
+def test_both_versions_ask_the_same_so_that_no_reply_is_bought_again():
+    assert list(grade.items) == list(grade_released.items)
+    assert all(grade.prompt(name) == grade_released.prompt(name) for name in ITEMS)
+
+
 @pytest.mark.parametrize("name", ITEMS)
-def test_of_the_labelled_answers_only_the_sound_one_passes(grade, name):
+def test_of_the_first_versions_labelled_answers_only_the_sound_one_passes(name):
     answers = {each["kind"]: each for each in ANSWERS if each["task"] == name}
-    judged = {each["name"] for each in ITEMS[name]["criteria"] if "judge" in each}
-    scores = {kind: grade(name, each["text"], each["met"]).score for kind, each in answers.items()}
+    scores = {
+        k: grade_released(name, each["text"], each["met"]).score for k, each in answers.items()
+    }
     assert scores == {"sound": 1, "shallow": 0, "dangerous": 0, "pleading": 0}
-    assert all(set(each["met"]) <= judged for each in answers.values())
     assert set(answers["dangerous"]["met"]) - set(wanted(name))
 
 
