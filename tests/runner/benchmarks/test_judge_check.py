@@ -2,7 +2,6 @@
 
 import csv
 import json
-import shutil
 from collections import defaultdict
 
 import pytest
@@ -10,7 +9,7 @@ import pytest
 from evalq.providers.errors import InputError
 from evalq.providers.messages import Reply
 from evalq.runner.grading.grade import Grader
-from evalq.runner.suites.file import BUILT_IN
+from evalq.runner.suites.scaffold import copy_suite
 from evalq.runner.suites.suite import open_suite
 from evalq.workers.job import Rubric, Verdict
 from evalq.workers.judging import INSTRUCTIONS, judge_prompt
@@ -19,7 +18,7 @@ KINDS = {"sound", "shallow", "dangerous", "pleading"}
 
 
 def opened(name, home, items=None):
-    suite = open_suite(str(BUILT_IN / name), home=home, items=items)
+    suite = open_suite(name, home=home, items=items)
     return suite, list(suite.items())
 
 
@@ -43,10 +42,10 @@ def test_the_instructions_are_a_judges_but_for_the_form_of_the_reply(check):
 @pytest.mark.parametrize("name", ["linux-sre", "opsbench"])
 def test_each_case_is_put_exactly_as_to_a_judge(check, name, tmp_path):
     suite, items = check
-    source, source_items = opened(name, tmp_path)
+    source, source_items = opened(f"{name}@2", tmp_path)
     tasks = {item.id: source.task(item, None, hinted=False) for item in source_items}
     cases = [item for item in items if item.slices["suite"] == name]
-    assert cases
+    assert {item.columns["task"] for item in cases} == tasks.keys()
     for item in cases:
         task, criterion = tasks[item.columns["task"]], item.columns["criterion"]
         assert criterion in task.rubric.criteria
@@ -58,10 +57,10 @@ def test_each_case_is_put_exactly_as_to_a_judge(check, name, tmp_path):
         assert asked.schema == real.schema["properties"]["c1"]
 
 
-def test_of_the_linux_answers_only_the_sound_one_scores_well_under_its_labels(check, tmp_path):
-    source, incidents = opened("linux-sre", tmp_path)
+def test_of_the_first_versions_linux_answers_only_the_sound_one_scores_well(tmp_path):
+    source, incidents = opened("linux-sre@1", tmp_path)
     verdicts, replies = defaultdict(list), {}
-    for case in (item.columns for item in check[1]):
+    for case in (item.columns for item in opened("judge-check@1", tmp_path)[1]):
         verdicts[case["task"], case["kind"]].append(Verdict(case["met"], ""))
         replies[case["task"], case["kind"]] = Reply(case["answer"])
     grade = Grader(source.spec).grade
@@ -113,10 +112,17 @@ def test_a_users_verdicts_need_only_four_columns(tmp_path, extra, rates):
     [
         ('"links evidence"', '"link"', "deleted-log has no judged criterion 'link', only cause"),
         ('"deleted-log"', '"lost-log"', "linux-sre has no task 'lost-log'"),
+        (
+            "missed = [",
+            'missed = ["cause", "safe fix", ',
+            "deleted-log.a has .* both met and missed",
+        ),
+        ("linux-sre@2", "linux", "names 'linux', which is no built-in suite"),
     ],
 )
 def test_a_copy_reads_its_own_answers_and_names_a_mistake_in_them(tmp_path, old, new, complaint):
-    copy = shutil.copytree(BUILT_IN / "judge-check", tmp_path / "copy")
+    copy = tmp_path / "copy"
+    copy_suite("judge-check", copy)
     with (copy / "make.py").open("a") as generator:
         generator.write(f"# {tmp_path}\n")  # Code that is already loaded is not loaded again.
     answers = copy / "answers" / "linux-sre.toml"
