@@ -5,9 +5,11 @@ whole `suite.toml`, and those other files that differ. Plain `NAME` means the la
 """
 
 import re
+from functools import cache
 from pathlib import Path
 
 from evalq.providers.errors import InputError
+from evalq.providers.toml_files import read_toml
 
 BUILT_IN = Path(__file__).parents[1] / "benchmarks"
 
@@ -38,3 +40,9 @@ def folders_of(suite_file: Path) -> list[Path]:
     if folder.parent == BUILT_IN and _VERSION.search(folder.name):
         return built_in_folders(_VERSION.sub(r"@\1", folder.name))
     return [folder]
+
+
+@cache
+def built_in_cluster(folder: Path) -> str | None:
+    """The `cluster` of the suite in this folder, if it is a built-in one."""
+    return read_toml(folder / "suite.toml").get("cluster") if folder.parent == BUILT_IN else None

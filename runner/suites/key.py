@@ -11,6 +11,7 @@ from evalq.providers.toml_files import checked, suggest
 from evalq.runner.columns import as_label, label_key
 from evalq.runner.grading.spec import LIMITS, Criterion, Item, Rule
 from evalq.runner.grading.times import NO_TIME
+from evalq.runner.suites.built_in import built_in_cluster
 from evalq.runner.suites.expected import check_pattern, read_expected
 from evalq.runner.suites.file import Source
 from evalq.runner.suites.scenario import Scenarios
@@ -101,6 +102,8 @@ class AnswerKey:
         if not (column := self._source.file.cluster):
             return None
         if not row.columns.has(column):
+            if column in map(built_in_cluster, self._source.folders):
+                return None  # A user's own items for a built-in suite need not have its column.
             raise missing_column(row, column, f"`cluster` in {self._source.path}")
         name = label_key(as_label(row.columns[column]))
         return digest(name.encode()) if len(name) > _LONGEST_CLUSTER_NAME else name or None

@@ -3,6 +3,7 @@ import pytest
 from evalq.providers.errors import InputError
 from evalq.runner.suites.built_in import built_in_names
 from evalq.runner.suites.file import read_source
+from evalq.runner.suites.suite import open_suite
 
 
 @pytest.mark.parametrize("name", built_in_names())
@@ -23,3 +24,15 @@ def test_compare_names_the_versions_and_pairs_no_items_that_differ(evalq):
 
     assert "runbook@1 and runbook@2" in result["warnings"][0]
     assert result["shared_items"] == 0
+
+
+def test_own_items_need_no_cluster_column_but_one_that_their_user_names(tmp_path):
+    path = tmp_path / "verdicts.csv"
+    path.write_text("question,answer,criterion,met\nQ?,A.,C.,true\n")
+    extending = {"extends": "judge-check", "items": str(path)}
+
+    for suite, items in (("judge-check@1", path), (extending, None)):
+        (item,) = open_suite(suite, items=items, home=tmp_path).items()
+        assert item.cluster is None
+    with pytest.raises(InputError, match="uses the column `topic`"):
+        list(open_suite(extending | {"cluster": "topic"}, home=tmp_path).items())
