@@ -24,6 +24,16 @@ def findings(script):
         yield (*places[int(line) - 1], re.sub(r" on line \d+", "", message))
 
 
+def undeclared_fields():
+    """A limit is always held as `limit` or `pool`, and a misspelt field would only be nil."""
+    declared = re.findall(r"\b(\w+) = ", (FOLDER / "limit.lua").read_text())
+    for path in FOLDER.glob("*.lua"):
+        for line, text in enumerate(path.read_text().splitlines(), 1):
+            for field in re.findall(r"\b(?:limit|pool)(?:\.|, ')(\w+)", text.partition("--")[0]):
+                if field not in declared:
+                    yield path.stem, line, f"limit.lua declares no field {field}"
+
+
 def main():
     if not shutil.which("luacheck"):
         return (
@@ -37,6 +47,7 @@ def main():
         # The library's findings, such as a function that is unused, must hold in every script.
         if part not in LIBRARY or count == len(scripts)
     ]
+    faults += undeclared_fields()
     return "\n".join(f"workers/store/lua/{p}.lua:{n}: {said}" for p, n, said in sorted(faults)) or 0
 
 

@@ -19,7 +19,7 @@ FORMAT_VERSION = 2
 
 # Every script is its own file after these, in this order. Lua allows 200 locals in all.
 LIBRARY = (
-    *("common", "jobs", "limit", "pace", "tokens", "slots", "limiter", "line"),
+    *("common", "fields", "jobs", "limit", "pace", "tokens", "slots", "limiter", "line"),
     *("leases", "cuts", "health", "budget", "tickets", "batches"),
 )
 # When Redis is full no new work starts, but replies that were paid for still land, and

@@ -8,26 +8,20 @@ local holds = {}
 -- Returns the wait at the first gate that is shut, and keeps the lane in that gate's line only.
 local function first_wait(lane, terms, ledger, cost)
   local wait_ms, reason
-  local function pass(document, gate_wait_ms, gate_reason)
-    if wait_ms then return leave_line(document, lane) end
-    if gate_wait_ms then
-      wait_ms, reason = gate_wait_ms, gate_reason
-    elseif place_in_line(document, lane) > 1 then
-      wait_ms, reason = TURN_MS, 'turn'
-    else
-      return leave_line(document, lane)
-    end
-    join_line(document, lane)
-  end
   if cost > 0 then wait_ms, reason = budget_wait(ledger, lane, cost) end
-  for _, gate in ipairs(terms.gates) do pass(gate.limit, limit_wait(gate, terms)) end
+  for _, gate in ipairs(terms.gates) do
+    local waits_earlier = wait_ms
+    if not wait_ms then wait_ms, reason = limit_wait(gate, terms) end
+    if not wait_ms and place_in_line(gate.limit, lane) > 1 then wait_ms, reason = TURN_MS, 'turn' end
+    if wait_ms and not waits_earlier then join_line(gate.limit, lane) else leave_line(gate.limit, lane) end
+  end
   return wait_ms, reason
 end
 
 local function start_call(lane, terms, job, text, cost, was_cut)
   local pool = terms.gates[1].limit
   local attempt = {
-    id = request.attempt_prefix .. #tickets, reserved = cost, probe = lane.probes and true, scopes = {},
+    id = request.attempt_prefix .. as_text[#tickets], reserved = cost, probe = lane.probes and true, scopes = {},
     tokens = expected_tokens(pool, terms, job), output = pool.output_tokens or 0,
     input = job.input_tokens, cap = terms.cap_tokens, counts = terms.counts, was_cut = was_cut,
   }
@@ -37,7 +31,7 @@ local function start_call(lane, terms, job, text, cost, was_cut)
   end
   begin(attempt, lane, job, text)
   if pool.streams then table.insert(tickets[#tickets], 1) end
-  redis.call('ZADD', LEASES, now + request.lease_ms, job.key)
+  set_score(LEASES, job.key, now + request.lease_ms)
   lane.pool = attempt.scopes[1]
   note_start(lane, terms)
 end
@@ -46,7 +40,7 @@ end
 local function admit_job(lane, terms, reading)
   local job, text = read_job(lane.run, reading)
   if not job then return IDLE_MS, 'unreadable' end
-  local ledger = load('ledger', lane.run)
+  local ledger = ledgers[lane.run]
   if not needs_a_call(lane, terms, job, text, DEFER_MS) then return end
 
   local was_cut = cut_before_ms(lane, job.key) and true
@@ -75,6 +69,24 @@ local function admit_job(lane, terms, reading)
   start_call(lane, terms, job, text, cost, was_cut)
 end
 
+-- Reading jobs that must then wait is wasted, so a lane that was held back starts with few.
+local function admit_jobs(lane, terms, room)
+  local page = lane.hold == 'worker' and room or 2
+  while room > 0 do
+    local readings = ready_readings(lane, min(page, room))
+    if not readings[1] then
+      local ready_at = redis.call('ZRANGE', QUEUE[lane.id], 0, 0, 'WITHSCORES')[2]
+      return ready_at and ready_at - now or IDLE_MS, ready_at and 'backoff' or 'idle'
+    end
+    for _, reading in ipairs(readings) do
+      local wait_ms, reason = admit_job(lane, terms, reading)
+      if wait_ms then return wait_ms, reason end
+    end
+    room, page = room - #readings, 3 * page
+  end
+  return 0, 'worker'
+end
+
 local function admit_lane(lane, terms, room)
   if lane.pause and (lane.pause.until_ms or math.huge) <= now then end_pause(lane) end
   if not lane.active then
@@ -82,25 +94,18 @@ local function admit_lane(lane, terms, room)
     return IDLE_MS, 'idle'
   end
   if not is_whole(lane) then return IDLE_MS, 'unreadable' end
-  if lane.pause or load('ledger', lane.run).cancelled then return IDLE_MS, 'paused' end
+  if lane.pause or ledgers[lane.run].cancelled then return IDLE_MS, 'paused' end
   if terms.batched and not lane.unbatched then return IDLE_MS, lane.batch_hold or 'batch' end
-  for _, gate in ipairs(terms.gates) do gate.limit = load_limit(gate.scope) end
-  for _ = 1, room do
-    local head = redis.call('ZRANGE', key('queue', lane.id), 0, 0, 'WITHSCORES')
-    if not head[1] then return IDLE_MS, 'idle' end
-    if tonumber(head[2]) > now then return head[2] - now, 'backoff' end
-    local wait_ms, reason = admit_job(lane, terms, head[1])
-    if wait_ms then return wait_ms, reason end
-  end
-  return 0, 'worker'
+  for _, gate in ipairs(terms.gates) do gate.limit = limits[gate.scope] end
+  return admit_jobs(lane, terms, room)
 end
 
 for index, terms in ipairs(request.lanes) do
-  local lane = load('lane', terms.lane)
+  local lane = lanes[terms.lane]
   local share = math.ceil((request.room - #tickets) / (#request.lanes - index + 1))
   local wait_ms, reason = admit_lane(lane, terms, share)
   if lane.run and reason ~= 'turn' then lane.hold = reason end
-  holds[index] = { math.ceil(math.min(wait_ms, IDLE_MS)), reason }
+  holds[index] = { math.ceil(min(wait_ms, IDLE_MS)), reason }
 end
 save()
 return { tickets, holds }

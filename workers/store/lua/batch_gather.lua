@@ -3,8 +3,8 @@
 -- Returns {whether more may fit, tickets}.
 
 local terms = request.terms
-local lane = load('lane', terms.lane)
-local ledger = load('ledger', lane.run)
+local lane = lanes[terms.lane]
+local ledger = ledgers[lane.run]
 local batch = get_batch(lane, request.batch)
   or { id = request.batch, state = 'draft', owner = request.worker, made_at = now }
 if batch.owner ~= request.worker or ledger.cancelled or lane.pause then return { 0, tickets } end
@@ -22,7 +22,7 @@ local function gather(job, text)
   return true
 end
 
-local readings = redis.call('ZRANGE', key('queue', lane.id), '-inf', now, 'BYSCORE', 'LIMIT', 0, request.room)
+local readings = ready_readings(lane, request.room)
 lane.batch_hold = nil
 for _, reading in ipairs(readings) do
   if not gather(read_job(lane.run, reading)) then

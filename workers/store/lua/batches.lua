@@ -30,7 +30,7 @@ local function put_batch(lane, batch)
     lane.batches = lane.batches or { since_ms = now }
     add(lane.batches, each.state == 'open' and 'open' or 'unconfirmed', 1)
     add(lane.batches, 'finished', each.finished or 0)
-    lane.batches.since_ms = math.min(lane.batches.since_ms, each.made_at)
+    lane.batches.since_ms = min(lane.batches.since_ms, each.made_at)
   end
 end
 

@@ -4,9 +4,9 @@
 local TIGHT_NANOUSD, TIGHT_RESERVATIONS = 5e9, 16
 
 local function worst_case(lane, terms, job)
-  local input = math.max(job.input_tokens, lane.largest_input or 0) * terms.input_nanousd
+  local input = max(job.input_tokens, lane.largest_input or 0) * terms.input_nanousd
   local capped, largest = math.ceil(input + terms.output_cap_nanousd), lane.largest_cost or 0
-  return terms.cap_bounds_cost and math.max(capped, largest) or capped + largest
+  return terms.cap_bounds_cost and max(capped, largest) or capped + largest
 end
 
 local function never_fits(ledger, cost)
@@ -22,7 +22,7 @@ end
 local function budget_wait(ledger, lane, cost)
   local free = ledger.budget - ledger.committed - ledger.reserved
   -- Until a lane has seen one bill, its estimate may be far too low.
-  local tight = free < math.max(TIGHT_NANOUSD, TIGHT_RESERVATIONS * cost)
+  local tight = free < max(TIGHT_NANOUSD, TIGHT_RESERVATIONS * cost)
   local awaits_a_bill = tight and not lane.largest_input and lane.in_flight > 0
   if not awaits_a_bill and cost + cost_ahead(ledger, lane) > free then
     join_line(ledger, lane, cost)

@@ -4,14 +4,14 @@
 local DROPPED_AT_ONCE = 1000
 local dropped = 0
 
-load('ledger', request.run).cancelled = true
+ledgers[request.run].cancelled = true
 for _, id in ipairs(request.lanes) do
-  local popped = redis.call('ZPOPMIN', key('queue', id), DROPPED_AT_ONCE)
+  local popped = redis.call('ZPOPMIN', QUEUE[id], DROPPED_AT_ONCE)
   for index = 1, #popped, 2 do
     drop_job(request.run, popped[index])
     dropped = dropped + 1
   end
-  retire_if_empty(load('lane', id))
+  retire_if_empty(lanes[id])
 end
 save()
 return dropped

@@ -5,38 +5,61 @@ local request = cjson.decode(ARGV[1])
 local time = redis.call('TIME')
 local now = request.now_ms or time[1] * 1000 + math.floor(time[2] / 1000)
 
-local function key(...)
-  return 'evalq:' .. table.concat({ ... }, ':')
+local min, max = math.min, math.max
+
+-- A table that works out what it lacks, once.
+local function memo(work_out)
+  return setmetatable({}, { __index = function(found, name)
+    local value = work_out(name)
+    if name ~= nil then found[name] = value end -- A damaged lane has no run.
+    return value
+  end })
+end
+
+local function key(kind, id)
+  return id and 'evalq:' .. kind .. ':' .. id or 'evalq:' .. kind
+end
+
+local function keys(kind)
+  return memo(function(id) return key(kind, id) end)
 end
 
 local LEASES, HOLDERS = key('leases'), key('holders')
+local JOBS, ATTEMPTS, READINGS, QUEUE = keys('jobs'), keys('attempts'), keys('readings'), keys('queue')
 -- A worker of format 1 checks the format only as it starts, and serves whatever its set lists.
 local ACTIVE_LANES, FORMAT_1_LANES = key('active-lanes'), key('lanes')
 
 -- Lanes, ledgers and limits are MessagePack documents, which keep doubles exact. Each is read
--- once a script and written back by `save` if it changed.
-local documents, as_loaded = {}, {}
+-- once a script and written back by `save`.
+local documents, as_stored = {}, {}
+
+local function unpacked(packed, id)
+  local _, document = pcall(cmsgpack.unpack, packed)
+  if type(document) == 'table' then return document, packed end
+  return { id = id }
+end
 
 local function load(kind, id)
   local name = key(kind, id)
-  if not documents[name] then
-    local packed = redis.call('GET', name)
-    local _, document = pcall(cmsgpack.unpack, packed)
-    documents[name] = type(document) == 'table' and document or { id = id }
-    as_loaded[name] = cmsgpack.pack(documents[name])
-  end
+  if not documents[name] then documents[name], as_stored[name] = unpacked(redis.call('GET', name), id) end
   return documents[name]
 end
 
+local lanes = memo(function(id) return load('lane', id) end)
+local ledgers = memo(function(run) return load('ledger', run) end)
+
 -- False for a lane whose run is deleted, lost or damaged.
 local function is_whole(lane)
-  return lane.run and load('ledger', lane.run).models
+  return lane.run and ledgers[lane.run].models
 end
 
-local function save()
+-- Equal documents may pack their fields in another order. A script that would otherwise write
+-- nothing rules that out, since each write is synced to disk.
+local function save_documents(is_writing)
   for name, document in pairs(documents) do
-    local packed = cmsgpack.pack(document)
-    if packed ~= as_loaded[name] then redis.call('SET', name, packed) end
+    local packed, stored = cmsgpack.pack(document), as_stored[name]
+    local before = is_writing and stored or cmsgpack.pack((unpacked(stored, document.id)))
+    if packed ~= before then redis.call('SET', name, packed) end
   end
 end
 

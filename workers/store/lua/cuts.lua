@@ -11,7 +11,7 @@ local MOST_TRIALS, TRIALS_EARNED = 8, 3
 local CUTS_BEFORE_ANY_REPLY = 6
 
 local function same_second(ms, other_ms)
-  return other_ms and math.abs(ms - other_ms) <= math.max(SAME_WITHIN_MS, SAME_WITHIN_SHARE * ms)
+  return other_ms and math.abs(ms - other_ms) <= max(SAME_WITHIN_MS, SAME_WITHIN_SHARE * ms)
 end
 
 local function cut_before_ms(lane, call_key)
@@ -19,7 +19,7 @@ local function cut_before_ms(lane, call_key)
 end
 
 local function cut_retries_allowed(cuts)
-  local trials = cuts.known and 1 or math.min(MOST_TRIALS, cuts.calls + 1)
+  local trials = cuts.known and 1 or min(MOST_TRIALS, cuts.calls + 1)
   return trials + TRIALS_EARNED * cuts.recovered - cuts.again
 end
 

@@ -13,10 +13,9 @@ end
 
 for call_key, attempt_id in pairs(request.held) do
   local attempt = holder(call_key)
-  if attempt and attempt.id == attempt_id then
-    redis.call('ZADD', LEASES, now + request.lease_ms, call_key)
-  end
+  if attempt and attempt.id == attempt_id then set_score(LEASES, call_key, now + request.lease_ms) end
 end
+flush(LEASES)
 
 -- After a silence (Redis was away, or the machine slept) an expired lease proves nothing: its
 -- worker gets one lease's length to come back.
@@ -30,7 +29,7 @@ local function reclaim(call_key)
   local attempt = holder(call_key)
   if not attempt then return redis.call('ZREM', LEASES, call_key) end
   release(call_key, attempt)
-  local lane = load('lane', attempt.lane)
+  local lane = lanes[attempt.lane]
   if not is_whole(lane) then return end
   local cost = likely_cost(lane, attempt)
   book_unconfirmed(lane, cost, 1)

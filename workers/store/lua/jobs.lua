@@ -2,30 +2,31 @@
 -- until it is done, and all that while either in one lane's queue or leased.
 
 local function owner_lane(run, reading)
-  return load('lane', run .. ':' .. reading % load('ledger', run).models)
+  return lanes[run .. ':' .. as_text[reading % ledgers[run].models]]
 end
+
+local decoded_jobs = memo(function(text) return select(2, pcall(cjson.decode, text)) end)
 
 -- Returns the job and its text, or nothing if it is lost or damaged.
 local function read_job(run, reading)
-  local text = redis.call('HGET', key('jobs', run), reading)
-  local _, job = pcall(cjson.decode, text)
+  local text = get(JOBS[run], reading)
+  local job = decoded_jobs[text]
   if type(job) == 'table' and job.key and job.reading and job.input_tokens then return job, text end
 end
 
 local function drop_job(run, reading)
-  redis.call('HDEL', key('jobs', run), reading)
-  redis.call('HDEL', key('attempts', run), reading)
+  set(JOBS[run], reading, false)
+  set(ATTEMPTS[run], reading, false)
 end
 
 local function refund_attempt(run, reading)
-  if redis.call('HEXISTS', key('attempts', run), reading) == 1 then
-    redis.call('HINCRBY', key('attempts', run), reading, -1)
-  end
+  local made = get(ATTEMPTS[run], reading)
+  if made then set(ATTEMPTS[run], reading, as_text[made - 1]) end
 end
 
 local function queue(lane, reading, ready_at)
-  if load('ledger', lane.run).cancelled then return drop_job(lane.run, reading) end
-  redis.call('ZADD', key('queue', lane.id), ready_at, reading)
+  if ledgers[lane.run].cancelled then return drop_job(lane.run, reading) end
+  set_score(QUEUE[lane.id], reading, ready_at)
   if not lane.active then
     lane.active = true
     redis.call('SADD', ACTIVE_LANES, lane.id)
@@ -38,7 +39,9 @@ local function unlist(lane_id)
 end
 
 local function retire_if_empty(lane)
-  if lane.active and lane.in_flight == 0 and redis.call('EXISTS', key('queue', lane.id)) == 0 then
+  if not lane.active or lane.in_flight ~= 0 then return end
+  flush(QUEUE[lane.id])
+  if redis.call('EXISTS', QUEUE[lane.id]) == 0 then
     lane.active, lane.pause = nil, nil
     unlist(lane.id)
   end
@@ -54,15 +57,15 @@ local function tally(run, reading, record, amount)
 end
 
 local function write_record(run, reading, record)
-  redis.call('HSET', key('readings', run), reading, record)
+  set(READINGS[run], reading, record)
   tally(run, reading, cjson.decode(record), 1)
 end
 
 -- Moves a reading on, to its next job or to its final record.
 local function advance(run, reading, move, ready_at)
   if move.record then return write_record(run, reading, move.record) end
-  redis.call('HSET', key('jobs', run), reading, move.job)
-  queue(load('lane', move.lane), reading, ready_at)
+  set(JOBS[run], reading, move.job)
+  queue(lanes[move.lane], reading, ready_at)
 end
 
 local function pause(lane, cause, message, until_ms)

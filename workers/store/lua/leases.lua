@@ -3,29 +3,29 @@
 local LONG_CALL_MS = 1000 -- At least this, and at least the lane's mean.
 
 local function hold(attempt, amount)
-  local lane = load('lane', attempt.lane)
-  for _, scope in ipairs(attempt.scopes) do occupy(load_limit(scope), amount) end
+  local lane = lanes[attempt.lane]
+  for _, scope in ipairs(attempt.scopes) do occupy(limits[scope], amount) end
   if not is_whole(lane) then return end
   add(lane, 'in_flight', amount)
   if attempt.was_cut then add(lane, 'cut_retries', amount) end
-  add(load('ledger', lane.run), 'reserved', amount * attempt.reserved)
+  add(ledgers[lane.run], 'reserved', amount * attempt.reserved)
 end
 
 local function holder(call_key)
-  local packed = redis.call('HGET', HOLDERS, call_key)
+  local packed = get(HOLDERS, call_key)
   return packed and cmsgpack.unpack(packed) or nil
 end
 
 local function release(call_key, attempt)
-  redis.call('HDEL', HOLDERS, call_key)
-  redis.call('ZREM', LEASES, call_key)
+  set(HOLDERS, call_key, false)
+  set_score(LEASES, call_key, false)
   hold(attempt, -1)
 end
 
 local function book_unconfirmed(lane, amount, calls)
   add(lane, 'unconfirmed', amount)
   add(lane, 'unconfirmed_calls', calls)
-  add(load('ledger', lane.run), 'committed', amount)
+  add(ledgers[lane.run], 'committed', amount)
 end
 
 -- For a call that was cut early or lost: the whole reservation would let one crash eat the budget.
@@ -39,8 +39,8 @@ local function unbilled_cost(lane, attempt, result)
   local replies = lane.calls and lane.calls.reply or 0
   local ran_long = ran_ms and ran_ms >= LONG_CALL_MS and ran_ms * replies >= (lane.latency_ms or 0)
   local cost = likely_cost(lane, attempt)
-  if ran_long or result.cause == 'timeout' then cost = math.max(cost, attempt.reserved) end
-  return math.max(0, cost - (result.cost or 0))
+  if ran_long or result.cause == 'timeout' then cost = max(cost, attempt.reserved) end
+  return max(0, cost - (result.cost or 0))
 end
 
 local function current_job(run, reading, call_key)

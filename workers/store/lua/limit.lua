@@ -1,8 +1,8 @@
 -- All that the limiter knows of a provider, or of a pool of its models: `limit:SCOPE`. A provider's
 -- only keeps to what the user stated; a pool's also learns. Each field stands with the value that
--- it starts at, and to use any other is an error. A name that ends in `_at` or `_until` is a time.
+-- it starts at, and `make lint` refuses any other. A name that ends in `_at` or `_until` is a time.
 
-local UNKNOWN = {}
+local UNKNOWN = nil
 local LIMIT = {
   -- Permits (limiter.lua). Each `next_` time moves on by what a call takes, which spaces calls.
   next_request_at = 0, next_token_at = 0, next_output_at = 0,
@@ -46,19 +46,5 @@ local LIMIT = {
   busy_at = UNKNOWN, -- When `in_flight` last changed.
 }
 
-local function declared(_, field)
-  if LIMIT[field] == nil then error('limit.lua declares no field ' .. field) end
-  if LIMIT[field] ~= UNKNOWN then return LIMIT[field] end
-end
-
-local ONLY_DECLARED = {
-  __index = declared,
-  __newindex = function(limit, field, value)
-    declared(limit, field)
-    rawset(limit, field, value)
-  end,
-}
-
-local function load_limit(scope)
-  return setmetatable(load('limit', scope), ONLY_DECLARED)
-end
+local WITH_DEFAULTS = { __index = LIMIT }
+local limits = memo(function(scope) return setmetatable(load('limit', scope), WITH_DEFAULTS) end)

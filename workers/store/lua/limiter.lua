@@ -13,7 +13,7 @@ local UNHURRIED_MS, IDLE_POOL_MS, FORGOTTEN_MS = 1000, 30000, 86400000
 local ROUNDED_WAIT_MS, LONGEST_WAIT_MS = 1000, 600000
 
 local function smaller(a, b)
-  return a and b and math.min(a, b) or a or b
+  return a and b and min(a, b) or a or b
 end
 
 local function exceeds(tpm, pool, counts, cap, input)
@@ -33,10 +33,10 @@ local function limit_wait(gate, terms)
   if limit.closed_until > now then return limit.closed_until - now, 'retry_after' end
   if limit.in_flight + 1 > slots(gate, terms) then return POLL_MS, 'slots' end
   -- Only the user's own limit is worth a longer wait: the provider's next answer says if it holds.
-  if not gate.tpm then limit.next_token_at = math.min(limit.next_token_at, now + MINUTE_MS) end
-  local tokens_at = math.max(limit.next_token_at, limit.next_output_at)
-  if tokens_at > math.max(now, limit.next_request_at) then return tokens_at - now, 'tokens' end
-  if limit.next_request_at > now then return math.max(limit.next_request_at - now, GATHER_MS), 'requests' end
+  if not gate.tpm then limit.next_token_at = min(limit.next_token_at, now + MINUTE_MS) end
+  local tokens_at = max(limit.next_token_at, limit.next_output_at)
+  if tokens_at > max(now, limit.next_request_at) then return tokens_at - now, 'tokens' end
+  if limit.next_request_at > now then return max(limit.next_request_at - now, GATHER_MS), 'requests' end
 end
 
 local function daily_quota_spent(gate, terms)
@@ -47,7 +47,7 @@ local function daily_quota_spent(gate, terms)
 end
 
 local function spend(limit, clock, amount, per_minute)
-  if per_minute then limit[clock] = math.max(limit[clock], now - SLACK_MS) + amount * MINUTE_MS / per_minute end
+  if per_minute then limit[clock] = max(limit[clock], now - SLACK_MS) + amount * MINUTE_MS / per_minute end
 end
 
 local function pace_requests(gate)
@@ -55,7 +55,7 @@ local function pace_requests(gate)
   local known_rpm = smaller(gate.rpm, limit.told_rpm)
   local ceiling = known_rpm and known_rpm * MARGIN / 60
   if not gate.learns then return ceiling end
-  local late_ms = now - math.max(limit.next_request_at, limit.closed_until)
+  local late_ms = now - max(limit.next_request_at, limit.closed_until)
   if late_ms > UNHURRIED_MS then limit.mark = nil end -- Idle time would count as a lower limit.
   if late_ms > IDLE_POOL_MS and limit.in_flight == 0 then
     forget_latency(limit)
@@ -70,7 +70,7 @@ local function pace_requests(gate)
   local rate = smaller(limit.rate or ceiling or FIRST_RATE, ceiling)
   limit.rate, limit.at_ceiling = rate, rate == ceiling or nil
   if late_ms < SLACK_MS and not limit.at_ceiling then quicken(limit) end
-  if limit.noise then limit.forgiven = math.min(10, limit.forgiven + limit.noise) end
+  if limit.noise then limit.forgiven = min(10, limit.forgiven + limit.noise) end
   return rate
 end
 
@@ -109,7 +109,7 @@ local function correct_tokens(pool, attempt, result)
   local output = result.output_tokens or 0
   local tokens = tokens_counted(pool, attempt.counts, attempt.cap, result.input_tokens, output)
   for _, scope in ipairs(attempt.scopes) do
-    local limit = load_limit(scope)
+    local limit = limits[scope]
     spend(limit, 'next_token_at', tokens - attempt.tokens, limit.tpm)
   end
   spend(pool, 'next_output_at', output - attempt.output, pool.told_otpm)
@@ -119,22 +119,22 @@ local function learn_from_refusal(pool, attempt, retry_after_ms)
   -- Calls that left unpaced measure nothing, so the ramp starts only now.
   if not pool.rate then pool.learned_at = now end
   local rest_ms = slow_down(pool, attempt)
-  if rest_ms > 0 then pool.next_request_at = math.max(pool.next_request_at, now + rest_ms) end
+  if rest_ms > 0 then pool.next_request_at = max(pool.next_request_at, now + rest_ms) end
   -- A very long wait pauses the lane instead, which `resume` can lift.
   if (retry_after_ms or 0) > ROUNDED_WAIT_MS and retry_after_ms <= LONGEST_WAIT_MS then
-    pool.closed_until = math.max(pool.closed_until, now + retry_after_ms)
+    pool.closed_until = max(pool.closed_until, now + retry_after_ms)
   end
 end
 
 local function learn(attempt, result)
-  local pool = load_limit(attempt.scopes[1])
+  local pool = limits[attempt.scopes[1]]
   if result.gauges then learn_from_gauges(pool, result.gauges) end
   if result.streams_next then pool.streams = true end
   learn_what_counts(pool, attempt, result)
   if result.kind == 'reply' and now - pool.tpm_told_at > UNTOLD_MS then pool.told_tpm = nil end
   local refused = result.kind == 'rate_limited' or result.cause == 'too_long'
   if refused and exceeds(pool.told_tpm, pool, attempt.counts, attempt.cap, attempt.input) then
-    load('lane', attempt.lane).refused_over_tpm = pool.told_tpm
+    lanes[attempt.lane].refused_over_tpm = pool.told_tpm
   end
   if result.kind == 'rate_limited' then learn_from_refusal(pool, attempt, result.retry_after_ms) end
   if result.kind == 'reply' then learn_from_reply(pool, result.latency_ms) end

@@ -4,7 +4,8 @@
 local PLACE_KEPT_MS = 1000
 
 local function place_in_line(document, lane)
-  local line = document.line or {}
+  local line = document.line
+  if not line then return 1 end
   for place = #line, 1, -1 do
     if now - line[place].seen_at > PLACE_KEPT_MS then table.remove(line, place) end
   end

@@ -17,9 +17,9 @@ local function quicken(limit)
   local step = limit.rate < HIGH_RATE and RAMP or HIGH_RAMP
   if limit.doubt then
     add(limit, 'calm_s', 1 / limit.rate)
-    step = math.min(RAMP, limit.doubt + (limit.calm_s / CALM_S) ^ 2)
+    step = min(RAMP, limit.doubt + (limit.calm_s / CALM_S) ^ 2)
   end
-  limit.rate = math.min(MOST_RATE, limit.rate + step)
+  limit.rate = min(MOST_RATE, limit.rate + step)
 end
 
 -- Some providers refuse a share of calls at any rate. Slowing down for those would never end, so
@@ -37,20 +37,20 @@ local function notices_noise(limit, gap)
 end
 
 local function end_ramp(limit)
-  local rate, high = limit.rate, math.max(0, limit.rate - HIGH_RATE)
+  local rate, high = limit.rate, max(0, limit.rate - HIGH_RATE)
   if not limit.at_ceiling then
-    limit.rate = math.max((rate - high) / OVERSHOOT + high / HIGH_OVERSHOOT, math.min(rate, FIRST_RATE) / 2)
+    limit.rate = max((rate - high) / OVERSHOOT + high / HIGH_OVERSHOOT, min(rate, FIRST_RATE) / 2)
   end
-  limit.doubt = 0.16 * math.min(1, rate / 100)
+  limit.doubt = 0.16 * min(1, rate / 100)
 end
 
 -- After a long run of accepted calls, the next guess is a hopeful one.
 local function measure(limit, refusal, gap)
-  local rate, span_ms = limit.rate, math.max(1, refusal.at - limit.mark.at)
+  local rate, span_ms = limit.rate, max(1, refusal.at - limit.mark.at)
   local measured = (refusal.accepted - limit.mark.accepted) * 1000 / span_ms
   measured = gap > CALM_CALLS and measured + 0.45 * (rate - measured) or 0.98 * measured
-  limit.rate = math.max(LEAST_RATE, math.min(rate, measured))
-  if span_ms > 1000 then limit.doubt = math.max(0.002 * (rate / 5) ^ 0.8, limit.doubt / 4) end
+  limit.rate = max(LEAST_RATE, min(rate, measured))
+  if span_ms > 1000 then limit.doubt = max(0.002 * (rate / 5) ^ 0.8, limit.doubt / 4) end
   limit.hurried = gap <= 3 and limit.hurried + 1 or 0
   if limit.hurried >= 3 or span_ms > MARK_KEPT_MS then limit.mark, limit.hurried = refusal, 0 end
   limit.mark.measured = true
@@ -73,7 +73,7 @@ local function slow_down(limit, attempt)
     -- Still shut. A window's end is a better place to measure from than its middle.
     if not limit.mark.measured then limit.mark = refusal end
     add(limit, 'shut', 1)
-    return math.min(LONGEST_REST_MS, 1500 * 2 ^ limit.shut / limit.rate)
+    return min(LONGEST_REST_MS, 1500 * 2 ^ limit.shut / limit.rate)
   end
   limit.shut, limit.calm_s = 0, 0
   if notices_noise(limit, gap) then return 0 end

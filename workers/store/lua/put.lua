@@ -1,17 +1,21 @@
 -- Queues what the planner found missing, and records what it found cached.
 -- Request: run, entries (each a `Planned`). Harmless when done twice, or beside workers.
 
-local run = request.run
+local run, readings = request.run, {}
+for index, entry in ipairs(request.entries) do readings[index] = as_text[entry.reading] end
+fetch(READINGS[run], readings)
+fetch(JOBS[run], readings)
+
 for _, entry in ipairs(request.entries) do
   local reading = entry.reading
-  local old = redis.call('HGET', key('readings', run), reading)
+  local old = get(READINGS[run], reading)
   old = old and cjson.decode(old)
   local finished = old and old.status == 'answered' and not (old.error or entry.again)
-  if not finished and redis.call('HEXISTS', key('jobs', run), reading) == 0 then
+  if not finished and not get(JOBS[run], reading) then
     if old then
       tally(run, reading, old, -1)
       old.status, old.error = 'pending', nil
-      redis.call('HSET', key('readings', run), reading, cjson.encode(old))
+      set(READINGS[run], reading, cjson.encode(old))
     elseif entry.asked then
       add(owner_lane(run, reading), 'readings', 1)
       write_record(run, reading, entry.asked)

@@ -33,15 +33,15 @@ local function book(lane, attempt, result)
   add(lane, 'output_tokens', result.output_tokens or 0)
   if result.cost then
     add(lane, 'spent', result.cost)
-    add(load('ledger', lane.run), 'committed', result.cost)
-    if result.cost > 0 then lane.largest_cost = math.max(lane.largest_cost or 0, result.cost) end
+    add(ledgers[lane.run], 'committed', result.cost)
+    if result.cost > 0 then lane.largest_cost = max(lane.largest_cost or 0, result.cost) end
   elseif result.kind == 'reply' then
     add(lane, 'unpriced_calls', 1)
     -- A priced model whose provider gave no usage: the call cost something.
     if attempt and attempt.reserved > 0 then book_unconfirmed(lane, unbilled_cost(lane, attempt, result), 1) end
   end
   if result.kind == 'reply' then
-    lane.largest_input = math.max(lane.largest_input or 0, result.input_tokens or 0)
+    lane.largest_input = max(lane.largest_input or 0, result.input_tokens or 0)
   end
   if result.latency_bucket then
     count(lane, 'latencies', result.latency_bucket)
@@ -103,7 +103,7 @@ local function settle(lane, result)
 
   if decides and result.move then
     add(lane, 'saved', result.saved or 0)
-    redis.call('ZREM', key('queue', lane.id), result.reading)
+    if not attempt then set_score(QUEUE[lane.id], result.reading, false) end
     drop_job(lane.run, result.reading)
     advance(lane.run, result.reading, result.move, result.reading)
   elseif attempt then
@@ -121,16 +121,24 @@ local function hand_back(lane, result)
   requeue(lane, result.key, attempt)
 end
 
+local call_keys, readings_of_run = {}, memo(function() return {} end)
+for index, result in ipairs(request.results) do
+  call_keys[index] = result.key
+  table.insert(readings_of_run[lanes[result.lane].run or ''], as_text[result.reading])
+end
+fetch(HOLDERS, call_keys)
+for run, readings in pairs(readings_of_run) do fetch(JOBS[run], readings) end
+
 local touched = {}
 for _, result in ipairs(request.results) do
-  local lane = load('lane', result.lane)
+  local lane = lanes[result.lane]
   if is_whole(lane) then
     if result.kind == 'unreadable' then hand_back(lane, result) else settle(lane, result) end
     touched[lane] = true
   end
 end
 for lane in pairs(touched) do retire_if_empty(lane) end
-local lane = request.batch_id and load('lane', request.lane)
+local lane = request.batch_id and lanes[request.lane]
 local batch = lane and get_batch(lane, request.batch_id)
 if batch then put_batch(lane, batch) end -- It ends with its last call.
 if batch and lane.pause and lane.pause.batch == batch.id then lane.pause = nil end

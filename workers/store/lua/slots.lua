@@ -19,17 +19,17 @@ local function slots(gate, terms)
     if other.concurrency then return math.huge end
   end
   if not limit.quickest_ms then
-    return math.max(2, math.min(BLIND_SLOTS, terms.timeout_ms / BLIND_CALL_MS))
+    return max(2, min(BLIND_SLOTS, terms.timeout_ms / BLIND_CALL_MS))
   end
-  local per_ms = limit.finished / math.max(limit.busy_ms, 1)
+  local per_ms = limit.finished / max(limit.busy_ms, 1)
   -- One freakishly quick reply must not hold a slow model to a few calls at a time.
-  local wanted = math.max(BLIND_SLOTS, per_ms * (QUEUE_DEPTH * limit.quickest_ms + 100))
-  return math.max(2, 0.5 + math.min(wanted, per_ms * (terms.timeout_ms + limit.quickest_ms) / 2))
+  local wanted = max(BLIND_SLOTS, per_ms * (QUEUE_DEPTH * limit.quickest_ms + 100))
+  return max(2, 0.5 + min(wanted, per_ms * (terms.timeout_ms + limit.quickest_ms) / 2))
 end
 
 local function learn_from_reply(limit, latency_ms)
   limit.latency_ms = average(limit.latency_ms, latency_ms)
-  limit.quickest_ms = math.min(limit.quickest_ms or math.huge, limit.latency_ms)
+  limit.quickest_ms = min(limit.quickest_ms or math.huge, limit.latency_ms)
   add(limit, 'finished', 1)
   if limit.finished > REPLIES_REMEMBERED then
     limit.finished, limit.busy_ms = limit.finished / 2, limit.busy_ms / 2

@@ -4,11 +4,26 @@
 local AWAITED, LONGEST_DEFERRAL_MS = key('awaited'), 60000
 local tickets = {}
 
+-- The first of a lane's jobs that are ready, with all that deciding on them will read.
+local function ready_readings(lane, most)
+  flush(QUEUE[lane.id])
+  local readings = redis.call('ZRANGE', QUEUE[lane.id], '-inf', as_text[now], 'BYSCORE', 'LIMIT', '0', as_text[most])
+  fetch(JOBS[lane.run], readings)
+  fetch(ATTEMPTS[lane.run], readings)
+  local call_keys = {}
+  for _, reading in ipairs(readings) do
+    local job = read_job(lane.run, reading)
+    call_keys[#call_keys + 1] = job and job.key
+  end
+  fetch(HOLDERS, call_keys)
+  return readings
+end
+
 -- Puts off a job whose call someone else is making. A batch can take a day, and its run may have
 -- no worker, so the waiting lane says which lane's batches its own workers should collect.
 local function wait_for_holder(lane, reading, attempt, wait_ms)
   if attempt.batched then
-    wait_ms = math.max(wait_ms, math.min(LONGEST_DEFERRAL_MS, math.floor((now - attempt.sent_at) / 10)))
+    wait_ms = max(wait_ms, min(LONGEST_DEFERRAL_MS, math.floor((now - attempt.sent_at) / 10)))
   end
   if attempt.batched and attempt.lane ~= lane.id then
     lane.awaits_batch_until = now + 2 * wait_ms
@@ -20,7 +35,7 @@ local function wait_for_holder(lane, reading, attempt, wait_ms)
 end
 
 local function attempts_made(lane, job)
-  return tonumber(redis.call('HGET', key('attempts', lane.run), job.reading)) or 0
+  return tonumber(get(ATTEMPTS[lane.run], job.reading)) or 0
 end
 
 -- For a job that needs no call. It stays in the queue, out of reach for one lease's length.
@@ -43,9 +58,10 @@ end
 -- The attempt holds the call's key, its slots and its reservation from here until `release`.
 local function begin(attempt, lane, job, text)
   attempt.lane, attempt.reading, attempt.sent_at = lane.id, job.reading, now
-  attempt.number = redis.call('HINCRBY', key('attempts', lane.run), job.reading, 1)
-  redis.call('ZREM', key('queue', lane.id), job.reading)
-  redis.call('HSET', HOLDERS, job.key, cmsgpack.pack(attempt))
+  attempt.number = attempts_made(lane, job) + 1
+  set(ATTEMPTS[lane.run], job.reading, as_text[attempt.number])
+  set_score(QUEUE[lane.id], job.reading, false)
+  set(HOLDERS, job.key, cmsgpack.pack(attempt))
   hold(attempt, 1)
   tickets[#tickets + 1] = { lane.id, 'call', text, attempt.id, attempt.number }
 end

@@ -7,7 +7,7 @@ end
 
 local function tokens_counted(pool, counts, cap, input, output)
   counts = counts or pool.counts or (pool.told_tpm and 'input' or 'both')
-  if counts == 'cap' then return math.max(input, cap or 0) end
+  if counts == 'cap' then return max(input, cap or 0) end
   return counts == 'both' and input + output or input
 end
 
@@ -40,7 +40,7 @@ local function learn_what_counts(pool, attempt, result)
     end
   end
   if result.kind == 'reply' and result.input_tokens then
-    pool.input_ratio = average(pool.input_ratio, result.input_tokens / math.max(1, attempt.input))
+    pool.input_ratio = average(pool.input_ratio, result.input_tokens / max(1, attempt.input))
     pool.output_tokens = average(pool.output_tokens, result.output_tokens or 0)
   end
 end
