@@ -11,7 +11,7 @@ from evalq.providers.apps.entry import AppEntry, OwnApp
 from evalq.providers.apps.hosts import Hosts
 from evalq.providers.apps.inputs import plain_body, values_of
 from evalq.providers.apps.invoking import MAX_RESPONSE_BYTES, TOO_LARGE, AppResponse
-from evalq.providers.apps.responses import as_stored
+from evalq.providers.apps.responses import as_stored, events_in
 from evalq.providers.apps.templates import filled_body, filled_header, filled_url
 from evalq.providers.errors import Failure
 from evalq.providers.http import Http, Response
@@ -99,7 +99,8 @@ def _read(response: Response) -> AppResponse | Failure:
     """By status alone: an app's errors may be in any words."""
     status, text = response.status, response.body.decode("utf-8-sig", errors="replace")
     if status < 300:
-        return AppResponse(text)
+        is_stream = response.headers.get("Content-Type", "").startswith("text/event-stream")
+        return AppResponse(events_in(text) if is_stream else text)
     said = "a redirect, which is not followed; correct `url`" if status < 400 else text
     message = f"HTTP {status}: {said[:_LONGEST_ERROR] or 'no message'}"
     wait_s = retry_after_s(response.headers, "")

@@ -9,6 +9,7 @@ from contextlib import suppress
 from evalq.providers.apps.entry import OwnApp
 from evalq.providers.apps.hosts import ending
 from evalq.providers.apps.invoking import MAX_RESPONSE_BYTES, TOO_LARGE, AppResponse, overran
+from evalq.providers.apps.responses import without_logs
 from evalq.providers.errors import Failure
 
 _ERRORS_KEPT = 6000
@@ -31,7 +32,8 @@ async def run_command(own: OwnApp, given: bytes, timeout_s: float) -> AppRespons
     errors = asyncio.create_task(_tail(process.stderr))
     try:
         async with asyncio.timeout(timeout_s):
-            process.stdin.write(given + b"\n")
+            if not process.stdin.is_closing():  # A quick command has ended by now.
+                process.stdin.write(given + b"\n")
             process.stdin.close()
             output = bytearray()
             while chunk := await process.stdout.read(_CHUNK):
@@ -47,7 +49,7 @@ async def run_command(own: OwnApp, given: bytes, timeout_s: float) -> AppRespons
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
     if not status:
-        return AppResponse(output.decode(errors="replace").rstrip("\r\n"))
+        return AppResponse(without_logs(output.decode(errors="replace").rstrip("\r\n")))
     message = ": ".join([f"the command {ending(status)}", *said.splitlines()[-1:]])
     if status == os.EX_TEMPFAIL:
         return Failure("transient", "server_error", message, trace=said)

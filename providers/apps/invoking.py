@@ -32,16 +32,15 @@ class AppResponse(Value, frozen=True):
 
 def parameters_of(function: Callable[..., Any], name: str) -> dict[str, inspect.Parameter]:
     """By the input that each is given. One parameter of another name is given the prompt."""
-    named = [
-        each
-        for each in inspect.signature(function).parameters.values()
-        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-    ]
+    every = inspect.signature(function).parameters.values()
+    named = [each for each in every if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
     taken = {each.name: each for each in named if each.name in INPUTS}
     others = [each for each in named if each.name not in INPUTS]
     needed = [each for each in others if each.default is each.empty]
     if not taken.keys() & {"prompt", "messages", "item"} and others and needed in ([], others[:1]):
         return {"prompt": others[0]} | taken
+    if not named and any(each.kind is each.VAR_POSITIONAL for each in every):  # A decorator's.
+        return {"prompt": inspect.Parameter("prompt", inspect.Parameter.POSITIONAL_ONLY)}
     if needed or not taken:
         has = f"needs `{needed[-1].name}`, which evalq cannot give" if needed else "takes no input"
         raise InputError(f"{name} {has}. Name its parameters from: {', '.join(INPUTS)}.")
@@ -132,12 +131,14 @@ def described(error: BaseException) -> tuple[str, str]:
 
 
 def _response(value: Any, took_ms: int) -> AppResponse | Failure:
-    value = _plain(value) if hasattr(value, "model_dump") else value
+    value = _plain(value) if hasattr(value, "model_dump") or hasattr(value, "_asdict") else value
+    reply = value.get("reply") if isinstance(value, dict) else value
     try:
+        # As JSON, bytes would be base64, and `return answer, sources` would have both graded.
+        if isinstance(reply, bytes | bytearray) or isinstance(value, tuple):
+            raise TypeError(f"the function returned a value of type {type(reply).__name__}")
         # An object of no known kind may be kept as its text, but is never graded as that.
-        msgspec.json.encode(
-            value.get("reply") if isinstance(value, dict) else value, enc_hook=_plain
-        )
+        msgspec.json.encode(reply, enc_hook=_plain)
     except TypeError as error:
         return Failure("invalid", "app_error", f"{error}. Return text, or a dict with `reply`")
     if value is None:
@@ -149,10 +150,10 @@ def _response(value: Any, took_ms: int) -> AppResponse | Failure:
 def _plain(value: Any) -> Any:
     if isinstance(value, str):
         return str.__str__(value)  # Of a subclass.
-    for method in ("model_dump", "tolist"):  # Pydantic's and NumPy's.
+    for method in ("model_dump", "tolist", "_asdict"):  # Pydantic's, NumPy's, a named tuple's.
         if hasattr(value, method):
             return getattr(value, method)()
-    raise TypeError(f"the function returned a {type(value).__name__}")
+    raise TypeError(f"the function returned a value of type {type(value).__name__}")
 
 
 def _plain_or_text(value: Any) -> Any:

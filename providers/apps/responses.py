@@ -1,6 +1,7 @@
 """An app's response is stored whole. Its reply is taken from it by each run's own settings."""
 
 import json
+import re
 from typing import Any
 
 import msgspec
@@ -11,6 +12,9 @@ from evalq.providers.messages import Reply, ToolCall, Usage
 from evalq.providers.model import App, Model
 
 _OWN_KEYS = ("reply", "tool_calls", "cost_usd")
+_KEYS_OF_AN_ERROR = {"error", "errors", "code", "status", "message", "detail", "ok", "success"}
+_DATA = re.compile(r"^data: ?(.*)", re.MULTILINE)
+_ERROR_EVENT = re.compile(r'^event: ?error\s*$|^data: ?\{"error": ?["{]', re.MULTILINE)
 _SHOWN = 120
 
 
@@ -21,14 +25,19 @@ class NoReplyError(ValueError):
 def as_stored(model: Model, body: str, took_ms: int | None, cost: str | None) -> Reply | Failure:
     assert model.app
     reply, whole = Reply("", response=body, took_ms=took_ms), _parsed(body)
+    keys = whole if isinstance(whole, dict) else {}
+    error = keys.get("error") or keys.get("errors")
     try:
-        as_read(model.app, reply)
+        read = as_read(model.app, reply)
+        only_an_error = read.text == body and keys.keys() <= _KEYS_OF_AN_ERROR
+        answers = bool(read.text.strip() or read.tool_calls) and not only_an_error
     except NoReplyError as lack:
-        if isinstance(whole, dict) and (error := whole.get("error") or whole.get("errors")):
-            return Failure("invalid", "app_error", f"the app reports an error: {_text(error)}")
+        answers = False
         # With a version it is kept: it may be `reply` that is wrong, and mending that is free.
-        if not model.version:
+        if not (error or model.version):
             return Failure("invalid", "app_error", str(lack))
+    if error and not answers:
+        return Failure("invalid", "app_error", f"the app reports an error: {_text(error)}")
     try:
         usd = msgspec.convert(_found(cost or "cost_usd", whole), float | None, strict=False)
         billed = None if usd is None else round(usd * 1e9)
@@ -60,6 +69,24 @@ def as_read(app: App, stored: Reply) -> Reply:
     extra = {name: keys[name] for name in keys if has_own_keys and name not in _OWN_KEYS}
     extra |= {name: _found(path, whole) for name, path in app.keep.items()}
     return replace(stored, text=_text(said), tool_calls=calls, extra=extra, response=None)
+
+
+def without_logs(printed: str) -> str:
+    """A command may print what it likes before a last line of JSON with `reply`."""
+    last = printed.rpartition("\n")[2]
+    found = _parsed(last)
+    return last if isinstance(found, dict) and found.keys() & {"reply", "tool_calls"} else printed
+
+
+def events_in(stream: str) -> str:
+    """Server-sent events, as JSON: a list of their data, or one text if all are text."""
+    blocks = stream.replace("\r\n", "\n").split("\n\n")
+    datas = ["\n".join(lines) for block in blocks if (lines := _DATA.findall(block))]
+    events = [_parsed(data) if data[:1] in '{"' else data for data in datas if data != "[DONE]"]
+    if failed := _ERROR_EVENT.search(stream):  # What came before it is no whole answer.
+        return msgspec.json.encode({"error": stream[failed.start() :].strip()}).decode()
+    is_text = all(isinstance(event, str) for event in events)
+    return msgspec.json.encode("".join(events) if is_text else events).decode()
 
 
 def read_calls(listed: object) -> tuple[ToolCall, ...]:

@@ -52,6 +52,7 @@ _STEPS: dict[Cause, str] = {
     "garbled": "check `protocol` and `base_url` in evalq.toml",
     "server_error": "try again later; if it lasts, read the server's log or its status page",
     "cut_connection": "check base_url (http or https) and any proxy, and try again",
+    "app_error": "correct the app, unless it only fails on a question unlike your items",
     "no_vision": "set vision = false on the model, so that suites with images leave it out",
 }
 _USUAL_STEP = "check the model's settings and params in evalq.toml"

@@ -64,6 +64,13 @@ class Fit:
             for name in sorted(self._quoted)
             if name not in Kept([model])
         ]
+        found += [
+            f"{model.name} has no `reply` setting, so all of its response is graded. Name the "
+            'answer, as reply = "data.answer", or write reply = "@".'
+            for model in self._models
+            if model.app and model.app.kind == "url"
+            if not (model.app.reply or model.app.tool_calls)
+        ]
         if together := list(self._run_together):
             found.append(
                 f"In {counted(len(together), 'item')} ({listed(together)}), user messages that "

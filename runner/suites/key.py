@@ -13,12 +13,13 @@ from evalq.runner.grading.spec import LIMITS, Criterion, Item, Rule
 from evalq.runner.grading.times import NO_TIME
 from evalq.runner.suites.built_in import built_in_cluster
 from evalq.runner.suites.expected import check_pattern, read_expected
+from evalq.runner.suites.expected_calls import expected_calls
 from evalq.runner.suites.file import Source
 from evalq.runner.suites.scenario import Scenarios
 from evalq.runner.suites.statements import Statements, ready, with_scale
 from evalq.runner.suites.tables import Row
 from evalq.runner.suites.templates import Templates, is_template, missing_column
-from evalq.runner.suites.tools import Tools, expected_calls
+from evalq.runner.suites.tools import Tools
 from evalq.workers.values import as_text
 
 _KEYS = ("expected", "value", *Rule.__struct_fields__, "at_most", "ready")

@@ -1,7 +1,7 @@
-"""The tools that a suite offers, and the calls that it expects."""
+"""The tools that a suite offers."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ import msgspec
 from evalq.providers.errors import InputError
 from evalq.providers.messages import Tool
 from evalq.providers.toml_files import read_text, suggest
-from evalq.runner.grading.tool_calls import ANY_OF, OPTIONAL, Json, is_choice, sendable_name
+from evalq.runner.grading.tool_calls import sendable_name
 from evalq.runner.suites.file import Source
 from evalq.runner.suites.tables import Row
 from evalq.runner.suites.templates import missing_column
@@ -29,7 +29,6 @@ _TYPES_OF_PYTHON = {
 }
 _TABLES_OF_SCHEMAS = ("properties", "$defs", "definitions")
 _SCHEMAS = ("items", "prefixItems", "anyOf", "oneOf", "allOf", "additionalProperties")
-_ARGUMENTS = ("arguments", "args", "input", "parameters")
 
 
 class Tools:
@@ -54,54 +53,13 @@ class Tools:
         return _read_tools(self._given, f"{self._source.path}, tools")
 
 
-def expected_calls(value: Any, tools: Sequence[Tool]) -> list[Json]:
-    """As a list of `name` and `arguments`. Raises ValueError, with the reason."""
-    listed, by_name = _decoded(value), {tool.name: tool for tool in tools}
-    calls = []
-    for each in listed if isinstance(listed, list) else [listed]:
-        call = _unwrapped(each)
-        if not isinstance(call, dict) or not isinstance(call.get("name"), str):
-            raise ValueError('write a call as {"name": …, "arguments": {…}}, and none as []')
-        if unknown := call.keys() - {"name", "id", "type", *_ARGUMENTS}:
-            raise ValueError(f"`{min(unknown)}` is no part of a call; put it in `arguments`")
-        arguments = _decoded(next((call[key] for key in _ARGUMENTS if call.get(key)), {}))
-        if not isinstance(arguments, dict):
-            raise ValueError("`arguments` must be an object")
-        if tool := by_name.get(sendable_name(call["name"])):
-            arguments = _by_schema(arguments, tool)
-        elif tools:
-            raise ValueError(f"{call['name']} is none of the tools {', '.join(by_name)}")
-        calls.append({"name": call["name"], "arguments": arguments})
-    return calls
-
-
-def _by_schema(arguments: Json, tool: Tool) -> Json:
-    """A list where the schema wants one value is several right ones. A default may be spelt out."""
-    properties = tool.parameters.get("properties") or {}
-    read = dict(arguments)
-    for name, schema in properties.items():
-        schema = schema if isinstance(schema, dict) else {}
-        wanted, value = schema.get("type"), arguments.get(name)
-        if name not in arguments:
-            if "default" in schema and name not in tool.parameters.get("required", ()):
-                read[name] = {ANY_OF: [schema["default"]], OPTIONAL: True}
-        elif isinstance(value, list) and wanted and "array" not in wanted:
-            read[name] = {ANY_OF: value} | ({OPTIONAL: True} if "" in value else {})
-        elif wanted in ("integer", "number", "boolean") and isinstance(value, str):
-            raise ValueError(f"`{name}` is text, but the tool takes {wanted}s; drop the quotes")
-    for name, value in read.items():
-        if is_choice(value) and value.get(ANY_OF) == [] and not value.get(OPTIONAL):
-            raise ValueError(f"no value is allowed for `{name}`")
-    return read
-
-
 def _read_tools(given: Any, place: str) -> tuple[Tool, ...]:
     try:
-        listed = _decoded(given)
+        listed = decoded(given)
         listed = listed.get("tools", [listed]) if isinstance(listed, dict) else listed
         if not isinstance(listed, list):
             raise ValueError("it is not a list of tools")
-        tools = tuple(_read_tool(_unwrapped(each)) for each in listed)
+        tools = tuple(_read_tool(unwrapped(each)) for each in listed)
         if len({tool.name for tool in tools}) < len(tools):
             raise ValueError("two tools have one name")
     except ValueError as error:
@@ -121,7 +79,7 @@ def _read_tool(table: Any) -> Tool:
     unknown = table.keys() - {"name", "description", "type", "strict"}
     if unknown and unknown.isdisjoint(keys):
         raise ValueError(f"{name} has `{min(unknown)}`, and no `parameters`")
-    schema = _decoded(next((table[key] for key in keys if table.get(key)), {"properties": {}}))
+    schema = decoded(next((table[key] for key in keys if table.get(key)), {"properties": {}}))
     for wrong in _unknown_types(schema):
         right = _TYPES_OF_PYTHON.get(str(wrong))
         advice = f"Write `{right}`" if right else suggest(str(wrong), _TYPES)
@@ -151,12 +109,12 @@ def _unknown_types(schema: Any) -> Iterator[object]:
                 yield from _unknown_types(inner)
 
 
-def _unwrapped(table: Any) -> Any:
+def unwrapped(table: Any) -> Any:
     is_wrapped = isinstance(table, dict) and isinstance(table.get("function"), dict)
     return table["function"] if is_wrapped else table
 
 
-def _decoded(value: Any) -> Any:
+def decoded(value: Any) -> Any:
     try:
         return decode_json(value) if isinstance(value, str) else value
     except (msgspec.DecodeError, RecursionError) as error:

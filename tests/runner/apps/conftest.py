@@ -24,6 +24,8 @@ class _Handler(BaseHTTPRequestHandler):
         status, document = answer if isinstance(answer, tuple) else (200, answer)
         body = (document if isinstance(document, str) else json.dumps(document)).encode()
         self.send_response(status)
+        if body.startswith(b"data:"):
+            self.send_header("Content-Type", "text/event-stream; charset=utf-8")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)

@@ -85,6 +85,62 @@ def test_tool_calls_are_right_only_if_they_are_the_expected_ones(user, expected,
     assert found is None if fault is None else fault in found
 
 
+# As Pydantic writes a schema.
+BOOK = {
+    "name": "book",
+    "parameters": {
+        "properties": {
+            "seat": {"$ref": "#/$defs/Seat"},
+            "note": {"anyOf": [{"type": "string"}, {"type": "null"}]},
+            "rows": {"type": "array", "items": {"type": "integer"}},
+            "guests": {"type": "array", "items": {"$ref": "#/$defs/Guest"}},
+        },
+        "$defs": {
+            "Seat": {"enum": ["aisle", "window"]},
+            "Guest": {"properties": {"name": {"type": "string"}, "bags": {"default": 1}}},
+        },
+    },
+}
+
+
+def booking(user, arguments):
+    row = {"q": "Book it.", "calls": {"name": "book", "arguments": arguments}}
+    return first_item(user, CALLS | {"tools": [BOOK]}, row).expected["calls"]
+
+
+@pytest.mark.parametrize(
+    ("expected", "made", "right"),
+    [
+        ({"seat": ["aisle", "window"]}, {"seat": "window"}, True),
+        ({"note": ["a", "b"]}, {"note": "b"}, True),
+        ({}, {"note": None}, True),
+        ({}, {"note": "a"}, False),
+        ({"note": None}, {}, True),
+        ({"rows": [[1, 2], [2, 1]]}, {"rows": [2, 1]}, True),
+        ({"rows": [[1, 2]]}, {"rows": [1]}, False),
+        ({"guests": [{"name": ["A", "B"]}]}, {"guests": [{"name": "B", "bags": 1}]}, True),
+        ({"guests": [{"name": "A"}]}, {"guests": [{"name": "A", "bags": 2}]}, False),
+    ],
+)
+def test_expected_arguments_are_read_by_the_whole_schema(user, expected, made, right):
+    found = difference([{"name": "book", "arguments": made}], booking(user, expected))
+    assert (found is None) == right
+
+
+@pytest.mark.parametrize(
+    ("expected", "words"),
+    [
+        ({"seats": "aisle"}, "no argument `seats`, but has `seat`"),
+        ({"seat": {"anyOf": ["aisle"]}}, 'several right values as {"any_of"'),
+        ({"note": 12}, "put it in quotes"),
+        ({"rows": ["1"]}, "with no quotes"),
+    ],
+)
+def test_an_expected_call_that_the_schema_rules_out_is_refused(user, expected, words):
+    with pytest.raises(evalq.InputError, match=re.escape(words)):
+        booking(user, expected)
+
+
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_a_conversation_with_tools_runs_on_every_protocol(user, simulator, protocol):
     items = [

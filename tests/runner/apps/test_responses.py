@@ -1,0 +1,82 @@
+"""What apps really return: only an answer is graded as one."""
+
+from collections import namedtuple
+
+import pytest
+
+import evalq
+from tests.runner.apps.test_apps import ITEMS, SUM, bot, run
+
+
+def outcomes(models):
+    rows = run(models, items=ITEMS[:1]).rows()
+    return {row["model"]: row["error"] or (row["reply"], row["extra"]) for row in rows}
+
+
+def test_a_functions_value_is_an_answer_or_a_failure():
+    both = namedtuple("Both", "reply context")
+    found = outcomes(
+        {
+            "wrapped": lambda *given, **named: given[0],
+            "named": lambda prompt: both("4", ["7"]),
+            "noted": lambda prompt: {"reply": "4", "error": "one source was down"},
+            "pair": lambda prompt: ("5", ["It is 4."]),
+            "bytes": lambda prompt: b"4",
+            "caught": lambda prompt: {"reply": "", "error": "no index"},
+        }
+    )
+    assert found.pop("pair").startswith("the function returned a value of type tuple")
+    assert found.pop("bytes").startswith("the function returned a value of type bytes")
+    assert found == {
+        "wrapped": ("2 + 2?", {}),
+        "named": ("4", {"context": ["7"]}),
+        "noted": ("4", {"error": "one source was down"}),
+        "caught": "the app reports an error: no index",
+    }
+
+
+def test_a_urls_events_are_joined_and_its_error_is_no_answer(user, service):
+    answers = {
+        "words": ("data: It is\n\ndata:  4\n\ndata: [DONE]\n\n", ""),
+        "parts": (
+            'data: {"t": "4"}\r\n\r\ndata: {"t": "2"}\r\n\r\ndata: {"sources": [1]}\r\n\r\n',
+            """reply = "join('', [].t)"\nkeep = { context = "[].sources[]" }""",
+        ),
+        "broken": ("data: 4\n\nevent: error\ndata: no index\n\n", ""),
+        "sorry": ({"error": "no index 4", "code": 4}, 'version = "1"'),
+    }
+    service.answer = lambda heard: answers[heard.path[1:]][0]
+    user.settings(
+        "".join(
+            f'[models.{name}]\nurl = "{service.url}/{name}"\n{more}\n'
+            for name, (_, more) in answers.items()
+        )
+    )
+    assert outcomes(list(answers)) == {
+        "words": ("It is 4", {}),
+        "parts": ("42", {"context": [1]}),
+        "broken": "the app reports an error: event: error data: no index",
+        "sorry": "the app reports an error: no index 4",
+    }
+
+
+def test_a_command_may_log_before_its_reply_and_need_not_read(user):
+    user.write("bot.sh", """echo loading 7\necho '{"reply": "4", "context": "9"}'""")
+    quick = "".join(f'[models.echo{n}]\ncommand = ["echo", "4"]\n' for n in range(8))
+    user.settings(f'[models.logs]\ncommand = ["sh", "bot.sh"]\n{quick}')
+    found = outcomes(["logs", *(f"echo{n}" for n in range(8))])
+    assert found.pop("logs") == ("4", {"context": "9"})
+    assert list(found.values()) == [("4", {})] * 8
+
+
+def test_the_plan_says_when_all_of_a_urls_response_will_be_graded(user, service):
+    def warned(more):
+        user.settings(bot(service, more))
+        return "all of its response" in str(run("bot", dry_run=True).status["warnings"])
+
+    assert warned("") and not warned('reply = "@"')
+
+
+def test_two_lambdas_cannot_share_one_versions_cache():
+    with pytest.raises(evalq.InputError, match="Give it a `name`"):
+        run(evalq.app(lambda prompt: "4", version="1"), SUM)
