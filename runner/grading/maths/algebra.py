@@ -14,7 +14,7 @@ import sympy
 from latex2sympy2_extended.latex2sympy2 import ConversionConfig, _Latex2Sympy
 
 _AS_WRITTEN = ConversionConfig(lowercase_symbols=False)
-_MATRIX = re.compile(r"\\begin\{([pb]?matrix)\}(.*)\\end\{\1\}")
+_MATRIX = re.compile(r"([^+&]*?)\\begin\{([pb]?matrix)\}(.*)\\end\{\2\}")
 _RELATION = r"\\[lg]e(?![a-z])|\\neq?(?![a-z])|[<>=]"
 _UNKNOWN = re.compile(r"(?:[a-zA-Z]{1,3}|\\[a-z]+)(?:_\{?\w+\}?)?(?:\(\w\))?|\([a-z, ]+\)")
 _BASE = re.compile(r"\w+_\{?(\d+)\}?")
@@ -46,6 +46,8 @@ def _same(key: str, answer: str) -> bool:
     if key.replace(" ", "") == answer.replace(" ", ""):
         return True
     one, other = _members(key), _members(answer)
+    if r"\cup" in key + answer and re.search(r"[<>]|\\[lg]e", key + answer):  # x < 2 or x > 3
+        one, other = _split(key, r"\\cup|,"), _split(answer, r"\\cup|,")
     if (one, other) != ([key], [answer]):
         return _same_members(one, other, _same)
     if any(len(_split(each, _RELATION + r"|\\in(?![a-z])")) > 1 for each in (key, answer)):
@@ -96,9 +98,10 @@ def _same_members(one: Sequence[Any], other: Sequence[Any], same: Callable[..., 
 def _ordered(text: str) -> tuple[str, list[str]]:
     """The shape and entries of a tuple, interval or matrix. A column vector is a tuple."""
     if matrix := _MATRIX.fullmatch(text):
-        rows = [row.split("&") for row in matrix[2].split("\\\\") if row.strip()]
-        widths = [len(row) for row in rows]
-        return "()" if max(widths) == 1 else str(widths), [cell for row in rows for cell in row]
+        rows = [row.split("&") for row in matrix[3].split("\\\\") if row.strip()]
+        widths, factor = [len(row) for row in rows], matrix[1].strip()
+        cells = [f"{factor}({cell})" if factor else cell for row in rows for cell in row]
+        return "()" if max(widths) == 1 else str(widths), cells
     if text[0] in "([" and text[-1] in ")]" and len(entries := _split(text[1:-1], ",")) > 1:
         return text[0] + text[-1], entries
     return "", []

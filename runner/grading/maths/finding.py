@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from evalq.runner.grading.stated import Mention, Reader, Statement, denied
 
 FUNCTIONS = "sqrt|arcsin|arccos|arctan|sin|cos|tan|cot|sec|csc|log|ln|exp"
-SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 
 # `tidy` would take a matrix's row ends for spacing, and make a unit look like a product.
 _HIDDEN = {"\\\\": "\ue000", "\\text{": "\ue001{", "\\mbox{": "\ue001{", "\\$": "\ue002"}

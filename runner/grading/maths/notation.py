@@ -33,6 +33,8 @@ _SIGNS = str.maketrans(
 _TEXT = r"\\(?:text(?:bf|it|rm|normal)?|mbox)\s*\{([^{}]*)\}"
 _DEGREES = r"(?:\^\s*(?:\\circ|\{\s*\\circ\s*\})|\\degree)"
 _UNITS = r"[a-zA-Z]{4,}|[ckm]m|[km]g|ml|ft|in|mph|lbs?|sq"
+_NO_UNIT = r"\\\w+\{\s*(?:[,\\]|squared|cubed)"
+_MATRIX = r"\\begin{pmatrix}\1\\end{pmatrix}"
 _REWRITES = [
     (re.compile(pattern), plain)
     for pattern, plain in (
@@ -40,7 +42,16 @@ _REWRITES = [
         (r"\\(?:left|right|displaystyle|[bB]igg?[lr]?)(?![a-z])|\\!|\\?\$|(?<!\\)\\[()\[\]]", ""),
         (r"^\s*\\boxed\s*\{(.*)\}\s*$", r"\1"),
         (r"\\(?:math(?:bf|it|rm)|boldsymbol)\s*\{([^{}]*)\}", r"\1"),
+        (r"\\text\{\s*([ie])\s*\}(?!\))", r"\1"),
         (r"\\[dtc](frac|binom)", r"\\\1"),
+        (r"\{([^{}]*)\\over(?![a-z])([^{}]*)\}", r"\\frac{\1}{\2}"),
+        (r"(?<=\\\\)\[[\d.]+[a-z]{2}\]", ""),
+        (r"[(\[]\s*\\begin\{array\}\{\w*\}(.*)\\end\{array\}\s*[)\]]", _MATRIX),
+        (r"^\s*\\\{\s*[a-z]\s*(?:\\mid|[|:])(.*)\\\}\s*$", r"\1"),
+        *(  # A time of day is no ratio, and its half of the day no unit.
+            (rf"(?i)(\d\d?):(\d\d)\s*(?:\\text\{{\s*{m}\.?m\.?\}}|{m}\.?m\b\.?)", rf"(\1,\2,{m})")
+            for m in "ap"
+        ),
         (rf"(sin|cos|tan|cot|sec|csc)([\s({{]*)([\d.]+){_DEGREES}", r"\1\2(\\frac{\3\\pi}{180})"),
         (_DEGREES + r"|(?<=\d)\^\{(?:\\text\{)?(?:st|nd|rd|th)\}\}?", ""),
         (r"\{,\}", ","),
@@ -56,7 +67,7 @@ _REWRITES = [
         (r"\\rangle", ")"),
         (r",?\s*\\text\{\s*(?:and|or)\s*\}|,?\s+(?:and|or)\s+", ", "),
         *(
-            (rf"\\text\{{\s*{word}[^{{}}]*\}}|\b{word}\b", rf"\\cdot 10^{{{zeros}}}")
+            (rf"\\text\{{\s*{word}s?\b[^{{}}]*\}}|\b{word}\b", rf"\\cdot 10^{{{zeros}}}")
             for word, zeros in SCALES.items()
         ),
         (r"\*\*", "^"),
@@ -69,7 +80,7 @@ _REWRITES = [
         (r"\\frac\s*(\w|\\[a-z]+|\{[^{}]*\})\s*(\w|\\[a-z]+)", r"\\frac{\1}{\2}"),
         (r"\\frac\s*(\w|\\[a-z]+)\s*\{", r"\\frac{\1}{"),
         (r"\{\{([^{}]*)\}\}", r"{\1}"),
-        (rf"(?<=[\w}})])\s*(?:{_TEXT}(?:\^\{{\d\}})?\s*)+$", ""),  # A unit.
+        (rf"(?<=[\w}})])\s*(?:(?!{_NO_UNIT}){_TEXT}(?:\^\{{\d\}})?\s*)+$", ""),  # A unit.
         (rf"(?<=[\d}})])(?: +(?:{_UNITS})(?:\^\{{\d\}})?)+\s*$", ""),
         (_TEXT, r"\1"),
         (r"(?<![\w.])(\d+(?:\.\d+)?)[eE]([-+]?\d+)(?![\w.])", r"(\1\\cdot 10^{\2})"),

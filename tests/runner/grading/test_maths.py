@@ -8,7 +8,7 @@ from tests.support.suites import Opened
 # An indented line goes on from the one above.
 EQUAL = r"""
 \frac{1}{2} ;; 0.5 ;; .5 ;; 1/2 ;; \dfrac12 ;; \tfrac{2}{4} ;; 2^{-1} ;; ½
-  \frac 1 2 ;; \sin\frac{\pi}{6}
+  \frac 1 2 ;; {1 \over 2} ;; \sin\frac{\pi}{6}
 -\frac{1}{2} ;; \frac{-1}{2} ;; \frac{1}{-2} ;; −0.50
 \frac{1}{3} ;; 0.\overline{3} ;; \frac{3}{9}
 0.333333
@@ -18,6 +18,9 @@ EQUAL = r"""
   |-6| ;; \log_2 64 ;; 2\times3
 5 ;; 5\text{ cm} ;; 5 \text{ cm}^2 ;; \$5 ;; 5 dollars ;; \text{5}
   \{5\} ;; \mathbf{5} ;; \lfloor 5.5 \rfloor
+5\text{ or more}
+5000 ;; 5\text{ thousand} ;; 50\text{ hundred}
+5\text{ thousandths}
 5000000 ;; 5\text{ million} ;; 5,000,000 ;; 5\times10^6 ;; 5e6
   5{,}000{,}000 ;; 5,\!000,\!000 ;; 5\,000\,000
 10^{-7} ;; 0.0000001 ;; 1e-7
@@ -31,7 +34,7 @@ EQUAL = r"""
 1+\sqrt{2} ;; \sqrt{3+2\sqrt{2}} ;; \frac{1}{\sqrt2-1}
 -2 ;; \sqrt[3]{-8}
 \frac{\pi}{2} ;; \pi/2 ;; pi/2 ;; \frac12\pi ;; 0.5π ;; \frac\pi2 ;; \arcsin 1
-3+4i ;; 4i+3 ;; (2+i)^2
+3+4i ;; 3+4\text{i} ;; 4i+3 ;; (2+i)^2
 3-4i
 e^2 ;; \exp(2) ;; e\cdot e
 x^2+2x+1 ;; (x+1)^2 ;; 1+2x+x² ;; x(x+2)+1 ;; y=(x+1)^2
@@ -45,7 +48,8 @@ ab ;; ba ;; a\cdot b
 1 ;; \sin^2 x+\cos^2 x
 \ln 8 ;; 3\ln 2
 (1,2) ;; \left( 1, 2 \right) ;; (1.0, \frac42) ;; (x,y)=(1,2) ;; 1<x<2
-  \begin{pmatrix}1\\2\end{pmatrix}
+  \begin{pmatrix}1\\2\end{pmatrix} ;; \frac12\begin{pmatrix}2\\[4pt]4\end{pmatrix}
+  \left(\begin{array}{c}1\\2\end{array}\right) ;; \{x \mid 1<x<2\}
 (2,1)
 [1,2) ;; x\in[1,2) ;; 1\le x<2 ;; 2>x\geq1
 [1,2]
@@ -54,7 +58,7 @@ ab ;; ba ;; a\cdot b
 1\pm\sqrt{2} ;; 1-\sqrt2, 1+\sqrt2
 (3,\frac{\pi}{2}) ;; \left(3, \dfrac\pi2\right)
 (3,\pi)
-(-\infty,2)\cup(3,\infty) ;; (3,+\infty) ∪ (-∞,2)
+(-\infty,2)\cup(3,\infty) ;; (3,+\infty) ∪ (-∞,2) ;; x<2 \text{ or } x>3
 (-\infty,2]\cup(3,\infty)
 x>3 ;; 3<x ;; (3,\infty) ;; 2x>6
 x<3
@@ -66,6 +70,9 @@ x^2=4
 4
 \begin{pmatrix}1&2\\3&4\end{pmatrix} ;; \begin{bmatrix} 1 & 2 \\ 3 & 8/2 \end{bmatrix}
 \begin{pmatrix}1&3\\2&4\end{pmatrix}
+4:30\text{ a.m.}
+\text{4:30 p.m.} ;; 4:30\text{ PM} ;; 4:30 pm
+2:15\text{ p.m.}
 52_8 ;; 52_{8} ;; 52
 52_9
 \text{east} ;; East ;; \textbf{east}
