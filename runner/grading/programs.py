@@ -16,10 +16,12 @@ from evalq.runner.grading.spec import Rule
 from evalq.runner.sandbox.bubblewrap import SandboxError, find_sandbox
 from evalq.runner.settings import Settings
 
-_FENCE = re.compile(r"( *)(?:.{0,200}: *)?(`{3,}|~{3,}) *([\w+-]*)[^`]*")
+_FENCE = re.compile(r"( *)(?:.{0,200}(?:: *|(?=```py)))?(`{3,}|~{3,}) *([\w+-]*)[^`]*")
+_LONGEST_BLOCK = 500  # In lines. Looking further back would make the time quadratic.
 _PYTHON_TAGS = ("", "py", "py3", "python", "python3")
 _DEFINITION = re.compile(r"^(?:async def|def|class) +(\w+)", re.MULTILINE)
 _IMPORT = re.compile(r"(?:import|from) .*|#.*|\s*")
+_PROSE = re.compile(r"^(?:</?\w+>|\[/?[A-Z]+\]|[A-Z][a-z']*[!,]? [A-Za-z].*[.:!]) *$", re.MULTILINE)
 _NAME = re.compile(r"\w+")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
@@ -63,7 +65,7 @@ def _blocks(reply: str) -> Iterator[str]:
     opening, seen = None, False
     lines: list[str] = []
     for line in reply.split("\n"):
-        if opening and line.rstrip().endswith(opening[2]) and line.count(opening[2]) == 1:
+        if opening and _closes(opening, line, lines):
             if opening[3].lower() in _PYTHON_TAGS:
                 yield "\n".join([*lines, line.rstrip().rstrip(opening[2][0])]).rstrip()
             opening, seen = None, True
@@ -76,6 +78,14 @@ def _blocks(reply: str) -> Iterator[str]:
         head = reply.partition(opening[2])[0]
         closes = not seen and not opening[3] and (head[:1].isspace() or _DEFINITION.search(head))
         yield head if closes and head.strip() else "\n".join(lines)
+
+
+def _closes(opening: re.Match[str], line: str, lines: list[str]) -> bool:
+    """A fence in a docstring does not."""
+    if not line.rstrip().endswith(opening[2]) or line.count(opening[2]) > 1:
+        return False
+    above = "".join(lines[-_LONGEST_BLOCK:]) if line.startswith(f"{opening[1]} ") else ""
+    return not (above.count('"""') % 2 or above.count("'''") % 2)
 
 
 def check_tests(tests: str) -> str:
@@ -119,6 +129,7 @@ def _run(trial: Trial) -> str:
     forms = [[before, program], *([before + body] for body in bodies), [program]]
     if not trial.before:
         forms = [[program], [textwrap.dedent(program)]]
+    forms.append([before, _PROSE.sub("", program)])  # With no fence, but words around it.
     try:
         sandbox = find_sandbox(Settings.load().home)
         return sandbox.run(forms, trial.tests, trial.timeout_s, trial.memory_mb)

@@ -5,6 +5,7 @@ It is run as source, with no evalq to import. When it exits, the kernel ends all
 
 # Importing pathlib would double the time that a short program takes.
 # ruff: noqa: PTH123, PTH208
+import builtins
 import marshal
 import os
 import resource
@@ -87,6 +88,7 @@ def _run(forms: list[list[str]], tests: str) -> str:
     """Why it failed, or nothing. Each form is a way to read the program, as pieces of source."""
     module = sys.modules["__main__"] = sys.modules["solution"] = type(sys)("solution")
     sys.argv = ["solution"]
+    vars(builtins).update(exit=sys.exit, quit=sys.exit)  # `site` would add them, but is slow.
     sys.path.append("/packages")
     try:
         _run_first_form(forms, vars(module))
