@@ -13,6 +13,8 @@ from evalq.providers.errors import InputError
 
 T = TypeVar("T")
 
+_FENCED = re.compile(r"(\s*)```\w*(.*\n)```\s*", re.DOTALL)
+_HARD_SPACE = re.compile(r"^[\w -]*[=:]? ?\xa0", re.MULTILINE)
 _UNKNOWN_KEY = re.compile(r"Object contains unknown field `(.*?)`")
 
 
@@ -25,11 +27,26 @@ def read_text(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
+def read_unfenced(path: Path) -> str:
+    """Without the fence that it had in a chat. Its lines keep their numbers."""
+    text = read_text(path)
+    fenced = _FENCED.fullmatch(text)
+    return fenced[1] + fenced[2] if fenced else text
+
+
 def read_toml(path: Path) -> dict[str, Any]:
+    text = read_unfenced(path)
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Correct that line.") from error
+        raise InputError(f"{path} is not valid TOML: {error}. {syntax_advice(text)}") from error
+
+
+def syntax_advice(text: str) -> str:
+    """A fault that no editor shows is named."""
+    if _HARD_SPACE.search(text):
+        return "Correct that line, and retype the no-break spaces that pasting left in the file."
+    return "Correct that line."
 
 
 def merged(base: dict[str, Any], extra: dict[str, Any] | None) -> dict[str, Any]:

@@ -17,14 +17,17 @@ from evalq.runner.suites.tables import OTHER_SUFFIXES, SUFFIXES, read_rows
 from evalq.runner.suites.templates import names_in
 
 INPUT = "{{ input }}"  # As a prompt, it may stand for a whole thread.
+CHOICES = (  # Here it may too, and the choices follow its last message.
+    "{{ input }}\n{% for choice in choices %}\n"
+    f"{{{{ '{ascii_uppercase}'[loop.index0] }}}}. {{{{ choice }}}}"
+    '{% endfor %}\n\nFinish with a line that holds only "Answer:" and the right letter.'
+)
 
 _MOST_EXTENDED = 10
 _BARE_SUITE = {"prompt": "{{ prompt }}", "checks": {"target": {"grade": "exact"}}}
 # Inspect's rows have `input`, and for multiple choice `choices` and the letter as `target`.
 _BARE_CHOICES = {
-    "prompt": "{{ input }}\n{% for choice in choices %}\n"
-    f"{{{{ '{ascii_uppercase}'[loop.index0] }}}}. {{{{ choice }}}}"
-    '{% endfor %}\n\nFinish with a line that holds only "Answer:" and the right letter.',
+    "prompt": CHOICES,
     "checks": {
         "target": {
             "grade": "choice",

@@ -43,9 +43,11 @@ def fetch(address: str) -> list[Path]:
         folder = Path(hub.snapshot_download(name, allow_patterns=path, **options))
     except Exception as error:  # Its errors and its HTTP client's share no base class.
         otherwise = "Check the connection, or download the file and give it with --items"
-        reason = str(error).strip().partition("\n")[0].partition(" (Request ID")[0][:160]
+        reason = str(error).strip().partition("\n")[0].partition(" (Request ID")[0]
+        if type(error).__name__ == "LocalEntryNotFoundError":
+            reason = "the Hub cannot be reached, and its cache lacks the file"
         raise InputError(
-            f"Cannot fetch {address} ({reason.rstrip('.')}). "
+            f"Cannot fetch {address} ({reason[:160].rstrip('.')}). "
             f"{_ADVICE.get(type(error).__name__, otherwise)}."
         ) from None
     files = (each for each in folder.rglob("*") if each.is_file())

@@ -29,6 +29,7 @@ _PADS = ("center", "ljust", "rjust", "zfill", "batch", "slice")
 _GROWS = (*_PADS, "indent", "expandtabs", "replace", "join", "format")
 _TAKE_LISTS = ("join", "length", "count", "first", "last", "list", "map")
 _WIDE_FORMAT = re.compile(r"[%:][^%{}\s]{0,4}\d{8}")
+_PYTHON_LIST = re.compile(r"""\[['"].*['"]\]""", re.DOTALL)
 _LARGEST_POWER_BITS = 100_000
 
 
@@ -39,7 +40,17 @@ class UnusableError(Exception):
 class _ColumnsContext(Context):
     def resolve_or_missing(self, key: str) -> Any:
         found = super().resolve_or_missing(key)
-        return Columns(self.parent).get(key, missing) if found is missing else found
+        if found is missing:
+            found = Columns(self.parent).get(key, missing)
+        return _under(key, self.parent) or missing if found is missing else found
+
+
+def _under(name: str, columns: Mapping[str, Any]) -> dict[str, Any]:
+    """Columns named `a.b` and `a.c`, as the object that they were before it was flattened."""
+    start = f"{name}."
+    inner = {own.removeprefix(start): it for own, it in columns.items() if own.startswith(start)}
+    heads = (own.partition(".")[0] for own in inner)
+    return {head: inner[head] if head in inner else _under(head, inner) for head in heads}
 
 
 class _Guarded(NodeTransformer):
@@ -87,7 +98,7 @@ class SuiteEnvironment(ImmutableSandboxedEnvironment):
             "tojson": partial(json.dumps, ensure_ascii=False),
             # Taking the context keeps Jinja from working these out once, when it compiles.
             "random": jinja2.pass_context(lambda _, options: self._random().choice(list(options))),
-            "evalq_timed": jinja2.pass_context(lambda _, values: self._timed(structured(values))),
+            "evalq_timed": jinja2.pass_context(lambda _, values: self._timed(_listed(values))),
             "evalq_sized": _sized,
         }
 
@@ -176,13 +187,22 @@ def _concat(parts: Iterable[str]) -> str:
     return "".join(kept)
 
 
+def _listed(cell: Any) -> Any:
+    """pandas writes a list in a cell as Python does, and a loop would take it letter by letter."""
+    if isinstance(value := structured(cell), str) and _PYTHON_LIST.fullmatch(value):
+        raise UnusableError(
+            f"{value[:40]} is a list as Python prints it. Write it as JSON, or save as JSON Lines"
+        )
+    return value
+
+
 def _of_a_list(function: Callable[..., Any]) -> Callable[..., Any]:
     """So that it takes a cell of JSON for the list that it is, and not for its characters."""
     at = 1 if hasattr(function, "jinja_pass_arg") else 0
 
     @wraps(function)
     def of_a_list(*args: Any, **kwargs: Any) -> Any:
-        listed = structured(args[at])
+        listed = _listed(args[at])
         value = listed if isinstance(listed, list) else args[at]
         return function(*args[:at], value, *args[at + 1 :], **kwargs)
 

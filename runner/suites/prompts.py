@@ -6,7 +6,7 @@ from typing import Any
 from evalq.providers.errors import InputError
 from evalq.providers.messages import Image, Message, Prompt, Text
 from evalq.providers.toml_files import checked
-from evalq.runner.suites.file import INPUT, Source, Turn
+from evalq.runner.suites.file import CHOICES, INPUT, Source, Turn
 from evalq.runner.suites.key import list_in_cell
 from evalq.runner.suites.tables import MAX_ROW_BYTES, Row
 from evalq.runner.suites.templates import Templates, is_template, missing_column
@@ -88,7 +88,11 @@ class Prompts:
         else:
             turns += [Turn(t.role, text(t.content, row, "`messages`")) for t in messages or ()]
         if thread := self._thread_as_prompt(row, prompt):
-            return turns + read_thread(thread, f"{row.place}, prompt")
+            *earlier, last = read_thread(thread, f"{row.place}, prompt")
+            if prompt == CHOICES:
+                question = row._replace(columns=row.columns.replaced("input", last.content))
+                last = Turn(last.role, text(CHOICES, question, "`prompt`"))
+            return [*turns, *earlier, last]
         # Where the suite and its variant both ask the question, the variant's wording stands.
         asked = bool(turns) and turns[-1].role == "user"
         if not prompt or (asked and own.messages and own.prompt is None):
@@ -107,7 +111,8 @@ class Prompts:
     def _thread_as_prompt(self, row: Row, prompt: str | None) -> object:
         """Inspect's `input`, and the `prompt` of a file that is a suite by itself, may be one."""
         is_bare = prompt == "{{ prompt }}" and self._source.path.suffix.lower() != ".toml"
-        if not is_bare and (prompt or "").replace(" ", "").strip() != INPUT.replace(" ", ""):
+        is_input = (prompt or "").replace(" ", "").strip() == INPUT.replace(" ", "")
+        if not (is_bare or is_input or prompt == CHOICES):
             return None
         cell = row.columns.get("prompt" if is_bare else "input")
         return cell if is_thread(cell) else None

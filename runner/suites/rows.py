@@ -69,7 +69,8 @@ def _named(
     for number, row in enumerate(rows, 1):
         if source.file.id and not row.columns.has(column):
             raise missing_column(row, column, f"`id` in {source.path}")
-        item_id = as_text(row.columns.get(column, number)).strip()
+        given = row.columns.get(column)  # Inspect writes null for a sample that has none.
+        item_id = as_text(number if given is None and not source.file.id else given).strip()
         if not item_id or item_id in seen:
             problem = (
                 f"an earlier item has the id {item_id!r}" if item_id else f"`{column}` is empty"

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from evalq.providers.errors import InputError
-from evalq.providers.toml_files import read_text, read_toml
+from evalq.providers.toml_files import read_toml, read_unfenced
 from evalq.runner.columns import Columns
 from evalq.runner.suites.formats.packed import gunzipped
 from evalq.runner.suites.formats.parquet import read_parquet
@@ -32,7 +32,9 @@ _SURE_DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,})|\d{1,3}(\.\d
 _SURE_DECIMAL_POINT = re.compile(r"[-+]?(0\.\d+|\d+\.(\d{1,2}|\d{4,})|\d{1,3}(,\d{3})+\.\d+)")
 _QUOTED = re.compile(r' *"(?:[^"]|"")*+"')
 _CODE_FENCE = re.compile(r"```\w*\s*")
-_FENCED = re.compile(r"(\s*)```\w*(.*\n)```\s*", re.DOTALL)
+_STRING_OR_NAN = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|\bNaN\b')
+_AT_BYTE = re.compile(r" \(byte (\d+)\)")
+_SECOND_OBJECT = re.compile(r"\s*\{.*\}\s*\n\{")
 _TOTALS = re.compile(r"(grand )?totals?:?,[-+\d.,\s]*", re.IGNORECASE)
 _TOO_LARGE = f"a row is over {MAX_ROW_BYTES // 2**20} MB. Shorten it; images go in files."
 
@@ -67,11 +69,11 @@ def read_rows(path: Path | GivenRows, wanted: Collection[str]) -> Iterator[Row]:
             case ".jsonl" | ".ndjson":
                 yield from _json_lines(path)
             case ".json":
-                yield from _listed(path, _decoded(_unfenced(path), str(path)))
+                yield from _json(path)
             case ".toml":
                 yield from _listed(path, msgspec.to_builtins(read_toml(path)))
             case ".yaml" | ".yml":
-                yield from _listed(path, read_yaml(_unfenced(path), path))
+                yield from _listed(path, read_yaml(read_unfenced(path), path))
             case ".parquet":
                 yield from _parquet(path)
             case ".xlsx":
@@ -88,11 +90,12 @@ def read_rows(path: Path | GivenRows, wanted: Collection[str]) -> Iterator[Row]:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
-def _unfenced(path: Path) -> str:
-    """Without the fence that it had in a chat. Its lines keep their numbers."""
-    text = read_text(path)
-    fenced = _FENCED.fullmatch(text)
-    return fenced[1] + fenced[2] if fenced else text
+def _json(path: Path) -> Iterator[Row]:
+    """Hugging Face's `to_json` and Spark write JSON Lines under this suffix."""
+    text = read_unfenced(path)
+    if _SECOND_OBJECT.match(text) or not text.strip():
+        return _json_lines(path)
+    return _listed(path, _decoded(text, str(path)))
 
 
 def _gzipped(path: Path, wanted: Collection[str]) -> Iterator[Row]:
@@ -143,7 +146,7 @@ def _json_lines(path: Path) -> Iterator[Row]:
 
 def _listed(path: Path, document: object) -> Iterator[Row]:
     if isinstance(document, dict):
-        document = document.get("items", [document])
+        document = document.get("items", [document] if document else [])
     if not isinstance(document, list):
         raise InputError(f"{path} must hold a list of items.")
     for number, entry in enumerate(document, 1):
@@ -154,12 +157,21 @@ def _listed(path: Path, document: object) -> Iterator[Row]:
 
 
 def _decoded(text: str, place: str) -> object:
+    if "NaN" in text:  # As Python writes a value that is missing.
+        text = _STRING_OR_NAN.sub(lambda found: found[1] or "null", text)
     try:
         return decode_json(text)
     except (msgspec.DecodeError, RecursionError) as error:
-        is_comment = text.lstrip().startswith(("#", "//", "/*"))
+        problem, there = str(error), ""
+        if found := _AT_BYTE.search(problem):
+            at = len(text.encode()[: int(found[1])].decode(errors="ignore"))
+            if "\n" in text.rstrip():
+                place += ", line " + str(1 + text.count("\n", 0, at))
+            there = text[at : at + 20].partition("\n")[0]
+            problem = problem.replace(found[0], f" at {there!r}")
+        is_comment = there.startswith(("#", "//", "/*"))
         advice = "JSON has no comments: remove it" if is_comment else "Correct it"
-        raise InputError(f"{place}: {error}. {advice}.") from None
+        raise InputError(f"{place}: {problem}. {advice}.") from None
 
 
 def _row(place: str, entry: object, folder: Path) -> Row:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from evalq.providers.errors import InputError
+from evalq.providers.toml_files import syntax_advice
 from evalq.runner.extras import need
 from evalq.runner.suites.formats.cells import plain
 from evalq.runner.suites.formats.packed import check_unpacked
@@ -30,7 +31,7 @@ def read_yaml(text: str, path: Path) -> object:
             documents.append(_value(node, path))
     except yaml.YAMLError as error:
         problem = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
-        raise InputError(f"{path} is not valid YAML: {problem}. Correct it.") from None
+        raise InputError(f"{path} is not valid YAML: {problem}. {syntax_advice(text)}") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply, or holds itself. Flatten it.") from None
     documents = [each for each in documents if each is not None]

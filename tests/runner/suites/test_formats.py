@@ -112,9 +112,28 @@ def test_yaml_keeps_what_was_typed(tmp_path):
     assert rows_of(tmp_path, "i.yml", "a: 1\n---\na: 2\n---\n") == [{"a": 1}, {"a": 2}]
 
 
-@pytest.mark.parametrize("kind", ["json", "yaml"])
+@pytest.mark.parametrize("kind", ["json", "yaml", "toml"])
 def test_a_file_pasted_from_a_chat_may_keep_its_fence(tmp_path, kind):
-    assert rows_of(tmp_path, f"i.{kind}", f'```{kind}\n[{{"a": 1}}]\n```\n') == [{"a": 1}]
+    text = "a = 1" if kind == "toml" else '[{"a": 1}]'
+    assert rows_of(tmp_path, f"i.{kind}", f"```{kind}\n{text}\n```\n") == [{"a": 1}]
+
+
+def test_json_is_read_as_python_and_hugging_face_write_it(tmp_path):
+    text = WRITERS["jsonl"]([{"a": float("nan")}, {"a": 'a "NaN" NaN'}])
+    assert rows_of(tmp_path, "i.json", text) == [{"a": None}, {"a": 'a "NaN" NaN'}]
+
+
+def test_a_template_reaches_into_columns_that_were_flattened(tmp_path):
+    suite = 'items = "i.csv"\nprompt = "{{ m.a }} {{ m.b.c }}"'
+    opened = Opened(tmp_path, {"suite.toml": suite, "i.csv": "m.a,m.b.c\n1,2"})
+    assert opened.thread() == [("user", "1 2")]
+
+
+@pytest.mark.parametrize("use", ["{% for o in a %}{{ o }} {% endfor %}", "{{ a | join(' ') }}"])
+def test_a_list_as_pandas_saves_it_is_not_taken_letter_by_letter(tmp_path, use):
+    files = {"suite.toml": f'items = "i.csv"\nprompt = "{use}"', "i.csv": "a\n['x' 'y']"}
+    with pytest.raises(InputError, match="as Python prints it"):
+        Opened(tmp_path, files)
 
 
 def test_a_workbook_is_read_as_its_sheet_shows_it(tmp_path):
@@ -174,6 +193,9 @@ REFUSALS = {
     "formula.xlsx": (lambda: as_xlsx([["a"], ["=1+1"]]), "A4: its formula has no saved value"),
     "totals.xlsx": (lambda: as_xlsx([list("abc"), [1, 2, 3], ["Total", None, 3]]), "row of totals"),
     "comment.jsonl": (lambda: "// note\n{}", "no comments"),
+    "word.json": (lambda: '[\n{"é": Infinity}]', "line 2: .* at 'Infinity"),
+    "pasted.toml": (lambda: "a =\xa01", "no-break spaces"),
+    "pasted.yaml": (lambda: "- a:\xa01\n  b: 2", "no-break spaces"),
     "bomb.yaml": (lambda: LAUGHS, "unpacks to over 64 MB"),
     "deep.yaml": (lambda: "[" * 10**5, "nested too deeply|nesting depth"),
     "loop.yaml": (lambda: "&a [*a]", "holds itself"),

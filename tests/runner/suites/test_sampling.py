@@ -169,6 +169,11 @@ def test_a_file_of_inspects_rows_is_a_suite_by_itself(tmp_path):
     assert "A. x\nB. y" in opened.thread()[-1][1]
     assert opened.grade("The answer is (B).").score == 1
 
+    opened = Opened(tmp_path, {"c.jsonl": lines([row | {"id": None, "input": thread}])}, "c.jsonl")
+    (_, system), (_, question) = opened.thread()
+    assert (opened.items[0].id, system) == ("1", "Be brief.")
+    assert question.startswith("Hello?\n\nA. x\nB. y")
+
 
 def test_a_limit_renders_only_its_items_and_a_long_file_shows_progress(tmp_path, monkeypatch):
     write(tmp_path, {"i.jsonl": lines({"prompt": n, "target": n} for n in range(10_000))})
