@@ -91,7 +91,7 @@ def events_in(stream: str) -> str:
 
 def read_calls(listed: object) -> tuple[ToolCall, ...]:
     """Each is `{"name": …, "arguments": …}`, or as OpenAI, Anthropic or LangChain write one."""
-    calls = []
+    calls, listed = [], _parsed(listed) if isinstance(listed, str) else listed
     for number, each in enumerate(listed if isinstance(listed, list) else filter(None, [listed])):
         call = each.get("function", each) if isinstance(each, dict) else None
         if not isinstance(call, dict) or not isinstance(call.get("name"), str):

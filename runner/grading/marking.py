@@ -24,7 +24,7 @@ from evalq.runner.grading.tool_calls import as_written, difference
 from evalq.runner.user_code import split_reference
 from evalq.workers.deadline import StoppedError, first_match, last_match
 from evalq.workers.job import Verdict
-from evalq.workers.judging import extra_text, extra_value
+from evalq.workers.judging import extra_text
 from evalq.workers.replies import without_reasoning
 from evalq.workers.values import as_text, caseless
 
@@ -209,7 +209,7 @@ def _subject(case: Case, rule: Rule) -> Any:
 
 
 def _extra(case: Case, name: str) -> Any:
-    if (value := extra_value(case.reply.extra, name)) is None:
+    if (value := Columns(case.reply.extra).get(name)) is None:
         others = ", ".join(own for own, each in case.reply.extra.items() if each is not None)
         raise UngradedError(
             f"the reply came with no `{name}`{f', only {others}' if others else ''}; an app gives "

@@ -1,10 +1,11 @@
 """Python graders. One runs only from the file that this user last opened with that content."""
 
+import asyncio
 import math
 import os
 import sys
 from collections.abc import Callable, Mapping
-from inspect import signature
+from inspect import iscoroutine, signature
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -111,6 +112,7 @@ def _grade(
         before = takewhile(lambda name: name != "reading", signature(grade).parameters)
         given = (answer, Columns(columns))[: len(list(before)) if named else 2]
         returned = grade(*given, **named)
+        returned = asyncio.run(returned) if iscoroutine(returned) else returned
     except (Exception, SystemExit) as error:
         failure = f"{path.name} failed: {described(error, path)}. {how_to_install(error)}"
         raise UngradedError(failure.rstrip(". ")) from None

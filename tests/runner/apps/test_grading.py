@@ -239,6 +239,14 @@ def test_other_columns_of_an_answers_file_are_extra_and_survive_an_export(user, 
     assert (again["extra"], again["grades"]) == (row["extra"], row["grades"])
 
 
+def test_a_check_reaches_into_what_the_app_kept():
+    checks = {"a": {"grade": "number", "on": "extra.hits.0.page"}}
+    found = run(
+        {"prompt": "{{ q }}", "checks": checks}, lambda _: {"reply": "5", "hits": [{"page": 4}]}
+    )
+    assert found.scores == {"lambda": 1}
+
+
 def test_a_cost_that_is_not_known_passes_no_limit():
     [row] = run(
         {"prompt": "{{ q }}", "checks": {"c": {"grade": "cost", "at_most": 1}}}, lambda prompt: 4
@@ -264,7 +272,7 @@ def test_a_judge_rates_on_a_described_scale(lab, rating, score):
 def test_a_python_grader_takes_the_reading_and_gives_a_reason_and_parts(user):
     user.write(
         "grader.py",
-        """def grade(answer, item, reading):
+        """async def grade(answer, item, reading):
     parts = {"sources": len(reading["extra"]["sources"]), "a": reading["grades"]["a"]}
     return {"score": 0.5, "reason": f"{reading['model']} said {answer}", "parts": parts}
 def odd(answer, item):
