@@ -2,12 +2,14 @@
 
 import asyncio
 import time
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
 from evalq.providers.apps.calling import AppCaller
 from evalq.providers.errors import Failure
+from evalq.providers.gathering import Lulls
 from evalq.providers.hiding import presentable, without_key
 from evalq.providers.http import Http, Response, too_long
 from evalq.providers.messages import Hint, Prompt, Reply, Usage
@@ -43,6 +45,7 @@ class Client(Http):
     def __init__(self) -> None:
         self.streams = StreamChoice()
         self.prompt_cache = PromptCache()
+        self._lulls = Lulls()
         self._apps = AppCaller(self)
 
     async def __aexit__(self, *raised: object) -> None:
@@ -87,7 +90,7 @@ class Client(Http):
                 msgspec.json.encode(asked),
                 MAX_REPLY_BYTES,
                 deadline,
-                reader=reader.read,
+                reader=partial(reader.read, self._lulls),
                 silence_s=access.silence_s,
             )
             if reader.response:

@@ -8,6 +8,7 @@ from contextlib import suppress
 import aiohttp
 
 from evalq.providers.errors import Failure
+from evalq.providers.gathering import Lulls
 from evalq.providers.http import OversizedError, read_at_most
 from evalq.providers.model import Access, Model
 from evalq.providers.protocols.streams import STREAMS
@@ -17,7 +18,7 @@ from evalq.providers.protocols.wire import ODD_SHAPE, Endpoint, Json
 _FRAMING = 8  # A stream may have this many times the bytes of a whole response.
 _FOLD_AT_BYTES = 2**16
 _WAIT_AFTER_THE_END_S = 2
-_NAP_SHARE, _SHORTEST_NAP_S, _LONGEST_NAP_S = 0.05, 0.02, 0.2
+_LONGEST_UNREAD_S = 2
 _SILENT_FOR_S = 0.5
 _AT_A_GATEWAY = re.compile(r"HTTP (408|499|50[234]|52[024])")
 _NO_ROUTE = re.compile(r"HTTP (404|405|501)")
@@ -82,16 +83,16 @@ class StreamReader:
         self.response: aiohttp.ClientResponse | None = None  # Once it is known to be a stream.
         self.first_token_ms: int | None = None
         self._max_bytes = max_bytes
-        self._longest_nap_s = min(_LONGEST_NAP_S, (silence_s or 1e9) / 10)
+        self._longest_wait_s = min(_LONGEST_UNREAD_S, (silence_s or 1e9) / 10)
         self._started = time.monotonic()
         self._unfed: list[bytes] = []
         self._unfed_bytes, self._feed_at_bytes = 0, _FOLD_AT_BYTES
         self._spoilt = False
 
-    async def read(self, response: aiohttp.ClientResponse) -> bytes:
+    async def read(self, lulls: Lulls, response: aiohttp.ClientResponse) -> bytes:
         """Gives the body of a server that answers whole, although it was asked for a stream."""
         content, size = response.content, 0
-        while (chunk := await _all_at_hand(content)).isspace():
+        while (chunk := await content.readany()).isspace():
             pass
         if not chunk or chunk.lstrip().startswith((b"{", b"[", b"<")):
             return chunk + await read_at_most(response, self._max_bytes)
@@ -109,8 +110,8 @@ class StreamReader:
                         self.add(await read_at_most(response, self._max_bytes))
                 break
             if self.stream.spoke:
-                await self._nap(response)
-            chunk = await _all_at_hand(content)
+                await self._gather(response, lulls)
+            chunk = await content.readany()
         return b""
 
     def whole(self, *, closed_cleanly: bool) -> Json | None:
@@ -148,30 +149,10 @@ class StreamReader:
     def _elapsed_ms(self) -> int:
         return round((time.monotonic() - self._started) * 1000)
 
-    async def _nap(self, response: aiohttp.ClientResponse) -> None:
-        """Waking for each token costs far more than reading it, so they gather in the kernel."""
-        share_s = _NAP_SHARE * (time.monotonic() - self._started)
-        nap_s = min(self._longest_nap_s, max(_SHORTEST_NAP_S, share_s))
+    async def _gather(self, response: aiohttp.ClientResponse, lulls: Lulls) -> None:
         transport = response.connection and response.connection.transport
-        if not transport or not transport.is_reading():
-            return
-        transport.pause_reading()
-        try:
-            await asyncio.sleep(nap_s)
-        finally:
-            if not transport.is_closing():
-                transport.resume_reading()
-
-
-async def _all_at_hand(content: aiohttp.StreamReader) -> bytes:
-    """As `readany`, which spends as long on each HTTP chunk, one an event, as we do on its JSON."""
-    first = await content.read(1)
-    chunks: list[bytes] = getattr(content, "_buffer", [])
-    if len(chunks) > 1:
-        joined = b"".join(chunks)
-        chunks.clear()
-        chunks.append(joined)
-    return first + content.read_nowait()
+        if transport and transport.is_reading():
+            await lulls.wait(transport, time.monotonic() - self._started, self._longest_wait_s)
 
 
 def _server(model: Model) -> tuple[str, str]:

@@ -11,6 +11,12 @@ from evalq.providers.protocols.wire import Endpoint, Json, mended
 
 _DATA = re.compile(rb"\ndata: ?(.+)")
 _DONE = b"[DONE]"
+_decode_texts = msgspec.json.Decoder(list[str]).decode
+
+
+def only_text(opening: bytes, closing: bytes = rb"\}") -> re.Pattern[bytes]:
+    """Finds the piece of text in an event that adds nothing else."""
+    return re.compile(opening + rb': ?"((?:[^"\\\n]|\\.)*+)"' + closing)
 
 
 class Stream(ABC):
@@ -40,6 +46,8 @@ class ServerSentEvents(Stream):
     """A reply is hundreds of events, so all that are at hand are decoded at once, into structs."""
 
     DECODER: ClassVar[msgspec.json.Decoder[Any]]  # Of a list of events.
+    NEEDED: ClassVar[re.Pattern[bytes]] = _DATA
+    ONLY_TEXT: ClassVar[re.Pattern[bytes] | None] = None
 
     def __init__(self) -> None:
         super().__init__()
@@ -51,7 +59,7 @@ class ServerSentEvents(Stream):
         end = data.rfind(blank_line)
         end = max(end, data.rfind(b"\n\n", end + 1))
         ended, rest = b"\n" + data[: end + 1], data[end + 1 :]
-        lines = _DATA.findall(ended)
+        lines = self.NEEDED.findall(self._with_a_run_joined(ended))
         if lines and lines[-1].strip() == _DONE:
             self.said_done = True
             del lines[-1]
@@ -71,6 +79,21 @@ class ServerSentEvents(Stream):
 
     @abstractmethod
     def folded(self) -> Json | None: ...
+
+    def _with_a_run_joined(self, data: bytes) -> bytes:
+        """Events in a row that differ only in their text say what one with all of it does."""
+        one = self.ONLY_TEXT and self.ONLY_TEXT.search(data, len(data) // 2)
+        if not one or not (other := one.re.search(data, one.end())):
+            return data
+        seam = data[one.end(1) : other.start(1)]
+        start, end = data.find(seam) + len(seam), data.rfind(seam)
+        if start > end or seam.count(b"\ndata:") != 1:
+            return data
+        try:  # Anything but text between two seams is no list of strings.
+            texts = _decode_texts(b'["%b"]' % b'","'.join(data[start:end].split(seam)))
+        except ValueError:
+            return data
+        return data[:start] + msgspec.json.encode("".join(texts))[1:-1] + data[end:]
 
     def _one_by_one(self, ended: bytes) -> list[Any]:
         """For data on several lines, data that is no JSON, and a character in two halves."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from evalq.providers.protocols.streams.events import ServerSentEvents
+from evalq.providers.protocols.streams.events import ServerSentEvents, only_text
 from evalq.providers.protocols.wire import Endpoint, Json, given
 
 
@@ -30,6 +30,7 @@ class _Event(Struct, gc=False, rename="camel"):
 
 class GeminiStream(ServerSentEvents):
     DECODER = json.Decoder(list[_Event])
+    ONLY_TEXT = only_text(rb'"parts": ?\[\{"text"', rb"\}\]")
 
     def __init__(self) -> None:
         super().__init__()

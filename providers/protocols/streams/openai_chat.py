@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from evalq.providers.protocols.streams.events import ServerSentEvents
+from evalq.providers.protocols.streams.events import ServerSentEvents, only_text
 from evalq.providers.protocols.wire import Endpoint, Json, arguments_text, given
 
 
@@ -39,6 +39,7 @@ class _Chunk(Struct, gc=False):
 
 class ChatStream(ServerSentEvents):
     DECODER = json.Decoder(list[_Chunk])
+    ONLY_TEXT = only_text(rb'"delta": ?\{"(?:content|reasoning|reasoning_content)"')
     ENDINGS = (b"[DONE]\n", b"[DONE]\r")
 
     def __init__(self) -> None:

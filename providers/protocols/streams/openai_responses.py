@@ -1,5 +1,6 @@
 """The events of OpenAI's Responses API. The last one holds the whole response."""
 
+import re
 from typing import Any
 
 from msgspec import Struct, json
@@ -8,6 +9,8 @@ from evalq.providers.protocols.streams.events import ServerSentEvents
 from evalq.providers.protocols.wire import Json
 
 _LAST = ("response.completed", "response.incomplete", "response.failed")
+_DELTA = rb'\{"type": ?"response\.\w++\.delta"'
+_SPEAKS = re.compile(rb"data: ?" + _DELTA)
 
 
 class _Event(Struct, gc=False):
@@ -21,12 +24,17 @@ class _Event(Struct, gc=False):
 
 class ResponsesStream(ServerSentEvents):
     DECODER = json.Decoder(list[_Event])
+    NEEDED = re.compile(rb"\ndata: ?+(?!%b)(.+)" % _DELTA)
     ENDINGS = (b"event: response.completed\n", b"event: response.incomplete\n")
 
     def __init__(self) -> None:
         super().__init__()
         self._body: Json | None = None
         self._items: list[Json] = []
+
+    def feed(self, data: bytes) -> bytes:
+        self.spoke = self.spoke or bool(_SPEAKS.search(data))
+        return super().feed(data)
 
     def take(self, events: list[_Event]) -> None:
         self.spoke = self.spoke or any(event.type.endswith(".delta") for event in events)
