@@ -48,6 +48,10 @@ class Settings:
         return self.env.get("EVALQ_REDIS_URL")
 
     @property
+    def replies_url(self) -> str | None:
+        return self.env.get("EVALQ_REPLIES_URL")
+
+    @property
     def simulator_url(self) -> str | None:
         return self.env.get("EVALQ_SIMULATOR_URL")
 

@@ -7,7 +7,7 @@ import msgspec
 
 from evalq.providers.keys import digest
 from evalq.runner.archive.format import Blob, DamagedError, Head, Labels, Page, Record, Replies
-from evalq.runner.grading.grade import Grade
+from evalq.runner.runs.grade_pages import KeptGrades
 from evalq.runner.runs.labels import Draw
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.runner.runs.status import Choice, Score
@@ -90,7 +90,7 @@ class _Checker:
             _need(bool(record.trail) or record.status != "answered", "an answer has no reply")
             _need(self.replies.issuperset(record.trail), "a reply is missing")
         if page.grades:
-            msgspec.msgpack.decode(page.grades, type=dict[int, Grade])
+            msgspec.msgpack.decode(page.grades, type=KeptGrades)
         self.items += size
 
 

@@ -7,6 +7,7 @@ from evalq.runner.runs.snapshot import StoredRun
 from evalq.runner.runs.walk import UNSTARTED, decode_tasks, walk
 from evalq.workers.steps import Router
 from evalq.workers.store import cache, runs
+from evalq.workers.store.cache import Kind
 from evalq.workers.store.connection import Store
 
 
@@ -34,3 +35,14 @@ async def contents(
         images = {image.digest for task in tasks.values() for image in task.prompt.images}
         replies = {key for trail in trails for key in trail}
         yield Page(entries, records, grades), replies, digests | images
+
+
+async def needs(
+    store: Store, stored: StoredRun
+) -> AsyncIterator[tuple[Page, dict[Kind, set[str]]]]:
+    """With the long items too, which an exported file holds in its pages."""
+    start = 0
+    async for page, replies, blobs in contents(store, stored):
+        items = await runs.long_items(store, stored.name, start, len(page.entries))
+        start += len(page.entries)
+        yield page, {"reply": replies, "blob": blobs, "item": set(items)}

@@ -24,7 +24,7 @@ from evalq.runner.archive.labels import add_labels
 from evalq.runner.runs.draft import run_name
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.workers.job import Reading, StoredReply
-from evalq.workers.store import cache, runs
+from evalq.workers.store import cache, moves, runs
 from evalq.workers.store.connection import Store
 from evalq.workers.store.prune import relying
 from evalq.workers.store.transfer import Arrival
@@ -58,6 +58,7 @@ async def _import(store: Store, file: IO[bytes], name: str | None) -> Summary:
     # With no hash to match, no file on this machine can be taken for the run's Python grader.
     snapshot = replace(head.snapshot, spec=replace(head.snapshot.spec, grader_digests={}))
     stored = StoredRun(replace(head.run, name=summary.run), snapshot)
+    await store.raise_format()
     async with relying(store, stored.name):
         await _store_run(store, stored, head, read_records(file))
     return summary
@@ -83,6 +84,7 @@ async def _store_run(
             }
             items = list(map(msgspec.msgpack.encode, record.entries))
             await arrival.add_page(number, items, readings, record.grades)
+            await moves.move_all(store)  # So that a run need not fit in Redis.
             number += 1
     parts = {**head.parts, "snapshot": msgspec.msgpack.encode(stored.snapshot)}
     await arrival.finish(parts, head.ledger)

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from evalq.runner.archive.contents import contents
+from evalq.runner.archive.contents import needs
 from evalq.runner.archive.labels import labels_outside
 from evalq.runner.runs.snapshot import load_run
-from evalq.workers.store import prune, runs
+from evalq.workers.store import prune, runs, upkeep
+from evalq.workers.store.cache import KINDS, Kind
 from evalq.workers.store.connection import Store
 from evalq.workers.store.labels import delete_labels
 
@@ -27,6 +28,7 @@ class Pruned(msgspec.Struct):
     unfinished: list[str] = []  # Old runs that stay because they have jobs.
     postponed: bool = False  # Replies and blobs stay, because a run is at work.
     labels: int = 0
+    bad_files: list[str] = []  # What is wrong with each that could not be rewritten.
 
 
 @dataclass
@@ -55,10 +57,10 @@ class Pruning:
         served = not await prune.is_nearly_full(self.store)
         result.postponed = bool(await prune.runs_at_work(self.store, served=served))
         if not result.postponed:
-            replies, blobs = await self._unnamed(without=self.runs)
-            result.replies, result.blobs = len(replies), len(blobs)
+            unnamed = await self._unnamed(without=self.runs)
+            result.replies, result.blobs = len(unnamed["reply"]), len(unnamed["blob"])
             result.labels = await self.labels_at_stake()
-            result.bytes = sum(replies.values()) + sum(blobs.values())
+            result.bytes = sum(sum(sizes.values()) for sizes in unnamed.values())
         return result
 
     async def delete(self) -> Pruned:
@@ -72,9 +74,10 @@ class Pruning:
         uses = await prune.use_count(self.store)
         result.postponed = bool(await prune.runs_at_work(self.store, served=served))
         if not result.postponed:
-            replies, blobs = await self._unnamed(without=())
-            result.replies = await self._sweep("reply", replies, uses, result)
-            result.blobs = await self._sweep("blob", blobs, uses, result)
+            unnamed = await self._unnamed(without=())
+            swept = {kind: await self._sweep(kind, unnamed[kind], uses, result) for kind in KINDS}
+            result.replies, result.blobs = swept["reply"], swept["blob"]
+            result.bad_files = await upkeep.tidy(self.store, syncs_each_write=self.shrinks_files)
         if not result.postponed:
             stray = await labels_outside(self.store, await runs.names(self.store))
             await delete_labels(self.store, stray)
@@ -83,21 +86,19 @@ class Pruning:
             await prune.shrink_files(self.store)
         return result
 
-    async def _sweep(self, kind: prune.Kind, sizes: dict[str, int], uses: int, into: Pruned) -> int:
+    async def _sweep(self, kind: Kind, sizes: dict[str, int], uses: int, into: Pruned) -> int:
         count = await prune.sweep(self.store, kind, list(sizes), uses)
         into.bytes += sum(list(sizes.values())[:count])
         into.postponed |= count < len(sizes)
         return count
 
-    async def _unnamed(self, without: Sequence[str]) -> tuple[dict[str, int], dict[str, int]]:
-        """The replies and the blobs that no other run needs, with their sizes."""
-        replies = await prune.sizes(self.store, "reply")
-        blobs = await prune.sizes(self.store, "blob")
+    async def _unnamed(self, without: Sequence[str]) -> dict[Kind, dict[str, int]]:
+        """The values that no other run needs, with their sizes."""
+        unnamed = {kind: await prune.sizes(self.store, kind) for kind in KINDS}
         for name in set(await runs.names(self.store)).difference(without):
             stored = await load_run(self.store, name)
-            async for _, its_replies, its_blobs in contents(self.store, stored):
-                for key in its_replies:
-                    replies.pop(key, None)
-                for digest in its_blobs:
-                    blobs.pop(digest, None)
-        return replies, blobs
+            async for _, needed in needs(self.store, stored):
+                for kind, hashes in needed.items():
+                    for each in hashes:
+                        unnamed[kind].pop(each, None)
+        return unnamed

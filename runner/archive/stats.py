@@ -3,7 +3,7 @@
 import msgspec
 
 from evalq.runner.runs.listing import read_statuses
-from evalq.workers.store import prune, runs
+from evalq.workers.store import moves, prune, runs
 from evalq.workers.store.connection import Store
 
 
@@ -22,6 +22,10 @@ class Stats(msgspec.Struct):
     saved_usd: float
     simulated_spent_usd: float  # The part of `spent_usd` that was no real money.
     simulated_saved_usd: float
+    replies_url: str | None  # None where they stay in Redis.
+    files: int
+    file_bytes: int
+    waiting_bytes: int  # In Redis, and due to leave it.
 
 
 async def read_stats(store: Store) -> Stats:
@@ -29,17 +33,22 @@ async def read_stats(store: Store) -> Stats:
     statuses, _ = await read_statuses(store, kept)
     simulated = [lane for status in statuses for _, lane in status.lanes if lane.simulated]
     replies, blobs = await prune.sizes(store, "reply"), await prune.sizes(store, "blob")
+    usage, place = await moves.occupancy(store), await store.files.recorded()
     return Stats(
         runs=len(kept),
         replies=len(replies),
         reply_bytes=sum(replies.values()),
         blobs=len(blobs),
         blob_bytes=sum(blobs.values()),
-        redis_bytes=await prune.memory_bytes(store),
+        redis_bytes=usage.redis_bytes,
         readings=sum(status.answered for status in statuses),
         cached=sum(status.cached for status in statuses),
         spent_usd=sum(status.spent_usd or 0.0 for status in statuses),
         saved_usd=sum(status.saved_usd for status in statuses),
         simulated_spent_usd=sum(lane.spent_usd or 0.0 for lane in simulated),
         simulated_saved_usd=sum(lane.saved_usd for lane in simulated),
+        replies_url=place.url if place else None,
+        files=usage.files,
+        file_bytes=usage.file_bytes,
+        waiting_bytes=usage.waiting_bytes,
     )

@@ -16,6 +16,7 @@ from evalq.runner.archive.exporting import export_run
 from evalq.runner.archive.importing import import_run
 from evalq.runner.archive.pruning import Pruned, Pruning
 from evalq.runner.archive.stats import read_stats
+from evalq.runner.cli import cache_files
 from evalq.runner.cli.options import Json, Name, RunName
 from evalq.runner.cli.output import err, note, print_json, say, warn
 from evalq.runner.local.connect import open_store
@@ -25,7 +26,9 @@ from evalq.runner.words import counted, usd
 
 _OLD_AFTER_DAYS = 30
 
-cache = App(name="cache", help="Measure, prune, export or import what is stored.")
+cache = App(name="cache", help="Measure, check, prune, export or import what is stored.")
+for _command in (cache_files.move, cache_files.verify, cache_files.relocate):
+    cache.command(_command)
 
 
 @cache.command
@@ -40,6 +43,9 @@ async def stats(*, json: Json = False) -> None:
         "Runs": f"{found.runs:,}",
         "Replies": f"{found.replies:,} ({decimal(found.reply_bytes)})",
         "Prompts and images": f"{found.blobs:,} ({decimal(found.blob_bytes)})",
+        "Files": f"{found.files:,} ({decimal(found.file_bytes)}), in {found.replies_url}"
+        if found.replies_url
+        else "none: set EVALQ_REPLIES_URL to keep replies out of Redis",
         "Redis memory": decimal(found.redis_bytes),
         "Readings": f"{found.readings:,} answered, {found.cached:,} of them from the cache",
         "Spent": _money(found.spent_usd, found.simulated_spent_usd),
@@ -164,5 +170,7 @@ def _show_pruned(result: Pruned) -> None:
         say(f"  {name}")
     for name in result.unfinished:
         note(f"{name} stays: it has jobs. `evalq cancel {name}` drops them.", "yellow")
+    for fault in result.bad_files:
+        note(f"{fault}, so it stays. See `evalq cache verify`.", "yellow")
     if result.postponed:
         note("A run is at work and may need any reply. Prune again when it has ended.", "yellow")

@@ -30,7 +30,7 @@ async def status(
     watch: Annotated[bool, Parameter(help="Follow the run until it stops.")] = False,
     json: Json = False,
 ) -> int:
-    async with open_store(Settings.load()) as store:
+    async with open_store(Settings.load(), reads_replies=False) as store:
         found = await find_run(store, run)
         current = await (_watch(store, found) if watch else read_status(store, found))
     if json:
@@ -59,7 +59,7 @@ async def _watch(store: Store, run: Run) -> RunStatus:
 
 
 async def runs(*, json: Json = False) -> None:
-    async with open_store(Settings.load()) as store:
+    async with open_store(Settings.load(), reads_replies=False) as store:
         statuses, problems = await read_statuses(store, await names(store))
     for problem in problems:
         note(problem, "yellow")

@@ -10,28 +10,31 @@ from evalq.providers.errors import InputError
 from evalq.runner.local.private_redis import PrivateRedis
 from evalq.runner.settings import Settings
 from evalq.workers.store.connection import Store, is_outage
-from evalq.workers.store.errors import LostError
+from evalq.workers.store.errors import BadFileError, LostError, PlaceAwayError
 
 _CHECK_EVERY_S = 1
+_LOSSES = (LostError, BadFileError, PlaceAwayError)
 _LOG_LEVELS = ("debug", "info", "warning", "error")
 
 
 class StoreLostError(Exception):
-    """Redis stopped taking commands after it had been reached, or has lost data."""
+    """Redis or the replies' place went away after it had been reached, or has lost data."""
 
 
 @asynccontextmanager
-async def open_store(settings: Settings) -> AsyncIterator[Store]:
+async def open_store(settings: Settings, *, reads_replies: bool = True) -> AsyncIterator[Store]:
+    """What reads no reply, such as watching or cancelling, works while their place is away."""
     if (level := settings.env.get("EVALQ_LOG", "info")).lower() not in _LOG_LEVELS:
         raise InputError(f"EVALQ_LOG is {level!r}. Use one of: {', '.join(_LOG_LEVELS)}.")
-    url = settings.shared_redis_url
+    url, in_home = settings.shared_redis_url, None
     if not url:
         private = PrivateRedis(settings.home)
         await asyncio.to_thread(private.start)
-        url = private.url
-    async with Store(url) as store:
+        url, in_home = private.url, private.replies.as_uri()
+    async with Store(url, replies_url=settings.replies_url, default_replies_url=in_home) as store:
         try:
             await store.check_format()
+            await store.files.check(reach=reads_replies)
         except RedisError as error:
             fix = "Check the password in" if isinstance(error, AuthenticationError) else "Check"
             raise InputError(
@@ -41,10 +44,10 @@ async def open_store(settings: Settings) -> AsyncIterator[Store]:
         try:
             yield store
         except ExceptionGroup as group:  # From beside a worker.
-            if isinstance(group.exceptions[0], LostError):
+            if isinstance(group.exceptions[0], _LOSSES):
                 raise StoreLostError(str(group.exceptions[0])) from None
             raise
-        except LostError as error:
+        except _LOSSES as error:
             raise StoreLostError(str(error)) from None
         except RedisError as error:
             if not is_outage(error):

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -39,6 +40,7 @@ class PrivateRedis:
     def __init__(self, home: Path) -> None:
         self._home = home
         self.folder = home / "redis"
+        self.replies = home / "replies"
         self._socket = self.folder / "redis.sock"
         if len(bytes(self._socket)) > _LONGEST_SOCKET_PATH:
             short = f"evalq-{os.getuid()}-{digest(bytes(home))[:12]}"
@@ -54,6 +56,8 @@ class PrivateRedis:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             if folder.stat().st_uid != os.getuid():
                 raise InputError(f"{folder} is another user's. Set EVALQ_HOME to your own folder.")
+        with suppress(FileExistsError):  # It may be a link to a disk that is away.
+            self.replies.mkdir(mode=0o700)
         if self._answers():
             return
         with FileLock(self.folder / "start.lock"):

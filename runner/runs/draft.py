@@ -116,12 +116,12 @@ class Draft:
     ) -> StoredRun:
         by_digest = {image.digest: image for image in self.images}
         for name in await cache.missing_blobs(store, list(by_digest)):
-            await cache.put_blobs(store, {name: image_bytes(by_digest[name])})
+            await cache.put_blobs(store, {name: image_bytes(by_digest[name])}, self.stored.name)
         staged_as = secrets.token_hex(8)
         for _, page in self.pages():
-            await cache.put_blobs(store, page.tasks)
+            await cache.put_blobs(store, page.tasks, self.stored.name)
             await runs.stage_items(
-                store, staged_as, list(map(msgspec.msgpack.encode, page.entries))
+                store, staged_as, list(map(msgspec.msgpack.encode, page.entries)), self.stored.name
             )
         self.amend(created=time.time())
         run, snapshot = self.stored.run, self.stored.snapshot

@@ -15,6 +15,7 @@ from evalq.runner.columns import conditions, fits
 from evalq.runner.grading.grade import GRADERS_VERSION, Grade, Grader
 from evalq.runner.grading.marking import Circumstances
 from evalq.runner.runs.bouts import in_both_orders
+from evalq.runner.runs.grade_pages import grade_of, load_grades, save_grades
 from evalq.runner.runs.graded import GradedReading as GradedReading
 from evalq.runner.runs.labels import Label, find_labels
 from evalq.runner.runs.rows import to_row
@@ -29,8 +30,6 @@ from evalq.workers.store.labels import labelled_items
 
 # What is done with the grades of older graders: `renew` is for this reader alone.
 Outdated = Literal["keep", "renew", "replace"]
-
-_decode_grades = msgspec.msgpack.Decoder(dict[int, Grade]).decode
 
 
 async def graded_pages(
@@ -131,15 +130,10 @@ async def _find_labels(store: Store, stored: StoredRun, readings: list[GradedRea
 async def forget_overruns(store: Store, stored: StoredRun) -> None:
     """So that graders which ran out of time are tried again."""
     for page in range(stored.page_count):
-        kept = await _kept_grades(store, stored, page)
+        kept = await load_grades(store, stored.name, page)
         rest = {number: grade for number, grade in kept.items() if not grade.overran}
         if len(rest) < len(kept):
-            await runs.put_grades(store, stored.name, page, msgspec.msgpack.encode(rest))
-
-
-async def _kept_grades(store: Store, stored: StoredRun, page: int) -> dict[int, Grade]:
-    packed = await runs.get_grades(store, stored.name, page)
-    return _decode_grades(packed) if packed else {}
+            await save_grades(store, stored.name, page, rest)
 
 
 async def _grade_page(
@@ -150,10 +144,10 @@ async def _grade_page(
     grader: Grader,
     outdated: Outdated,
 ) -> None:
-    kept, changed = await _kept_grades(store, stored, page), False
+    kept, changed = await load_grades(store, stored.name, page), False
     answered = [reading for reading in readings if reading.record.status == "answered"]
     for reading in answered:
-        reading.grade = kept.get(reading.place.number)
+        reading.grade = grade_of(reading, kept)
     due = [
         each
         for each in answered
@@ -171,7 +165,7 @@ async def _grade_page(
         if (new.outcome != "ungraded" or new.overran) and (not old or outdated == "replace"):
             kept[reading.place.number], changed = new, True
     if changed:
-        await runs.put_grades(store, stored.name, page, msgspec.msgpack.encode(kept))
+        await save_grades(store, stored.name, page, kept, answered)
 
 
 def _grade(

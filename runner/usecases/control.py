@@ -73,7 +73,7 @@ async def regrade(settings: Settings, name: str | None, listener: Listener) -> R
 
 
 async def cancel(settings: Settings, name: str | None, listener: Listener) -> RunStatus:
-    async with open_store(settings) as store:
+    async with open_store(settings, reads_replies=False) as store:
         run = await find_run(store, name)
         await queue.cancel(store, run)
         if run.batch:

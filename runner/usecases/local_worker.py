@@ -11,8 +11,10 @@ from evalq.runner.local.simulator import Directory
 from evalq.runner.runs.status import read_status
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.listener import Listener
+from evalq.runner.usecases.moving import keep_moving
 from evalq.runner.words import counted
 from evalq.workers.job import Run
+from evalq.workers.logs import log
 from evalq.workers.retry import through_outages
 from evalq.workers.store.connection import Store
 from evalq.workers.store.errors import UnreadableError
@@ -44,7 +46,9 @@ async def local_worker(
         async with asyncio.TaskGroup() as tasks:
             stopper = tasks.create_task(stop_when_told())
             keeper = tasks.create_task(keep_private_redis_up(settings))
-            working = tasks.create_task(worker.work())
+            working, ended = tasks.create_task(worker.work()), asyncio.Event()
+            warn = listener.warn if only_run else log.warning
+            tasks.create_task(keep_moving(store, ended, warn, migrates=not only_run))
             try:
                 yield worker
             except UnreadableError:  # The calls in flight are paid for all the same.
@@ -53,6 +57,7 @@ async def local_worker(
                 raise
             worker.stop()
             await working
+            ended.set()
             stopper.cancel()
             keeper.cancel()
 

@@ -24,6 +24,7 @@ from evalq.runner.runs.snapshot import StoredRun
 from evalq.runner.runs.status import RunStatus, read_status
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.listener import Listener
+from evalq.runner.usecases.moving import finish_moving
 from evalq.runner.words import counted
 from evalq.workers.store.connection import Store
 
@@ -105,6 +106,7 @@ async def work_on(
         result = RunResult(stored, await read_status(store, stored.run), interrupted=True)
     else:
         result = await graded(store, stored, gates)
+    await finish_moving(store, listener)
     result.picker = picker
     if picker and picker.goal.fail_if_none and picker.round.decided and not picker.round.leader:
         result.gate_failures = ["no model qualifies"]
@@ -158,6 +160,7 @@ async def _hand_over(
     finding_page = asyncio.create_task(asyncio.to_thread(_page_url, settings, stored.name))
     if (await read_status(store, stored.run)).state == "done":
         result = await graded(store, stored)
+        await finish_moving(store, listener)
     else:
         result = RunResult(stored, await _find_workers(settings, store, stored, listener))
     result.detached, result.page_url = True, await finding_page

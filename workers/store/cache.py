@@ -1,14 +1,21 @@
-"""What is stored once under its hash: replies, and the blobs that hold tasks and images."""
+"""What is stored once under its hash: replies, blobs (tasks and images) and long items."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
 
 import msgspec
 
 from evalq.workers.job import StoredReply, Task
+from evalq.workers.store import packing
 from evalq.workers.store.connection import Store, key
-from evalq.workers.store.errors import Found, decoded
+from evalq.workers.store.errors import BadFileError, Found, UnreadableError, decoded
+from evalq.workers.store.packing import FILED, DamageError
 
-_REPLY, _BLOB = key("reply", ""), key("blob", "")
+Kind = Literal["reply", "blob", "item"]
+KINDS: tuple[Kind, ...] = ("reply", "blob", "item")
+
+_PREFIX = key("")
 _decode_reply = msgspec.json.Decoder(StoredReply).decode
 _decode_task = msgspec.json.Decoder(Task).decode
 
@@ -18,35 +25,70 @@ def decode_task(data: bytes) -> Task:
 
 
 async def get_replies(store: Store, call_keys: Iterable[str]) -> dict[str, StoredReply]:
-    found = await _get_stored(store, _REPLY, list(call_keys))
+    found = await get(store, "reply", call_keys)
     return Found({name: decoded(_decode_reply, data, "a reply") for name, data in found.items()})
 
 
 async def put_replies(store: Store, replies: Mapping[str, StoredReply]) -> None:
     """For replies obtained elsewhere. Those of calls are stored as they are settled."""
-    pipeline = store.redis.pipeline(transaction=False)
-    for call_key, reply in replies.items():
-        pipeline.set(_REPLY + call_key, msgspec.json.encode(reply), nx=True)
-    await pipeline.execute()
+    await put(store, "reply", {name: msgspec.json.encode(each) for name, each in replies.items()})
 
 
 async def get_blobs(store: Store, digests: Iterable[str]) -> dict[str, bytes]:
-    return await _get_stored(store, _BLOB, list(digests))
+    return await get(store, "blob", digests)
 
 
-async def put_blobs(store: Store, blobs: Mapping[str, bytes]) -> None:
-    if blobs:
-        await store.redis.mset({_BLOB + digest: data for digest, data in blobs.items()})
+async def put_blobs(store: Store, blobs: Mapping[str, bytes], run: str | None = None) -> None:
+    await put(store, "blob", blobs, run)
 
 
 async def missing_blobs(store: Store, digests: Sequence[str]) -> list[str]:
     pipeline = store.redis.pipeline(transaction=False)
     for digest in digests:
-        pipeline.exists(_BLOB + digest)
+        pipeline.exists(key("blob", digest))
     stored = await pipeline.execute()
     return [digest for digest, exists in zip(digests, stored, strict=True) if not exists]
 
 
-async def _get_stored(store: Store, prefix: str, names: Sequence[str]) -> dict[str, bytes]:
-    values = await store.redis.mget([prefix + name for name in names]) if names else []
-    return Found((name, data) for name, data in zip(names, values, strict=True) if data is not None)
+async def put(
+    store: Store, kind: Kind, values: Mapping[str, bytes], run: str | None = None
+) -> None:
+    """Overwrites nothing. What is new stays in Redis for as long as `run` has jobs."""
+    if values:
+        named = {f"{kind}:{name}": packing.unmistakable(data) for name, data in values.items()}
+        await store.script("keep", named, run=run)
+
+
+async def get(store: Store, kind: Kind, hashes: Iterable[str]) -> dict[str, bytes]:
+    """Those that Redis knows, from wherever they rest. A file that cannot be read is an error."""
+    names, start = [f"{kind}:{each}" for each in hashes], len(kind) + 1
+    values = await get_values(store, names)
+    while True:
+        try:
+            return Found({name[start:]: data for name, data in (await _read(store, values))})
+        except BadFileError:  # A prune may just have put what is left of it in another.
+            if values == (values := await get_values(store, names)):
+                raise
+        except DamageError as error:
+            raise UnreadableError(
+                f"A {kind} in Redis is damaged ({error}). `evalq cache prune RUN` deletes its run."
+            ) from None
+
+
+async def get_values(store: Store, names: Sequence[str]) -> dict[str, bytes]:
+    """As Redis holds them, by names such as `reply:KEY`."""
+    values = await store.redis.mget([_PREFIX + name for name in names]) if names else []
+    return {name: value for name, value in zip(names, values, strict=True) if value is not None}
+
+
+async def _read(store: Store, values: Mapping[str, bytes]) -> Iterable[tuple[str, bytes]]:
+    found, by_address = {}, defaultdict(list)
+    for name, value in values.items():
+        if value[:1] == FILED:
+            by_address[packing.address_in(value)].append(name)
+        else:
+            found[name] = packing.unpacked(value)
+    if by_address:
+        wanted = {packing.block_at(address): names for address, names in by_address.items()}
+        found |= await store.files.read(wanted)
+    return found.items()

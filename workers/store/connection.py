@@ -1,6 +1,6 @@
 """The connection to Redis, its scripts, and the checks made before anything is stored."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.resources import files
 from typing import Any, Self
@@ -14,17 +14,18 @@ from redis.backoff import NoBackoff
 from redis.commands.core import AsyncScript
 
 from evalq.providers.errors import InputError
+from evalq.workers.store.files import Files
 
 FORMAT_VERSION = 2
 
 # Every script is its own file after these, in this order. Lua allows 200 locals in all.
 LIBRARY = (
-    *("common", "fields", "jobs", "limit", "pace", "tokens", "slots", "limiter", "line"),
-    *("leases", "cuts", "health", "budget", "tickets", "batches"),
+    *("common", "unmoved", "fields", "jobs", "limit", "pace", "tokens", "slots", "limiter"),
+    *("line", "leases", "cuts", "health", "budget", "tickets", "batches"),
 )
 # When Redis is full no new work starts, but replies that were paid for still land, and
 # runs can be read and deleted.
-_REFUSED_WHEN_FULL = {"put", "reopen", "admit", "batch_gather", "batch_intend"}
+_REFUSED_WHEN_FULL = {"keep", "put", "reopen", "admit", "batch_gather", "batch_intend"}
 _COMMAND_WHEN_FULL = "#!lua flags=allow-oom\nreturn redis.call(unpack(ARGV))"
 
 
@@ -52,9 +53,16 @@ def is_outage(error: BaseException) -> bool:
 
 
 class Store:
-    """One Redis. `clock_ms` replaces Redis's own clock in the scripts, for tests."""
+    """One Redis, and its files. `clock_ms` replaces Redis's own clock in the scripts, for tests."""
 
-    def __init__(self, url: str, clock_ms: Callable[[], int] | None = None) -> None:
+    def __init__(
+        self,
+        url: str,
+        clock_ms: Callable[[], int] | None = None,
+        *,
+        replies_url: str | None = None,
+        default_replies_url: str | None = None,
+    ) -> None:
         try:
             # No retries here: only the caller knows whether a command may run twice.
             pool = BlockingConnectionPool.from_url(
@@ -73,6 +81,7 @@ class Store:
             ) from error
         self.redis: Any = Redis.from_pool(pool)  # redis-py types each result as sync or async.
         self.address = without_secrets(url)
+        self.files = Files(self.redis, replies_url, default_replies_url)
         self._clock_ms = clock_ms
         self._scripts: dict[str, AsyncScript] = {}
 
@@ -82,13 +91,18 @@ class Store:
     async def __aexit__(self, *_: object) -> None:
         await self.redis.aclose()
 
-    async def script(self, name: str, **request: object) -> Any:
+    async def script(
+        self, name: str, values: Mapping[str, bytes] = {}, /, **request: object
+    ) -> Any:
+        """`values` follow the request, each after its name, as JSON cannot hold any bytes."""
         if name not in self._scripts:
             self._scripts[name] = self.redis.register_script(_source(name))
         if self._clock_ms:
             request["now_ms"] = self._clock_ms()
         given = {field: value for field, value in request.items() if value is not None}
-        return await self._scripts[name](args=[msgspec.json.encode(given)])
+        pairs = [each for pair in values.items() for each in pair]
+        arguments: list[Any] = [msgspec.json.encode(given), *pairs]
+        return await self._scripts[name](args=arguments)
 
     async def now_ms(self) -> int:
         if self._clock_ms:
@@ -106,7 +120,14 @@ class Store:
 
     async def raise_format(self) -> None:
         """Before storing a run or working on one. To read a store leaves older evalqs its use."""
-        await self.script("raise_format", format=FORMAT_VERSION)
+        place = {}
+        if offer := await self.files.prepare():
+            place = offer._asdict() | {"is_default": int(offer.is_default)}
+        await self.script("raise_format", format=FORMAT_VERSION, **place)
+        await self.files.check(reach=False)  # Another process may have been first.
+
+    async def is_raised(self) -> bool:
+        return int(await self.redis.get(key("format")) or 0) >= FORMAT_VERSION
 
     async def is_full(self) -> bool:
         try:

@@ -25,6 +25,31 @@ class LostError(UnreadableError):
         )
 
 
+class BadFileError(UnreadableError):
+    """A file of replies is missing or damaged. Its calls still count as cached."""
+
+    def __init__(self, file: str, fault: str) -> None:
+        super().__init__(file, fault)  # As pickle needs them, from the server's other processes.
+        self.fault = f"{file} {fault}"
+
+    def __str__(self) -> str:
+        return (
+            f"{self.fault}. It holds replies or prompts, and none is bought again unasked. "
+            "Restore it from a backup, or see what is lost with `evalq cache verify`."
+        )
+
+
+class PlaceAwayError(UnreadableError):
+    """The place where replies rest cannot be read or written just now."""
+
+    def __str__(self) -> str:
+        url, why = self.args
+        return (
+            f"Cannot use {url}, where replies rest (EVALQ_REPLIES_URL): {why.rstrip('.')}. "
+            "Check that it is up or mounted here, and that this process may read and write it."
+        )
+
+
 class Found(dict[str, T]):
     """Replies or blobs by their hashes. To index it is to rely on one; `get` only asks."""
 
@@ -35,7 +60,7 @@ class Found(dict[str, T]):
 def decoded(decode: Callable[[bytes], T], data: bytes, what: str) -> T:
     try:
         return decode(data)
-    except (msgspec.DecodeError, UnicodeError) as error:
+    except (msgspec.DecodeError, ValueError) as error:
         raise UnreadableError(
             f"This evalq cannot read {what} ({error}). Upgrade evalq if a newer one stored it; "
             "otherwise it is damaged, and `evalq cache prune RUN` deletes its run."

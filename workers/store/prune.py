@@ -8,18 +8,17 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Literal
 
 from redis.exceptions import ResponseError
 
 from evalq.workers.job import Run, run_of
+from evalq.workers.store.cache import Kind
 from evalq.workers.store.connection import Store, key
 from evalq.workers.store.errors import UnreadableError
+from evalq.workers.store.packing import HEAD_BYTES, size_of
 from evalq.workers.store.queue import active_lanes
 from evalq.workers.store.runs import find_run
 from evalq.workers.store.state import live_workers, read_run_state
-
-Kind = Literal["reply", "blob"]
 
 _USES, _USERS = key("cache-uses"), key("cache-users")
 _USER_KEPT_MS = 3_600_000  # For one that was killed.
@@ -76,20 +75,17 @@ async def stored_at(store: Store) -> dict[str, float]:
 
 
 async def sizes(store: Store, kind: Kind) -> dict[str, int]:
-    """The bytes of each reply or blob, by its hash."""
+    """The bytes of each value before any compression, by its hash."""
     prefix, found, cursor = key(kind, ""), {}, None
     while cursor != 0:
         cursor, names = await store.redis.scan(cursor or 0, match=f"{prefix}*", count=_AT_ONCE)
         pipeline = store.redis.pipeline(transaction=False)
         for name in names:
-            pipeline.strlen(name)
-        for name, size in zip(names, await pipeline.execute(), strict=True):
-            found[name.decode().removeprefix(prefix)] = size
+            pipeline.getrange(name, 0, HEAD_BYTES - 1).strlen(name)
+        told = await pipeline.execute()
+        for name, head, length in zip(names, told[::2], told[1::2], strict=True):
+            found[name.decode().removeprefix(prefix)] = size_of(head, length)
     return found
-
-
-async def memory_bytes(store: Store) -> int:
-    return int((await store.redis.info("memory"))["used_memory"])
 
 
 async def is_nearly_full(store: Store) -> bool:
@@ -109,8 +105,8 @@ async def delete_run(store: Store, name: str) -> bool:
     return bool(await store.script("delete_run", run=name, lanes=lanes, unreadable=True))
 
 
-async def sweep(store: Store, kind: Kind, names: Sequence[str], uses: int) -> int:
-    """Deletes these in order for as long as the use count is `uses`. Returns how many."""
+async def sweep(store: Store, kind: Kind, names: Sequence[str], uses: int | None) -> int:
+    """Deletes these in order for as long as the use count is `uses`, if given. Returns how many."""
     for start in range(0, len(names), _AT_ONCE):
         some = names[start : start + _AT_ONCE]
         if not await store.script("sweep", kind=kind, names=some, uses=uses):

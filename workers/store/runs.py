@@ -8,20 +8,43 @@ import msgspec
 from redis.exceptions import WatchError
 
 from evalq.providers.errors import InputError
+from evalq.providers.keys import digest
 from evalq.workers.job import Reading, Run
+from evalq.workers.store import cache, packing
 from evalq.workers.store.connection import Store, key
 from evalq.workers.store.errors import LostError, UnreadableError, decoded
 from evalq.workers.store.state import Lane, Ledger
 
 _STAGED_FOR_S = 3600
+# A long item is stored under its hash, so that it can rest in a file, and its run lists the hash.
+_LONG_ITEM_BYTES, _BY_HASH = 200, b"\xc1"  # No MessagePack starts with that byte.
 _decode_run = msgspec.json.Decoder(Run).decode
 _decode_reading = msgspec.json.Decoder(Reading).decode
 
 
-async def stage_items(store: Store, draft: str, items: Sequence[bytes]) -> None:
+async def stage_items(
+    store: Store, draft: str, items: Sequence[bytes], run: str | None = None
+) -> None:
     """What is staged waits under a draft's name, and expires unless a run is made of it."""
     staged = key("draft", draft, "items")
-    await store.redis.pipeline().rpush(staged, *items).expire(staged, _STAGED_FOR_S).execute()
+    listed = await _as_listed(store, items, run)
+    await store.redis.pipeline().rpush(staged, *listed).expire(staged, _STAGED_FOR_S).execute()
+
+
+async def _as_listed(store: Store, items: Sequence[bytes], run: str | None) -> list[bytes]:
+    hashes = {item: digest(item) for item in items if len(item) > _LONG_ITEM_BYTES}
+    await cache.put(store, "item", {name: item for item, name in hashes.items()}, run)
+    return [_BY_HASH + hashes[item].encode() if item in hashes else item for item in items]
+
+
+async def shorten_items(store: Store, name: str, start: int, count: int) -> None:
+    """Format 1 listed every item whole."""
+    items = await _listed_items(store, name, start, count)
+    pipeline = store.redis.pipeline(transaction=False)
+    for offset, listed in enumerate(await _as_listed(store, items, name)):
+        if listed != items[offset]:
+            pipeline.lset(key("items", name), start + offset, listed)
+    await pipeline.execute()
 
 
 async def stage_fields(store: Store, draft: str, kind: str, fields: Mapping[int, bytes]) -> None:
@@ -136,6 +159,20 @@ async def put_part(store: Store, name: str, part: str, data: bytes) -> None:
 
 
 async def get_items(store: Store, name: str, start: int, count: int) -> list[bytes]:
+    listed = await _listed_items(store, name, start, count)
+    long = await cache.get(store, "item", _hashes(listed))
+    return [long[each[1:].decode()] if each[:1] == _BY_HASH else each for each in listed]
+
+
+async def long_items(store: Store, name: str, start: int, count: int) -> list[str]:
+    return _hashes(await _listed_items(store, name, start, count))
+
+
+def _hashes(listed: Sequence[bytes]) -> list[str]:
+    return [each[1:].decode() for each in listed if each[:1] == _BY_HASH]
+
+
+async def _listed_items(store: Store, name: str, start: int, count: int) -> list[bytes]:
     items: list[bytes] = await store.redis.lrange(key("items", name), start, start + count - 1)
     if not items:
         raise LostError(f"the items of {name}")
@@ -149,8 +186,9 @@ async def get_readings(store: Store, name: str, numbers: Sequence[int]) -> list[
 
 async def get_grades(store: Store, name: str, page: int) -> bytes | None:
     data: bytes | None = await store.redis.hget(key("grades", name), page)
-    return data
+    return data and decoded(packing.unpacked, data, f"the grades of {name}")
 
 
 async def put_grades(store: Store, name: str, page: int, grades: bytes) -> None:
-    await store.write_although_full("HSET", key("grades", name), page, grades)
+    value = packing.compressed(grades) if await store.is_raised() else grades
+    await store.write_although_full("HSET", key("grades", name), page, value)

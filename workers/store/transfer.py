@@ -46,7 +46,7 @@ class Arrival:
         grades: bytes | None,
     ) -> None:
         """A reading that is None has no record yet."""
-        await runs.stage_items(self._store, self._draft, items)
+        await runs.stage_items(self._store, self._draft, items, self._run.name)
         for reading, record in readings.items():
             self._count(self._lanes[reading % len(self._run.models)], record)
         records = {n: msgspec.json.encode(record) for n, record in readings.items() if record}

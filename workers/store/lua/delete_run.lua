@@ -16,5 +16,6 @@ end
 for _, kind in ipairs({ 'run', 'ledger', 'items', 'readings', 'grades', 'jobs', 'attempts', 'lost', 'failures' }) do
   redis.call('UNLINK', key(kind, request.run))
 end
+list_held(request.run) -- Another run may share them.
 redis.call('ZREM', key('runs'), request.run)
 return 1

@@ -23,8 +23,9 @@ end
 
 -- Before all else: Redis does not undo a script that fails, so these stay whatever follows.
 for _, result in ipairs(request.results) do
-  result.first = result.stored and redis.call('SET', key('reply', result.key), result.stored, 'NX')
+  result.first = result.stored and keep('reply:' .. result.key, result.stored)
 end
+list_noted()
 
 local function book(lane, attempt, result)
   count(lane, 'calls', result.cause or result.kind)

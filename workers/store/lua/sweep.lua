@@ -1,6 +1,15 @@
--- Deletes replies or blobs, unless someone may have come to rely on one since `uses` was read.
--- Request: kind, names, uses. Returns 1 if it did.
+-- Deletes values, unless someone may have come to rely on one since `uses` was read.
+-- Request: kind, names, uses (optional). Returns 1 if it did.
 
-if (tonumber(redis.call('GET', key('cache-uses'))) or 0) ~= request.uses then return 0 end
-for _, name in ipairs(request.names) do redis.call('UNLINK', key(request.kind, name)) end
+if request.uses and (tonumber(redis.call('GET', key('cache-uses'))) or 0) ~= request.uses then return 0 end
+redis.call('HINCRBY', MOVES, 'sweeps', 1)
+for _, name in ipairs(request.names) do
+  local head = redis.call('GETRANGE', key(request.kind, name), 0, 12) -- As packing.py lays it out.
+  if head:sub(1, 1) == FILED and #head == 13 then
+    local file = string.format(('%02x'):rep(8) .. '.zst', head:byte(6, 13))
+    redis.call('HINCRBY', key('file-uses'), file, -1)
+    redis.call('SADD', key('thinned-files'), file)
+  end
+  redis.call('UNLINK', key(request.kind, name))
+end
 return 1

@@ -1,0 +1,212 @@
+"""A store's files: which place they are in, and reading and writing them there."""
+
+import asyncio
+import re
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeVar
+
+from cachetools import LRUCache
+
+from evalq.providers.errors import InputError
+from evalq.workers.store import packing
+from evalq.workers.store.errors import BadFileError, PlaceAwayError
+from evalq.workers.store.packing import Block, DamageError
+from evalq.workers.store.places import Folder, Storage, normal_url, open_place
+
+T = TypeVar("T")
+
+MOVES = "evalq:moves"
+
+# It is there for as long as the place is, which tells a lost file from a volume that is away.
+_MARKER, _MARKER_TEXT = "README", b"The replies of one evalq store. Change nothing here by hand.\n"
+_FILE = re.compile(rf"[0-9a-f]{{16}}{re.escape(packing.SUFFIX)}")
+_KEPT_BYTES = 8 * 2**20
+_GAP_READ_THROUGH = 256 * 2**10
+_AWAY_FOR_S = 1.5  # So that a worker with many jobs to hand back waits for one timeout only.
+
+
+class Record(NamedTuple):
+    """What a store says of its place."""
+
+    url: str
+    folder: str  # Its own there, so that two stores never prune each other's files.
+    is_default: bool = False  # Then it goes wherever the data folder is moved.
+
+    @property
+    def address(self) -> str:
+        return f"{self.url.rstrip('/')}/{self.folder}"
+
+
+class Files:
+    """`named` is today's setting, and `default` the data folder's place, with the private Redis."""
+
+    def __init__(self, redis: Any, named: str | None, default: str | None) -> None:
+        self.named = normal_url(named) if named else None
+        self._redis, self._default = redis, default
+        self._places: dict[str, Storage] = {}
+        self._kept: LRUCache[Block, tuple[dict[str, bytes], int]]
+        self._kept = LRUCache(_KEPT_BYTES, itemgetter(1))
+        self._away: dict[str, tuple[float, str]] = {}
+
+    async def recorded(self) -> Record | None:
+        url, folder, is_default = await self._redis.hmget(MOVES, "url", "folder", "is_default")
+        if not url:
+            return None
+        in_home = self._default if is_default == b"1" else None
+        return Record(in_home or url.decode(), folder.decode(), bool(in_home))
+
+    async def check(self, *, reach: bool = True) -> Record | None:
+        """Refuses another place than the store's, and with `reach` one that cannot be read."""
+        record = await self.recorded()
+        if record and self.named not in (None, record.url):
+            raise InputError(
+                f"EVALQ_REPLIES_URL is {self.named}, but this store keeps its replies in "
+                f"{record.url}. Nothing was changed. Name that place or none; or, if you have "
+                "copied its files to the new one, run `evalq cache relocate`."
+            )
+        if record and reach:
+            await self.on(record, _read_marker)
+        return record
+
+    async def prepare(self) -> Record | None:
+        """The place to record, once it has been written and read, if the store has none yet."""
+        url = self.named or self._default
+        if not url or await self.recorded():
+            return None
+        record = Record(url, secrets.token_hex(8), url == self._default)
+        try:
+            await self.on(record, _found)
+        except PlaceAwayError as error:  # It never was there: the setting is at fault.
+            raise InputError(str(error)) from None
+        return record
+
+    async def on(self, record: Record, action: Callable[[Storage], T]) -> T:
+        def act() -> T:
+            if record.address not in self._places:
+                self._places[record.address] = open_place(record.address)
+            return action(self._places[record.address])
+
+        until, why = self._away.get(record.address, (0, ""))
+        if time.monotonic() >= until:
+            try:
+                return await asyncio.to_thread(act)
+            except OSError as error:
+                why = error.strerror or str(error)
+                self._away[record.address] = time.monotonic() + _AWAY_FOR_S, why
+        raise PlaceAwayError(record.url, why)
+
+    async def write(
+        self, record: Record, values: Mapping[str, bytes]
+    ) -> tuple[str, int, dict[str, bytes]]:
+        """A new file, durable and read back: its name, its size and the values that point to it."""
+        name = secrets.token_hex(8) + packing.SUFFIX
+
+        def write(place: Storage) -> tuple[str, int, dict[str, bytes]]:
+            _read_marker(place)
+            data, filed = packing.pack(name, values)
+            place.write(name, data)
+            if place.read(name, 0, len(data)) != data:
+                raise OSError(f"{name} read back other than it was written")
+            return name, len(data), filed
+
+        return await self.on(record, write)
+
+    async def try_writing(self, record: Record) -> None:
+        await self.delete(record, (await self.write(record, {"trial": b""}))[0])
+
+    async def delete(self, record: Record, name: str) -> None:
+        await self.on(record, lambda place: place.delete(name))
+
+    async def names(self, record: Record) -> set[str]:
+        return set(filter(_FILE.fullmatch, await self.on(record, lambda place: place.names())))
+
+    async def read_whole(self, record: Record, name: str, size: int) -> dict[str, bytes]:
+        def read(place: Storage) -> dict[str, bytes]:
+            if len(data := place.read(name, 0, size)) < size:
+                raise DamageError("it ends early")
+            return packing.read_file(data)
+
+        return await self._read(record, name, read)
+
+    async def read(self, wanted: Mapping[Block, list[str]]) -> dict[str, bytes]:
+        """The values of these names, in as few reads as their blocks allow."""
+        blocks = {block: self._kept[block][0] for block in wanted if block in self._kept}
+        by_file: dict[str, list[Block]] = defaultdict(list)
+        for block in sorted(wanted.keys() - blocks.keys()):
+            by_file[block.file].append(block)
+        if by_file:
+            if not (record := await self.recorded()):
+                raise BadFileError(min(by_file), "is in a place whose record Redis has lost")
+            reads = [self._read_blocks(record, each) for each in by_file.values()]
+            for found in await asyncio.gather(*reads, return_exceptions=True):
+                if isinstance(found, BaseException):
+                    raise found
+                blocks |= found
+        values = {}
+        for block, names in wanted.items():
+            held = blocks[block]
+            try:
+                values.update({name: held[name] for name in names})
+            except KeyError:
+                raise BadFileError(block.file, "holds other replies than it should") from None
+        return values
+
+    async def _read_blocks(
+        self, record: Record, blocks: list[Block]
+    ) -> dict[Block, dict[str, bytes]]:
+        def read(place: Storage) -> dict[Block, dict[str, bytes]]:
+            found = {}
+            for span in _spans(blocks):
+                first, last = span[0].start, span[-1]
+                data = place.read(last.file, first, last.start + last.length - first)
+                for block in span:
+                    at = block.start - first
+                    found[block] = packing.read_block(data[at : at + block.length])
+            return found
+
+        found = await self._read(record, blocks[0].file, read)
+        for block, values in found.items():
+            if (size := sum(map(len, values.values()))) <= _KEPT_BYTES:
+                self._kept[block] = values, size
+        return found
+
+    async def _read(self, record: Record, name: str, read: Callable[[Storage], T]) -> T:
+        def named(place: Storage) -> T:
+            try:
+                return read(place)
+            except FileNotFoundError:
+                _read_marker(place)
+                raise BadFileError(f"{record.address}/{name}", "is missing") from None
+            except DamageError as error:
+                raise BadFileError(f"{record.address}/{name}", f"is damaged ({error})") from None
+
+        return await self.on(record, named)
+
+
+def _spans(blocks: Iterable[Block]) -> list[list[Block]]:
+    spans: list[list[Block]] = []
+    end = 0
+    for block in blocks:
+        if not spans or block.start - end > _GAP_READ_THROUGH:
+            spans.append([])
+        spans[-1].append(block)
+        end = block.start + block.length
+    return spans
+
+
+def _found(place: Storage) -> None:
+    if isinstance(place, Folder):
+        place.make()
+    place.write(_MARKER, _MARKER_TEXT)
+    _read_marker(place)
+
+
+def _read_marker(place: Storage) -> None:
+    try:
+        place.read(_MARKER, 0, 1)
+    except FileNotFoundError:
+        raise OSError(f"this store's folder, with its {_MARKER}, is not there") from None

@@ -1,0 +1,154 @@
+"""The places where replies can rest: a folder, or a bucket. All of this blocks."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Protocol
+from urllib.parse import unquote, urlsplit
+
+from evalq.providers.errors import InputError
+
+_FORMS = "Write it as file:///ABSOLUTE/FOLDER or s3://BUCKET/PREFIX."
+_CONNECT_S, _SILENCE_S, _ATTEMPTS = 3, 10, 3
+
+
+class Storage(Protocol):
+    """A file that is not there is a FileNotFoundError, and any other failure an OSError."""
+
+    def read(self, name: str, start: int, length: int) -> bytes:
+        """Fewer bytes, if the file ends first."""
+
+    def write(self, name: str, data: bytes) -> None:
+        """Returns once the file is durable."""
+
+    def delete(self, name: str) -> None: ...
+
+    def names(self) -> list[str]: ...
+
+
+def normal_url(written: str) -> str:
+    """One spelling for each place."""
+    try:
+        url = urlsplit(written.strip())
+    except ValueError as error:
+        raise InputError(f"EVALQ_REPLIES_URL is no URL. {_FORMS}") from error
+    if "@" in url.netloc or url.query or url.fragment:
+        raise InputError(
+            f"EVALQ_REPLIES_URL takes no key and no options. {_FORMS} For S3, set "
+            "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
+        )
+    if url.scheme == "file" and url.netloc in ("", "localhost") and url.path.startswith("/"):
+        return Path(os.path.normpath(unquote(url.path))).as_uri()
+    if url.scheme == "s3" and url.netloc:
+        return "/".join(["s3:/", url.netloc, *filter(None, url.path.split("/"))])
+    raise InputError(f"EVALQ_REPLIES_URL is {written!r}. {_FORMS}")
+
+
+def open_place(url: str) -> Storage:
+    parts = urlsplit(url)
+    if parts.scheme == "s3":
+        return Bucket(parts.netloc, parts.path.lstrip("/"))
+    return Folder(Path(unquote(parts.path)))
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def make(self) -> None:
+        """Not done by `write`, which would fill the empty mount point of a volume that is away."""
+        self._path.mkdir(parents=True, exist_ok=True)
+        for folder in self._path.parents[:2]:
+            _sync(folder)
+
+    def read(self, name: str, start: int, length: int) -> bytes:
+        with (self._path / name).open("rb") as file:
+            file.seek(start)
+            return file.read(length)
+
+    def write(self, name: str, data: bytes) -> None:
+        try:
+            with (self._path / name).open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError:  # Or each try on a full disk would leave another part.
+            self.delete(name)
+            raise
+        _sync(self._path)
+
+    def delete(self, name: str) -> None:
+        (self._path / name).unlink(missing_ok=True)
+
+    def names(self) -> list[str]:
+        return [path.name for path in self._path.iterdir()]
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class Bucket:
+    """Its address and credentials are found as by any AWS tool, and never come from Redis."""
+
+    def __init__(self, bucket: str, prefix: str) -> None:
+        if not find_spec("botocore"):
+            raise InputError("Replies in S3 need botocore. Install it: pip install 'evalq[s3]'")
+        from botocore.config import Config
+        from botocore.session import Session
+
+        self._bucket, self._prefix = bucket, f"{prefix}/"
+        config = Config(
+            connect_timeout=_CONNECT_S,
+            read_timeout=_SILENCE_S,
+            retries={"mode": "standard", "total_max_attempts": _ATTEMPTS},
+            # Not every S3 knows the newer checksums, and a file has its own.
+            request_checksum_calculation="when_required",
+            response_checksum_validation="when_required",
+        )
+        with _as_os_errors():
+            self._client = Session().create_client("s3", config=config)
+
+    def read(self, name: str, start: int, length: int) -> bytes:
+        with _as_os_errors():
+            span = f"bytes={start}-{start + length - 1}"
+            return bytes(self._client.get_object(**self._at(name), Range=span)["Body"].read())
+        return b""  # It ends before `start`.
+
+    def write(self, name: str, data: bytes) -> None:
+        with _as_os_errors():
+            self._client.put_object(**self._at(name), Body=data)
+
+    def delete(self, name: str) -> None:
+        with _as_os_errors():
+            self._client.delete_object(**self._at(name))
+
+    def names(self) -> list[str]:
+        with _as_os_errors():
+            lister = self._client.get_paginator("list_objects_v2")
+            pages = lister.paginate(Bucket=self._bucket, Prefix=self._prefix)
+            keys = [each["Key"] for page in pages for each in page.get("Contents", ())]
+        return [key.removeprefix(self._prefix) for key in keys]
+
+    def _at(self, name: str) -> dict[str, str]:
+        return {"Bucket": self._bucket, "Key": self._prefix + name}
+
+
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    try:
+        yield
+    except ClientError as error:
+        code = error.response.get("Error", {}).get("Code")
+        if code != "InvalidRange":
+            raise (FileNotFoundError if code == "NoSuchKey" else OSError)(str(error)) from error
+    except (BotoCoreError, ValueError) as error:
+        raise OSError(str(error)) from error

@@ -1,0 +1,133 @@
+"""What is done to a store's files on request: freeing their space, checking and relocating them."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+
+from evalq.providers.errors import InputError
+from evalq.workers.store import cache, packing
+from evalq.workers.store.cache import KINDS, Kind
+from evalq.workers.store.connection import Store, key
+from evalq.workers.store.errors import BadFileError
+from evalq.workers.store.files import MOVES, Record
+from evalq.workers.store.packing import FILED, Block
+
+_FILES, _FILE_USES, _THINNED = key("files"), key("file-uses"), key("thinned-files")
+_SYNCED_WITHIN_S = 2  # With `appendfsync everysec`.
+_AT_ONCE = 1000
+
+
+async def tidy(store: Store, *, syncs_each_write: bool) -> list[str]:
+    """Rewrites the files that a sweep has thinned, and deletes those that Redis does not know.
+
+    Returns what is wrong with any that it could not read.
+    """
+    if not (record := await store.files.recorded()):
+        return []
+    faults = []
+    for file in await store.redis.smembers(_THINNED):
+        try:
+            await _rewrite(store, record, file.decode())
+        except BadFileError as error:
+            faults.append(error.fault)
+    present = await store.files.names(record)
+    # After this, no move that had begun can end, so a file is either known or of no use.
+    await store.write_although_full("HINCRBY", MOVES, "sweeps", 1)
+    strays = present - (await _file_sizes(store)).keys()
+    if strays and not syncs_each_write:  # Or a crash could bring back what points to them.
+        await asyncio.sleep(_SYNCED_WITHIN_S)
+        strays -= (await _file_sizes(store)).keys()
+    for file in strays:
+        await store.files.delete(record, file)
+    return faults
+
+
+async def retire(store: Store, record: Record, files: Collection[str]) -> None:
+    """Saves what is still of use in damaged files, once what is lost has been swept."""
+    blocks = await _scanned_blocks(store, files)
+    for file in files:
+        its_own = {block: names for block, names in blocks.items() if block.file == file}
+        await _rewrite(store, record, file, await store.files.read(its_own))
+
+
+async def _rewrite(
+    store: Store, record: Record, old: str, held: Mapping[str, bytes] | None = None
+) -> None:
+    pipeline = store.redis.pipeline(transaction=False).hget(MOVES, "sweeps")
+    sweeps, size, uses = await pipeline.hget(_FILES, old).hget(_FILE_USES, old).execute()
+    if size is None:
+        return
+    request: dict[str, object] = {"sweeps": int(sweeps or 0), "old": old}
+    filed: dict[str, bytes] = {}
+    if int(uses):
+        held = held or await store.files.read_whole(record, old, int(size))
+        blocks = await _blocks_of(store, list(held), {old})
+        if kept := {name: held[name] for names in blocks.values() for name in names}:
+            request["file"], request["size"], filed = await store.files.write(record, kept)
+    await store.script("move_end", filed, **request)
+
+
+async def _blocks_of(
+    store: Store, names: list[str], files: Collection[str]
+) -> dict[Block, list[str]]:
+    """Of those values that rest in these files."""
+    blocks = defaultdict(list)
+    for name, value in (await cache.get_values(store, names)).items():
+        if value[:1] == FILED:
+            blocks[packing.block_at(packing.address_in(value))].append(name)
+    return {block: its for block, its in blocks.items() if block.file in files}
+
+
+async def _file_sizes(store: Store) -> dict[str, int]:
+    return {name.decode(): int(size) for name, size in (await store.redis.hgetall(_FILES)).items()}
+
+
+async def check_files(store: Store, record: Record) -> dict[str, str | None]:
+    """Reads every file whole, and says what is wrong with each, if anything."""
+    faults: dict[str, str | None] = {}
+    for file, size in sorted((await _file_sizes(store)).items()):
+        try:
+            await store.files.read_whole(record, file, size)
+            faults[file] = None
+        except BadFileError as error:
+            if await store.redis.hexists(_FILES, file):  # A prune may have replaced it.
+                faults[file] = error.fault
+    return faults
+
+
+async def lost_values(store: Store, files: Collection[str]) -> dict[Kind, set[str]]:
+    """The hashes of those that cannot be read from these files. A sound block still can."""
+    lost: dict[Kind, set[str]] = {kind: set() for kind in KINDS}
+    for block, names in (await _scanned_blocks(store, files)).items():
+        try:
+            await store.files.read({block: names})
+        except BadFileError:
+            for kind in KINDS:
+                lost[kind].update(each[len(kind) + 1 :] for each in names if each.startswith(kind))
+    return lost
+
+
+async def _scanned_blocks(store: Store, files: Collection[str]) -> dict[Block, list[str]]:
+    blocks: dict[Block, list[str]] = defaultdict(list)
+    for kind in KINDS:
+        cursor = None
+        while cursor != 0:
+            cursor, keys = await store.redis.scan(cursor or 0, key(kind, "*"), _AT_ONCE)
+            scanned = [each.decode().removeprefix(key("")) for each in keys]
+            for block, names in (await _blocks_of(store, scanned, files)).items():
+                blocks[block] += names
+    return blocks
+
+
+async def relocate(store: Store, url: str) -> int:
+    """Records another place, to which the files have been copied. Returns how many there are."""
+    if not (old := await store.files.recorded()):
+        raise InputError("This store has no place yet. The next run or worker records its own.")
+    new = Record(url, old.folder)
+    await store.files.try_writing(new)
+    faults = await check_files(store, new)
+    if fault := next(filter(None, faults.values()), None):
+        raise InputError(f"{fault}. Nothing was changed. Copy it from {old.address}.")
+    if not await store.script("relocate", url=url, files=list(faults)):
+        raise InputError("A file came meanwhile. Stop the workers, copy it too, and try again.")
+    return len(faults)
