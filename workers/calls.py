@@ -45,6 +45,7 @@ _LOST = Failure(
     "invalid", "bad_request", "Redis has lost this call's prompt or image; start a new run"
 )
 _TASK_BYTES, _IMAGE_BYTES = 8 * 2**20, 192 * 2**20
+_BYTES_TO_KEEP_ONE = 2048  # As objects, a short task takes many times its stored size.
 
 T = TypeVar("T")
 
@@ -146,8 +147,8 @@ class Caller:
             blobs = await through_outages(lambda: cache.get_blobs(self.store, missing))
             for digest, data in blobs.items():
                 found[digest] = decode(data)
-                if len(data) <= kept.maxsize:
-                    kept[digest] = (found[digest], len(data))
+                if (size := len(data) + _BYTES_TO_KEEP_ONE) <= kept.maxsize:
+                    kept[digest] = (found[digest], size)
         return found
 
 

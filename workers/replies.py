@@ -29,6 +29,8 @@ def without_reasoning(reply: Reply) -> Reply:
 
     The cache keeps a reply as it was written, so this serves those of any age.
     """
+    if "think>" not in reply.text:
+        return reply
     text, thoughts, at = reply.text, [reply.reasoning], 0
     while opening := _OPENS.match(text, at):
         if (end := text.find(_CLOSE, opening.end())) < 0:

@@ -45,6 +45,8 @@ class Call(NamedTuple):
 
 def answer_count(task: Task, replies: Sequence[Reply]) -> int:
     """How many of a reading's replies are the model's. The rest are its judge's."""
+    if not task.has_many_turns:
+        return min(1, len(replies))
     return len(Dialogue(task).follow(replies).replies)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from email.utils import parsedate_to_datetime
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -61,7 +62,9 @@ def gauges_in(model: Model, status: int, headers: Mapping[str, str], body: bytes
 
 
 def gauges_in_headers(headers: Mapping[str, str]) -> Gauges | None:
-    if any(name in headers for name in _OPENAI_LIMITS):
+    if "ratelimit" not in "".join(headers).lower():
+        return None
+    if any(map(headers.__contains__, _OPENAI_LIMITS)):
         return Gauges(_tightest(headers, _REQUEST_NAMES), _tightest(headers, _TOKEN_NAMES))
     form = "anthropic-ratelimit-{0}-{1}"
     requests, inputs, outputs = (
@@ -98,12 +101,17 @@ def _tightest(headers: Mapping[str, str], names: tuple[str, ...]) -> Gauge | Non
 
 
 def _gauge(headers: Mapping[str, str], form: str, name: str) -> Gauge | None:
-    limit = _number(headers.get(form.format(name, "limit")))
+    limit_name, remaining_name, reset_name = _header_names(form, name)
+    limit = _number(headers.get(limit_name))
     if not limit:  # Azure sends -1 and 0 as placeholders.
         return None
-    reset = headers.get(form.format(name, "reset"))
-    remaining = _number(headers.get(form.format(name, "remaining")))
-    return Gauge(limit, remaining, _seconds_until(reset))
+    remaining = _number(headers.get(remaining_name))
+    return Gauge(limit, remaining, _seconds_until(headers.get(reset_name)))
+
+
+@cache
+def _header_names(form: str, name: str) -> list[str]:
+    return [form.format(name, part) for part in ("limit", "remaining", "reset")]
 
 
 def _number(text: str | None) -> float | None:

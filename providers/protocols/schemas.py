@@ -1,6 +1,7 @@
 """Fits a JSON Schema to the subset that each vendor accepts. Graders never rely on it."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -43,6 +44,12 @@ def schema_in_words(prompt: Prompt) -> Prompt:
 
 def is_strict(schema: Json) -> bool:
     """Whether OpenAI can enforce it. One that it cannot is still sent, as guidance."""
+    return _is_strict(msgspec.json.encode(schema))
+
+
+@lru_cache(maxsize=64)
+def _is_strict(encoded: bytes) -> bool:
+    schema = msgspec.json.decode(encoded)
     return schema.get("type") == "object" and all(
         not _NOT_STRICT & node.keys() and (not _is_object(node) or _is_closed(node))
         for node in _nodes(schema)

@@ -73,11 +73,12 @@ def key_header(model: Model, access: Access, usual: str | None = None) -> dict[s
 
 def base64_text(image: Image, images: Images) -> Raw:
     # Raw is copied as it is, which spares scanning the base64 for characters to escape.
-    return Raw(b'"%b"' % images[image.digest])
+    return Raw(b"".join((b'"', images[image.digest], b'"')))
 
 
 def data_url(image: Image, images: Images) -> Raw:
-    return Raw(b'"data:%b;base64,%b"' % (image.media_type.encode(), images[image.digest]))
+    opening = f'"data:{image.media_type};base64,'.encode()
+    return Raw(b"".join((opening, images[image.digest], b'"')))
 
 
 def text_of(message: Message) -> str:
@@ -90,7 +91,7 @@ def given(**fields: object) -> Json:
 
 def count(table: Json | None, name: str) -> int:
     """An absent or null count is 0."""
-    return max(0, int((table or {}).get(name) or 0))
+    return max(0, int(found)) if table and (found := table.get(name)) else 0
 
 
 def has_counts(usage: Json, inputs: str, outputs: str) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Literal
 
 from evalq.runner.analysis.intervals import Mean
@@ -71,9 +72,11 @@ class Sight:
 
 def _is_mostly_empty(answer: object) -> bool:
     values = answer.values() if isinstance(answer, dict) else [answer]
-    empty = [
-        not value or bool(_SAYS_NOTHING.fullmatch(str(value)))
-        for value in values
-        if not isinstance(value, bool)  # A boolean has no way to say nothing.
-    ]
+    # A boolean has no way to say nothing.
+    empty = [not each or _says_nothing(str(each)) for each in values if type(each) is not bool]
     return sum(empty) * 3 >= len(empty) * 2
+
+
+@lru_cache(maxsize=256)
+def _says_nothing(text: str) -> bool:
+    return bool(_SAYS_NOTHING.fullmatch(text))

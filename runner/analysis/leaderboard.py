@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import accumulate
-from statistics import fmean
+from math import fsum
 
 import msgspec
 from msgspec import UNSET, UnsetType
@@ -113,22 +113,27 @@ class Standing(msgspec.Struct):
         ]
 
 
-class _Means(dict[str, Mean]):
-    def add(self, values: Mapping[str, float]) -> None:
-        for name, value in values.items():
-            if name not in self:
-                self[name] = Mean()
-            self[name].add(value)
+class _Means:
+    def __init__(self) -> None:
+        self._totals: defaultdict[str, float] = defaultdict(float)
+        self._counts: defaultdict[str, int] = defaultdict(int)
+
+    def add(self, values: Mapping[str, float], names: Iterable[str] | None = None) -> None:
+        totals, counts = self._totals, self._counts
+        for name in values if names is None else names:
+            if name in values:
+                totals[name] += values[name]
+                counts[name] += 1
 
     def result(self) -> dict[str, float]:
-        return {name: mean.total / mean.count for name, mean in self.items()}
+        return {name: total / self._counts[name] for name, total in self._totals.items()}
 
 
 class _Tally:
     def __init__(self, spec: SuiteSpec, keys: CanaryKeys, draw: Draw | None) -> None:
         self.sample = Sample(draw) if draw else None
         self.judged, self.overruled = False, 0
-        self.rules = [*spec.fields, *spec.checks]
+        self.rules = list({**spec.fields, **spec.checks})
         self.items, self.scored = Mean(), Mean()
         self.readings = self.passed = 0
         self.outcomes: Counter[str] = Counter()
@@ -147,12 +152,13 @@ class _Tally:
         scores = [score for reading in repeats if (score := self._add(reading)) is not None]
         if not scores:
             return
-        passed = sum(map(is_full, scores))
+        mean, passed = fsum(scores) / len(scores), sum(map(is_full, scores))
+        item = repeats[0].item
         self.passed += passed
-        self.pass_rates.add_item(len(scores), passed, repeats[0].item.cluster)
-        self.items.add(fmean(scores), repeats[0].item.cluster)
+        self.pass_rates.add_item(len(scores), passed, item.cluster)
+        self.items.add(mean, item.cluster)
         if len(self.listed) < MOST_ITEMS_LISTED:
-            self.listed[repeats[0].item.id] = ItemScore(fmean(scores), passed, len(scores))
+            self.listed[item.id] = ItemScore(mean, passed, len(scores))
 
     def _add(self, reading: GradedReading) -> float | None:
         self.readings += 1
@@ -160,7 +166,7 @@ class _Tally:
             return None
         self.outcomes[grade.outcome] += 1
         self._add_doubts(reading, grade)
-        cost, latency = reading.cost_nanousd, reading.latency_ms
+        item, cost, latency = reading.item, reading.cost_nanousd, reading.latency_ms
         known = cost is not None and self.cost_nanousd is not None
         self.cost_nanousd = (self.cost_nanousd or 0) + (cost or 0) if known else None
         if latency is not None:
@@ -171,13 +177,14 @@ class _Tally:
             self.scored.add(grade.score)
         # The correction is of the grader: with overruled grades it would be made twice.
         if self.sample and (own := reading.graders_score) is not None:
-            self.sample.add(reading.place.number, Graded(reading.item.unit, own), reading.label)
-        self.fields.add({name: grade.grades[name] for name in self.rules if name in grade.grades})
-        self.rates.add(grade.rates)
-        if reading.item.criteria or reading.item.conduct:
-            self.areas.add(area_scores(reading.item, grade.grades))
+            self.sample.add(reading.place.number, Graded(item.unit, own), reading.label)
+        self.fields.add(grade.grades, self.rules)
+        if grade.rates:
+            self.rates.add(grade.rates)
+        if item.criteria or item.conduct:
+            self.areas.add(area_scores(item, grade.grades))
         if grade.outcome == "ok":
-            self.sight.add(grade.grades, grade.answer, reading.item.cluster)
+            self.sight.add(grade.grades, grade.answer, item.cluster)
         return grade.score
 
     def _add_doubts(self, reading: GradedReading, grade: Grade) -> None:

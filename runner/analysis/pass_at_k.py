@@ -24,6 +24,8 @@ class PassRates:
 
     def add_item(self, tries: int, passed: int, cluster: str | None) -> None:
         """A k that any item has too few tries for is dropped: the rest would be a biased part."""
+        if not self._means:
+            return
         self._means = {k: mean for k, mean in self._means.items() if k <= tries}
         for k, mean in self._means.items():
             mean.add(estimate(tries, passed, k), cluster)

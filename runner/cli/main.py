@@ -1,19 +1,20 @@
 """The command line: its commands, and the exit status that each kind of ending gets."""
 
 import gc
-import inspect
 import io
 import os
 import sys
+from collections.abc import Coroutine
 from typing import TYPE_CHECKING, NoReturn
-
-from cyclopts import App, CycloptsError, Group, Parameter
 
 from evalq.runner.exits import BAD_INPUT, FAULT, INTERRUPTED, STOPPED_SHORT
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
+    from cyclopts import App
 
+_PURPOSE = "Evaluate language and vision models: nothing lost, nothing paid twice."
+_EPILOGUE = "With any command, --verbose logs each call to stderr."
 # A command's module is imported only when it runs, which keeps `--help` and `status` quick.
 _COMMANDS = {
     "Run": {
@@ -24,7 +25,7 @@ _COMMANDS = {
         "start:resume": "Ask again for a run's failed and pending readings.",
         "start:cancel": "Stop a run. What was paid for is kept.",
         "start:grade": "Make a run from replies obtained elsewhere.",
-        "duel:duel": "Have a judge compare models' replies in pairs, and rate the models.",
+        "duel:duel": "Rate models by a judge's choice between pairs of replies.",
         "start:regrade": "Grade an older run with today's graders, for nothing.",
     },
     "Read the results": {
@@ -51,26 +52,39 @@ _COMMANDS = {
     },
 }
 
-# The default of 700 has the collector go over every import, and each page of readings many times.
+# The default of 700 has the collector go over each page of readings many times.
 _COLLECT_AFTER_OBJECTS = 100_000
 
 
-def build_app() -> App:
+def build_app() -> "App":
+    from cyclopts import App, Group, Parameter
+
     app = App(
         name="evalq",
-        help="Evaluate language and vision models: nothing lost, nothing paid twice.",
+        help=_PURPOSE,
         version=_version,
         default_parameter=Parameter(
             negative=(), show_default=lambda value: str(value) if value else None
         ),
         help_format="plaintext",
-        help_epilogue="With any command, --verbose logs each call to stderr.",
+        help_epilogue=_EPILOGUE,
     )
     for title, commands in _COMMANDS.items():
         group = Group.create_ordered(title)
         for order, (target, summary) in enumerate(commands.items()):
             app.command(f"evalq.runner.cli.{target}", help=summary, group=group, sort_key=order)
     return app
+
+
+def _overview() -> str:
+    """The parser and its panels take six times as long to load as Python itself."""
+    bold = "\x1b[1m{}\x1b[0m" if sys.stdout.isatty() and "NO_COLOR" not in os.environ else "{}"
+    lines = [bold.format("Usage: evalq COMMAND"), "", _PURPOSE]
+    for title, commands in _COMMANDS.items():
+        lines += ["", bold.format(title)]
+        lines += [f"  {name.partition(':')[2]:<12}{text}" for name, text in commands.items()]
+    more = "`evalq COMMAND --help` shows its options, and `evalq --version` the version."
+    return "\n".join([*lines, "", more, _EPILOGUE])
 
 
 def _version() -> str:
@@ -95,17 +109,23 @@ def _text_stream(descriptor: int) -> io.TextIOWrapper:
 
 
 def main() -> NoReturn:
-    gc.set_threshold(_COLLECT_AFTER_OBJECTS)
+    gc.disable()  # Imports make no garbage.
     sys.stdout, sys.stderr = _text_stream(1), _text_stream(2)
     words = [word for word in sys.argv[1:] if word != "--verbose"]
     if "--verbose" in sys.argv:
         os.environ["EVALQ_LOG"] = "debug"  # So that detached workers hear of it too.
+    if words in ([], ["--help"], ["-h"]):
+        print(_overview())
+        sys.exit(0)
     try:
         command, arguments, _ = build_app().parse_args(
             words, print_error=False, exit_on_error=False
         )
+        gc.freeze()
+        gc.set_threshold(_COLLECT_AFTER_OBJECTS)
+        gc.enable()
         result = command(*arguments.args, **arguments.kwargs)
-        if inspect.iscoroutine(result):
+        if isinstance(result, Coroutine):
             import uvloop
 
             result = uvloop.run(result)
@@ -118,6 +138,8 @@ def main() -> NoReturn:
 
 
 def _fail(error: Exception) -> NoReturn:
+    from cyclopts import CycloptsError
+
     from evalq.providers.errors import InputError
     from evalq.runner.cli.output import print_error, print_json
     from evalq.runner.local.connect import StoreLostError

@@ -26,6 +26,7 @@ from evalq.workers.values import caseless
 
 MOST_NAMES = 1000
 
+_LETTER = lazy_pattern(LETTER)
 _NOT_KEPT = lazy_pattern(r"[^\w/%]|_")
 _AS_A_LABEL = lazy_pattern(r"(?:[*_]{0,2}[.):\]][*_]{0,2}(?:\s|$)|[*_]{0,2}(?:\n| - )|\*\*)")
 _LINE_START = lazy_pattern(r"(?:^|\n)[ \t*_#>([•-]{0,8}\Z")
@@ -58,7 +59,7 @@ class Choices(Reader[str]):
             if spelling and all(other == choice for same, other in spellings if same == spelling)
         }
         longest_first = sorted(filter(None, self.exact), key=len, reverse=True)
-        self._names = re.compile("|".join(map(_as_a_word, longest_first)) or "(?!)", re.I)
+        self._names = lazy_pattern("|".join(map(_as_a_word, longest_first)) or "(?!)", re.I)
 
     def whole(self, text: str) -> str | None:
         return self.exact.get(caseless(text)) or self._loose.get(cleaned(text))
@@ -127,8 +128,8 @@ def is_label(text: str, mention: Mention[str]) -> bool:
 
 
 def _as_a_word(name: str) -> str:
-    start = WORD_START if re.match(LETTER, name) else ""
-    end = WORD_END + r"(?![.,]\d)" if re.match(LETTER, name[-1]) else ""
+    start = WORD_START if _LETTER.match(name) else ""
+    end = WORD_END + r"(?![.,]\d)" if _LETTER.match(name[-1]) else ""
     return start + (r"(?<!\d[.,])" if name[0].isdigit() else "") + re.escape(name) + end
 
 
@@ -156,7 +157,7 @@ class Sets(Reader[frozenset[str]]):
     def __init__(self, choices: Choices) -> None:
         self._choices = choices
         letters = "".join(name for name in choices.exact if len(name) == 1 and name.isalpha())
-        self._glued = re.compile(f"{WORD_START}[{letters.upper()}\0]{{2,26}}{WORD_END}")
+        self._glued = lazy_pattern(f"{WORD_START}[{letters.upper()}\0]{{2,26}}{WORD_END}")
 
     def whole(self, text: str) -> frozenset[str] | None:
         if choice := self._choices.exact.get(caseless(text)):

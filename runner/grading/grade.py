@@ -66,6 +66,7 @@ class Grader:
         self._graded: dict[str, Rule] = {}
         self._limits: dict[str, Rule] = {}
         self._questions: dict[str, JudgeQuestion] = {}
+        self._weights: dict[str, float] = {}
 
     def rule(self, item: Item, name: str) -> Rule:
         rule, options = self._rules[name], item.options.get(name)
@@ -143,10 +144,10 @@ class Grader:
         if self._spec.wants_json and parsed is None:
             return self._failed(case, "unparsable")
         marks = self._marker.mark(case, self._graded, item.criteria)
-        of_reply = [value for name, value in marks.read.items() if name not in self._limits]
-        rests_on_checks = parsed is None and not (item.criteria or item.conduct or marks.error)
-        if rests_on_checks and of_reply and all(value is None for value in of_reply):
-            return self._failed(case, "unparsable")
+        if parsed is None and not (item.criteria or item.conduct or marks.error):
+            of_reply = [value for name, value in marks.read.items() if name not in self._limits]
+            if of_reply and all(value is None for value in of_reply):
+                return self._failed(case, "unparsable")
         grade = Grade(
             "ungraded" if marks.error else "ok",
             marks.answer,
@@ -185,19 +186,17 @@ class Grader:
             }
             self._limits = {name: it for name, it in self._graded.items() if it.grade in LIMITS}
             self._questions = questions(self._spec, item, self._graded)
-
-    def _weights(self, item: Item) -> dict[str, float]:
-        weights = {name: rule.weight for name, rule in self._graded.items() if not rule.canary}
-        weights.update(item.conduct.weights.items() if item.conduct else ())
-        return weights | {criterion.name: criterion.weight for criterion in item.criteria}
+            self._weights = {name: it.weight for name, it in self._graded.items() if not it.canary}
+            self._weights.update(item.conduct.weights.items() if item.conduct else ())
+            self._weights |= {criterion.name: criterion.weight for criterion in item.criteria}
 
     def _score(self, item: Item, grades: dict[str, float]) -> float | None:
         if any((each.required or each.forbid) and not grades[each.name] for each in item.criteria):
             return 0.0
-        weights = self._weights(item)
+        weights = self._weights
         if not (total := sum(weights.values())):
             return 1.0 if item.criteria else None
-        mean = sum(grades[name] * weight for name, weight in weights.items()) / total
+        mean = sum([grades[name] * weight for name, weight in weights.items()]) / total
         pass_at = self._spec.pass_at
         return mean if pass_at is None else float(round(mean, 9) >= pass_at)
 
@@ -219,8 +218,8 @@ class Grader:
     def _failed(self, case: Case, outcome: Outcome, error: str | None = None) -> Grade:
         """The model's own failure. It may still have been quick, or cheap."""
         item, limits = case.item, self._marker.mark(case, self._limits, ())
-        grades = dict.fromkeys([*self._graded, *self._weights(item)], 0.0) | limits.grades
-        score = 0.0 if self._weights(item) else None
+        grades = dict.fromkeys([*self._graded, *self._weights], 0.0) | limits.grades
+        score = 0.0 if self._weights else None
         grade = Grade(
             outcome, None, grades, score, error, version=GRADERS_VERSION, read=limits.read
         )

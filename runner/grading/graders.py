@@ -5,6 +5,7 @@ import re
 from collections.abc import Hashable
 from contextlib import suppress
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -27,6 +28,8 @@ PATTERN_FLAGS = re.IGNORECASE | re.MULTILINE
 _ROUNDING = Fraction(1, 10**15)  # Of a float. Whole numbers are compared exactly.
 _LIST_SEPARATOR = re.compile(r"->|→|[,;>\n]")
 _LONGEST_NEAR_MISS = 300
+
+_fraction = lru_cache(maxsize=256)(Fraction)  # Of keys and tolerances, which every reply meets.
 
 
 def read_value(rule: Rule, raw: Any, *, located: bool) -> Any:
@@ -183,9 +186,9 @@ def _fits(rule: Rule, value: Any, right: Any) -> bool:
             return normalise(rule, value) == NO_TIME
         case "clock" | "number":
             gap, nearest = _gap(rule, value, right)
-            slack = Fraction(str(rule.within if rule.grade == "clock" else rule.relative))
+            slack = _fraction(str(rule.within if rule.grade == "clock" else rule.relative))
             slack *= 1 if rule.grade == "clock" else abs(nearest)
-            slack = max(slack, Fraction(str(rule.absolute)))
+            slack = max(slack, _fraction(str(rule.absolute)))
             if gap and (gap.denominator > 1 or nearest.denominator > 1):
                 slack += _ROUNDING * abs(nearest)
             return gap is not None and abs(gap) <= slack
@@ -201,7 +204,7 @@ def _gap(rule: Rule, raw: Any, right: Any) -> tuple[Fraction | None, Fraction]:
         return None, zero
     if rule.grade == "number":
         number = Fraction(str(value))
-        nearest = min(max(number, Fraction(low)), Fraction(high or low))
+        nearest = min(max(number, _fraction(low)), _fraction(high or low))
         return number - nearest, nearest
     given, start, end = minutes(str(value)), minutes(low), minutes(high or low)
     if (given - start) % DAY_MINUTES <= (end - start) % DAY_MINUTES:

@@ -29,6 +29,11 @@ from evalq.workers.replies import without_reasoning
 from evalq.workers.values import as_text, caseless
 
 _MOST_OVERRUNS = 2  # Then a check is not tried on the remaining readings.
+_TO_MEND_AN_OVERRUN = {
+    "python": "mend it, or raise its `timeout_s`",
+    "math": "raise its `timeout_s`",
+}
+_SCALARS = {str, int, float, bool, type(None)}
 _NO_VERDICT = "no verdict: there was no judge (--judge), or its replies held none"
 _UNKNOWN = {
     "latency": "its latency is not known, as it came from a batch or a file without `latency_s`",
@@ -65,10 +70,6 @@ class Marks:
     overran: bool = False
 
 
-class _OverrunError(UngradedError):
-    pass
-
-
 class Marker:
     def __init__(self, spec: SuiteSpec) -> None:
         self.trials = Trials()
@@ -77,41 +78,41 @@ class Marker:
         self._overruns: Counter[str] = Counter()
         # The readings of an item come together, and most models give the same few answers.
         self._item: Item | None = None
-        self._seen: dict[tuple[str, type, str], tuple[Any, bool]] = {}
+        self._seen: dict[tuple[str, type, Any], tuple[Any, float, bool]] = {}
 
     def mark(self, case: Case, rules: Mapping[str, Rule], criteria: Sequence[Criterion]) -> Marks:
         if case.item is not self._item:
             self._item, self._seen = case.item, {}
         marks = Marks(dict(case.parsed) if self._spec.wants_json else case.reply.text)
         marks.reasons = {name: verdict.reason for name, verdict in case.judged.items()}
-        steps: dict[str, Callable[[], float]] = {
-            name: partial(self._over_turns, marks, case, name, rule) for name, rule in rules.items()
-        }
-        pasted = _lines_of(case.item, self._spec.ignore_pasted)
-        steps |= {each.name: partial(_criterion_grade, each, case, pasted) for each in criteria}
-        for name, step in steps.items():
-            try:
-                marks.grades[name] = self._in_time(name, rules.get(name), step)
-            except UngradedError as error:
-                marks.error = str(error)
-                marks.overran |= isinstance(error, _OverrunError)
+        fields = marks.answer if self._spec.wants_json else {}
+        for name, rule in rules.items():
+            is_as_given = name in self._spec.fields and not (rule.on or rule.extract)
+            raw = fields.get(name, ()) if is_as_given and rule.turn == "last" else ()
+            if type(raw) in _SCALARS and (known := self._seen.get((name, type(raw), raw))):
+                marks.read[name], marks.grades[name], near_miss = known
+                marks.near_miss |= near_miss
+            else:
+                self._note(marks, name, rule, partial(self._over_turns, marks, case, name, rule))
+        if criteria:
+            pasted = _lines_of(case.item, self._spec.ignore_pasted)
+            for each in criteria:
+                self._note(marks, each.name, None, partial(_criterion_grade, each, case, pasted))
         return marks
 
-    def _in_time(self, name: str, rule: Rule | None, step: Callable[[], float]) -> float:
-        if self._overruns[name] >= _MOST_OVERRUNS:
-            raise _OverrunError(
-                f"`{name}` was not tried, as it had to be stopped on other readings"
-            )
+    def _note(self, marks: Marks, name: str, rule: Rule | None, step: Callable[[], float]) -> None:
+        if self._overruns.get(name, 0) >= _MOST_OVERRUNS:
+            marks.error = f"`{name}` was not tried, as it had to be stopped on other readings"
+            marks.overran = True
+            return
         try:
-            return step()
+            marks.grades[name] = step()
         except StoppedError as error:
             self._overruns[name] += 1
-            advice = {
-                "python": "mend it, or raise its `timeout_s`",
-                "math": "raise its `timeout_s`",
-            }
-            step_to_take = advice.get(rule.grade if rule else "", "simplify its pattern")
-            raise _OverrunError(f"`{name}` {error}; {step_to_take}") from None
+            advice = _TO_MEND_AN_OVERRUN.get(rule.grade if rule else "", "simplify its pattern")
+            marks.error, marks.overran = f"`{name}` {error}; {advice}", True
+        except UngradedError as error:
+            marks.error = str(error)
 
     def _over_turns(self, marks: Marks, case: Case, name: str, rule: Rule) -> float:
         if rule.turn == "last":
@@ -164,15 +165,16 @@ class Marker:
             return best_f1(as_text(raw), alternatives(rule, expected))
         if rule.grade == "code":
             return self._code_grade(marks, case, name, rule, as_text(raw))
-        key = name, type(raw), as_text(raw)
+        key = name, type(raw), raw if type(raw) in _SCALARS else as_text(raw)
         if key not in self._seen:
             located = is_field or bool(rule.extract or rule.on)
             value = value_of_null(rule) if raw is None else read_value(rule, raw, located=located)
-            self._seen[key] = value, is_right(rule, value, expected)
-        value, right = self._seen[key]
+            right = is_right(rule, value, expected)
+            self._seen[key] = value, float(right), not right and is_near_miss(rule, raw, expected)
+        value, grade, near_miss = self._seen[key]
         marks.read[name] = raw if isinstance(raw, str) and value == raw else value
-        marks.near_miss |= not right and is_near_miss(rule, raw, expected)
-        return float(right)
+        marks.near_miss |= near_miss
+        return grade
 
     def _code_grade(self, marks: Marks, case: Case, name: str, rule: Rule, text: str) -> float:
         trial = trial_of(rule, text, case.item.expected[name])

@@ -39,9 +39,33 @@ class _LazyPattern:
         return found
 
 
+class _PatternWithLetters:
+    """Each LETTER takes a millisecond to compile, and ASCII text has no use for its exceptions."""
+
+    def __init__(self, pattern: str, flags: int) -> None:
+        self._any = _LazyPattern(pattern, flags)
+        self._ascii = _LazyPattern(pattern.replace(LETTER, r"[^\W_]"), flags)
+
+    def search(self, text: str, *span: int) -> Any:
+        return (self._ascii if text.isascii() else self._any).search(text, *span)
+
+    def match(self, text: str, *span: int) -> Any:
+        return (self._ascii if text.isascii() else self._any).match(text, *span)
+
+    def fullmatch(self, text: str, *span: int) -> Any:
+        return (self._ascii if text.isascii() else self._any).fullmatch(text, *span)
+
+    def finditer(self, text: str, *span: int) -> Any:
+        return (self._ascii if text.isascii() else self._any).finditer(text, *span)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._any, name)
+
+
 def lazy_pattern(pattern: str, flags: int = 0) -> re.Pattern[str]:
     """Compiled at its first use. A suite needs few of them, and all would double the start-up."""
-    return cast(re.Pattern[str], _LazyPattern(pattern, flags))
+    kind = _PatternWithLetters if LETTER in pattern else _LazyPattern
+    return cast(re.Pattern[str], kind(pattern, flags))
 
 
 def phrase(name: str) -> str:

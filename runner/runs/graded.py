@@ -74,4 +74,6 @@ class GradedReading:
 
 
 def _total(amounts: list[int | None]) -> int | None:
+    if len(amounts) == 1:
+        return amounts[0]
     return None if not amounts or None in amounts else sum(filter(None, amounts))
