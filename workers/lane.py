@@ -82,4 +82,5 @@ def _terms(lane: str, model: Model, access: Access, batched: bool) -> Terms:
         cap_tokens=model.params.max_output_tokens,
         counts=quirks.tpm_counts,
         batched=batched,
+        states_its_cost=model.app is not None,
     )

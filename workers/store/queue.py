@@ -47,6 +47,7 @@ class Terms(Value, frozen=True):
     cap_tokens: int | None = None
     counts: Literal["cap", "input"] | None = None  # Against its token limit, where that is known.
     batched: bool = False
+    states_its_cost: bool = False  # Its replies may bill it, although it has no price.
 
 
 class Ticket(NamedTuple):

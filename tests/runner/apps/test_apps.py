@@ -208,7 +208,12 @@ async def test_arun_calls_an_async_function_on_the_callers_loop():
 
 def test_an_apps_own_costs_are_held_to_the_budget():
     items = [{"q": str(number), "a": 4} for number in range(20)]
-    found = run(lambda prompt: {"reply": "4", "cost_usd": 1}, items=items, budget=3)
+
+    async def answer(prompt):
+        await asyncio.sleep(0.1)  # Others could leave before the first bill.
+        return {"reply": "4", "cost_usd": 1}
+
+    found = run(answer, items=items, budget=3)
     assert (found.state, found.spent_usd) == ("paused", 3)
 
 

@@ -8,7 +8,9 @@ local holds = {}
 -- Returns the wait at the first gate that is shut, and keeps the lane in that gate's line only.
 local function first_wait(lane, terms, ledger, cost)
   local wait_ms, reason
-  if cost > 0 then wait_ms, reason = budget_wait(ledger, lane, cost) end
+  -- An app with no price shows only by its first reply whether its calls cost anything.
+  local may_cost = terms.states_its_cost and not lane.replied_at and ledger.committed < ledger.budget
+  if cost > 0 or may_cost then wait_ms, reason = budget_wait(ledger, lane, cost) end
   for _, gate in ipairs(terms.gates) do
     local waits_earlier = wait_ms
     if not wait_ms then wait_ms, reason = limit_wait(gate, terms) end
