@@ -155,5 +155,6 @@ class Store:
 def _source(name: str) -> str:
     folder = files("evalq.workers.store") / "lua"
     header = "#!lua" if name in _REFUSED_WHEN_FULL else "#!lua flags=allow-oom"
-    parts = [(folder / f"{part}.lua").read_text() for part in (*LIBRARY, name)]
-    return "\n".join([header, *parts])
+    *library, own = [(folder / f"{part}.lua").read_text() for part in (*LIBRARY, name)]
+    # Lua allows a function 200 locals, and the library takes most of them.
+    return "\n".join([header, *library, f"return (function() {own}end)()"])
