@@ -13,7 +13,7 @@ from evalq.providers.errors import InputError
 
 T = TypeVar("T")
 
-_FENCED = re.compile(r"(\s*)```\w*(.*\n)```\s*", re.DOTALL)
+_FENCED = re.compile(r"(\s*)```\w*+(.*\n)```\s*", re.DOTALL)
 _HARD_SPACE = re.compile(r"^[\w -]*[=:]? ?\xa0", re.MULTILINE)
 _UNKNOWN_KEY = re.compile(r"Object contains unknown field `(.*?)`")
 

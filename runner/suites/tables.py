@@ -168,7 +168,7 @@ def _decoded(text: str, place: str) -> object:
             if "\n" in text.rstrip():
                 place += ", line " + str(1 + text.count("\n", 0, at))
             there = text[at : at + 20].partition("\n")[0]
-            problem = problem.replace(found[0], f" at {there!r}")
+            problem = problem.replace(found[0], f" at {there!r}" if there else "")
         is_comment = there.startswith(("#", "//", "/*"))
         advice = "JSON has no comments: remove it" if is_comment else "Correct it"
         raise InputError(f"{place}: {problem}. {advice}.") from None

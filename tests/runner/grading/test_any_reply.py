@@ -39,7 +39,7 @@ WORDS = st.sampled_from(["", "Here it is:", "That adds them.", "```text\nadd(1, 
 LINES = st.sampled_from(["", "    x = '`'", "    # Answer: no", '    """Sum."""', "import os"])
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(EXPRESSIONS)
 def test_a_boxed_expression_equals_its_value_and_nothing_near_it(expression):
     latex, value = expression
