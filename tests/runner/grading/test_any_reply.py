@@ -30,11 +30,8 @@ EXPRESSIONS = st.recursive(
     ),
     max_leaves=4,
 )
-SCRAPS = st.lists(
-    st.sampled_from(
-        [*"{}()[]$^_,.:=<\\ \n07x%°", *r"\frac \text{ \boxed{ \overline{3} \cup or".split()]
-    )
-).map("".join)
+_PIECES = [*"{}()[]$^_,.:=<\\ \n07x%°", r"\frac", r"\text{", r"\boxed{", r"\overline{3}", " or "]
+SCRAPS = st.lists(st.sampled_from(_PIECES)).map("".join)
 WORDS = st.sampled_from(["", "Here it is:", "That adds them.", "```text\nadd(1, 2)\n```"])
 LINES = st.sampled_from(["", "    x = '`'", "    # Answer: no", '    """Sum."""', "import os"])
 
