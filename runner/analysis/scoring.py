@@ -1,6 +1,6 @@
 """Grades a run, and leaves its models' scores where `status` can read them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from statistics import fmean
 
 import msgspec
@@ -19,7 +19,7 @@ async def score_run(
     store: Store,
     stored: StoredRun,
     where: Sequence[str] = (),
-    each_page: Callable[[list[GradedReading]], None] | None = None,
+    each_page: Callable[[list[GradedReading]], Awaitable[None] | None] | None = None,
     outdated: Outdated = "keep",
 ) -> list[Standing]:
     # Counted first: if readings arrive meanwhile, the scores are taken as out of date.
@@ -28,8 +28,8 @@ async def score_run(
     leaderboard = Leaderboard(stored.snapshot.spec, stored.snapshot.unanswered, draw)
     async for page in graded_pages(store, stored, where, outdated):
         leaderboard.add(page)
-        if each_page:
-            each_page(page)
+        if each_page and (pending := each_page(page)):
+            await pending
     standings = leaderboard.standings(ranked=stored.snapshot.pick is None)
     if not where and outdated != "renew":
         scores = {

@@ -1,10 +1,7 @@
 """A pick's answer, and why each other model is out."""
 
-import math
-
 from evalq.runner.cli.output import out, plain, say, table, warn
-from evalq.runner.pick.claims import claims
-from evalq.runner.pick.evidence import Evidence
+from evalq.runner.pick.claims import claims, outer_bounds, verdict_words
 from evalq.runner.pick.picker import Picker
 from evalq.runner.runs.progress import headline, reasons
 from evalq.runner.runs.status import RunStatus
@@ -21,10 +18,9 @@ def show(picker: Picker, status: RunStatus) -> None:
             plain(each.model, style),
             f"{each.count:,}/{each.population:,}",
             "–" if each.score is None else f"{each.score:.3f}",
-            # Rounded outwards, so that what is printed is still a bound.
-            f"{math.floor(each.lower * 1000) / 1000:.3f}–{math.ceil(each.upper * 1000) / 1000:.3f}",
+            "{:.3f}–{:.3f}".format(*outer_bounds(each)),
             usd(picker.full_cost_usd(each)),
-            plain(_explain(picker, each, status), style),
+            plain(verdict_words(picker, each, status), style),
         )
     out.print("", grid, "")
     if notice := simulated_notice(status):
@@ -64,20 +60,3 @@ def advice(picker: Picker, status: RunStatus) -> list[str]:
     ]:
         step += f" Or pick again with --except {','.join(stuck)}; the replies so far are cached."
     return [*reasons(status), step]
-
-
-def _explain(picker: Picker, model: Evidence, status: RunStatus) -> str:
-    verdict, lane = picker.verdict(model), status.models[model.model]
-    best = picker.goal.at_least is None
-    if verdict == "under":
-        return f"dropped: under {picker.goal.at_least:g}"
-    if verdict == "unproven":
-        return "dropped: too few items to tell"
-    if verdict == "worse":
-        return "dropped: another scores more"
-    if verdict == "dearer":
-        why = "no better" if best else "costs more" if model.priced else "cost unknown"
-        return f"dropped: {why}"
-    if model.paused and lane.cause:
-        return f"{verdict}, paused: {lane.cause.replace('_', ' ')}"
-    return f"{verdict}, {model.ungraded} with no grade" if model.ungraded else verdict

@@ -23,6 +23,7 @@ from evalq.runner.report.junit import report_junit
 from evalq.runner.report.markdown import comparison_markdown, report_markdown
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.findings import compare as read_comparison
+from evalq.runner.usecases.findings import parse_pairs, show_comparison
 from evalq.runner.usecases.findings import report as read_report
 from evalq.runner.words import simulated_notice
 
@@ -111,10 +112,15 @@ def _show_headlines(points: list[Headline]) -> None:
 
 
 async def compare(
-    run_a: Annotated[str, Parameter(help="The run before the change.")],
-    run_b: Annotated[str, Parameter(help="The run after it.")],
+    run_a: Annotated[
+        str | None, Parameter(help="The run before the change. Default: the last two of a suite.")
+    ] = None,
+    run_b: Annotated[str | None, Parameter(help="The run after it.")] = None,
     /,
     *,
+    html: Annotated[
+        Path | None, Parameter(help="Write what changed, with both replies, to this file.")
+    ] = None,
     pair: Annotated[
         tuple[str, ...],
         Parameter(help="Set a model against its successor: OLD=NEW."),
@@ -131,17 +137,25 @@ async def compare(
     json: Json = False,
 ) -> int:
     _refuse_two_formats(json, markdown)
+    settings = Settings.load()
     result = await read_comparison(
-        Settings.load(),
+        settings,
         run_a,
         run_b,
-        pairs=_parse_pairs(pair),
+        pairs=parse_pairs(pair),
         where=where,
         fail_on_regression=fail_on_regression,
         max_drop=max_drop,
         margin=margin,
     )
     comparison = result.comparison
+    if run_b is None:
+        note(f"Comparing {result.before.name} (before) with {result.after.name} (after).")
+    if html:
+        from evalq.runner.report.comparing import MOVES_IN_A_FILE, comparison_html
+
+        shown = await show_comparison(settings, result, where)
+        _write("--html", html, comparison_html(shown.page(1, MOVES_IN_A_FILE)))
     if json:
         print_json(result.as_json())
     elif markdown:
@@ -158,17 +172,9 @@ async def compare(
             say(notice, "magenta")
     for warning in result.warnings:
         warn(warning)
+    if html:
+        note(f"The comparison is in {html.resolve()}")
     return report_breaches(result.gate_failures, result.gate_notes)
-
-
-def _parse_pairs(texts: Sequence[str]) -> dict[str, str]:
-    renamed = {}
-    for text in texts:
-        old, _, new = text.partition("=")
-        if not old or not new:
-            raise InputError(f"--pair {text}: write OLD=NEW, with a model of each run.")
-        renamed[old] = new
-    return renamed
 
 
 def _show_grid(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

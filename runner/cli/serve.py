@@ -1,6 +1,7 @@
 """`serve`."""
 
 import asyncio
+import re
 import signal
 from contextlib import nullcontext
 from typing import Annotated
@@ -8,11 +9,13 @@ from typing import Annotated
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
+from evalq.providers.errors import InputError
 from evalq.runner.cli.options import Json
 from evalq.runner.cli.output import note, print_json, say
 from evalq.runner.local.connect import open_store
 from evalq.runner.local.serve import announced
 from evalq.runner.settings import Settings
+from evalq.runner.web.access import new_token
 from evalq.runner.web.app import build_app
 from evalq.runner.web.off_loop import end_off_loop_work
 from evalq.runner.web.watcher import Watcher
@@ -21,7 +24,7 @@ from evalq.workers.logs import configure_logs
 
 DEFAULT_PORT = 8750
 
-_ORPHANED_AFTER_S = 60
+_TOKEN = re.compile(r"[\w-]{16,}", re.ASCII)
 
 
 async def serve(
@@ -38,29 +41,42 @@ async def serve(
         tuple[str, ...],
         Parameter(help="A name besides localhost that browsers may use."),
     ] = (),
+    require_token: Annotated[
+        bool, Parameter(help="Ask for the token to read too, and not only to label.")
+    ] = False,
     json: Json = False,
 ) -> None:
     settings = Settings.load()
     private = not settings.shared_redis_url
+    given = settings.env.get("EVALQ_SERVE_TOKEN")
+    token = given or new_token()
+    if not _TOKEN.fullmatch(token):
+        raise InputError(
+            "EVALQ_SERVE_TOKEN must be 16 or more letters, digits, - and _. Correct or unset it."
+        )
     configure_logs()
     stopped = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopped.set)
     async with open_store(settings) as store:
         watcher = Watcher(store)
-        app = build_app(store, settings, watcher, allow_host)
+        app = build_app(store, settings, watcher, allow_host, token, require_token)
         ports = (DEFAULT_PORT, 0) if port is None else (port,)
         async with listening(app, host, *ports) as address:
             with announced(settings.home, address) if private else nullcontext():
-                _say_where(address, store.address, json)
-                # With its private Redis gone for good, `evalq down` may never come for it.
-                await watcher.watch(stopped, _ORPHANED_AFTER_S if private else None)
+                _say_where(address, store.address, None if given else token, json)
+                # With the data folder gone, `evalq down` can never come for this server.
+                await watcher.watch(stopped, lambda: private and not settings.home.exists())
+                if not stopped.is_set():
+                    note(f"Stopping, as {settings.home} and its Redis are gone.")
                 end_off_loop_work()
 
 
-def _say_where(address: str, redis: str, as_json: bool) -> None:
+def _say_where(address: str, redis: str, token: str | None, as_json: bool) -> None:
+    """A token that the user chose is not repeated, and so stays out of logs."""
     if as_json:
-        print_json({"url": address, "metrics_url": f"{address}/metrics"})
+        print_json({"url": address, "metrics_url": f"{address}/metrics", "token": token})
     else:
         say(address)
     note(f"Showing the runs in {redis}. Prometheus can scrape {address}/metrics.")
+    note(f"With the token, which lets you label: {address}/?token={token or '$EVALQ_SERVE_TOKEN'}")

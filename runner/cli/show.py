@@ -7,9 +7,10 @@ from typing import IO, Annotated, Literal, cast
 
 import msgspec
 from cyclopts import Parameter
+from cyclopts.validators import Number
 
 from evalq.providers.errors import InputError
-from evalq.runner.cli.options import Json, RunName, Where
+from evalq.runner.cli.options import Json, RunName
 from evalq.runner.cli.output import out, plain, print_json, say, table
 from evalq.runner.local.connect import open_store
 from evalq.runner.runs.parquet import ParquetWriter
@@ -17,11 +18,24 @@ from evalq.runner.runs.rows import CsvWriter, ExportedRow
 from evalq.runner.runs.snapshot import load_run
 from evalq.runner.runs.transcript import TranscriptTurn
 from evalq.runner.settings import Settings
-from evalq.runner.usecases.readings import read_item, row_pages
-from evalq.runner.words import simulated_notice, usd
+from evalq.runner.usecases.readings import (
+    FoundItems,
+    ItemResult,
+    Wanted,
+    find_items,
+    read_item,
+    row_pages,
+)
+from evalq.runner.words import counted, simulated_notice, usd
 from evalq.workers.judging import extra_text
 from evalq.workers.values import as_text
 
+ReadingsWhere = Annotated[
+    tuple[str, ...],
+    Parameter(help="Only COLUMN=VALUE, of the item or of score, outcome, status, model, variant."),
+]
+
+_ITEMS_SHOWN = 20
 _LONGEST_VALUE = 80
 _MARKS = {1.0: ("✓", "green"), 0.0: ("✗", "red")}
 _CALL_STYLES = {
@@ -34,30 +48,68 @@ _CALL_STYLES = {
 
 
 async def show(
-    run: Annotated[str, Parameter(help="The run's name.")],
-    item: Annotated[str, Parameter(help="The item's id.")],
+    run: RunName = None,
+    item: Annotated[str | None, Parameter(help="The item's id.")] = None,
     /,
     *,
+    failed: Annotated[
+        bool, Parameter(help="Only readings short of a full score, failed or ungraded.")
+    ] = False,
+    where: ReadingsWhere = (),
+    limit: Annotated[
+        int | None,
+        Parameter(
+            help=f"How many items. Default: {_ITEMS_SHOWN}, or all with --json.",
+            validator=Number(gte=1),
+        ),
+    ] = None,
     json: Json = False,
 ) -> None:
+    if item is None and not (failed or where or limit):
+        raise InputError("Name an item, as in `evalq show RUN ITEM`, or give --failed or --where.")
+    wanted, found = Wanted(where, failed), None
     async with open_store(Settings.load()) as store:
         stored = await load_run(store, run)
-        found = await read_item(store, stored, item)
+        if item is None:
+            found = await find_items(
+                store, stored, wanted, limit if json else limit or _ITEMS_SHOWN
+            )
+            items = found.items
+        else:
+            items = [await read_item(store, stored, item, wanted)]
     if json:
-        print_json(found)
+        print_json(found or items[0])
         return
+    for each in items:
+        _show_item(each, stored.snapshot.repeats > 1)
+        if found:
+            out.print()
+    if found:
+        say(_tally(found), "bold")
+    if notice := simulated_notice(stored.run):
+        say(notice, "magenta")
+
+
+def _tally(found: FoundItems) -> str:
+    if not found.items:
+        return f"No reading of {found.run} fits."
+    counts = f"{counted(found.total_readings, 'reading')} of {counted(found.total_items, 'item')}."
+    if len(found.items) == found.total_items:
+        return counts
+    return f"{counts} Above are those of the first {len(found.items):,}; --limit shows more."
+
+
+def _show_item(found: ItemResult, repeated: bool) -> None:
     rows, reference = found.readings, found.reference
     for variant, prompt in found.prompts.items():
-        out.rule(plain(f"{item} {variant}".strip(), "bold"), align="left")
+        out.rule(plain(f"{found.item} {variant}".strip(), "bold"), align="left")
         say(prompt.rstrip())
     if rows[0].expected:
         say(f"\n[expected]\n{msgspec.json.encode(rows[0].expected).decode()}")
     if reference:
         say(f"\n[reference]\n{reference.strip()}")
     for row in rows:
-        _show_row(row, stored.snapshot.repeats > 1)
-    if notice := simulated_notice(stored.run):
-        say(notice, "magenta")
+        _show_row(row, repeated)
 
 
 def _show_transcript(turns: list[TranscriptTurn]) -> None:
@@ -78,7 +130,8 @@ def _show_transcript(turns: list[TranscriptTurn]) -> None:
 def _show_row(row: ExportedRow, repeated: bool) -> None:
     title = [row.model, row.variant, f"repeat {row.repeat}" if repeated else None]
     title += [row.status if row.score is None else f"score {row.score:.2f}"]
-    title += [row.outcome if row.outcome != "ok" else None, row.reply and usd(row.cost_usd)]
+    title += [row.outcome if row.outcome != "ok" else None]
+    title += [usd(row.cost_usd)] if row.reply and row.cost_usd is not None else []
     out.print()
     out.rule(plain(", ".join(filter(None, title)), "bold"), align="left")
     _show_transcript(row.transcript)
@@ -125,7 +178,7 @@ async def export(
     format: Annotated[
         Literal["jsonl", "csv", "parquet"], Parameter(help="The file's format.")
     ] = "jsonl",
-    where: Where = (),
+    where: ReadingsWhere = (),
     json: Json = False,
 ) -> None:
     async with open_store(Settings.load()) as store:

@@ -29,6 +29,8 @@ def detach(home: Path, name: str, *arguments: str) -> subprocess.Popen[bytes]:
     """Starts `evalq ARGUMENTS` with today's environment, writing to the log of that name."""
     log = log_path(home, name)
     log.parent.mkdir(parents=True, exist_ok=True)
+    log.touch()
+    log.chmod(0o600)  # A server's log has its token.
     # -P keeps an `evalq.py` in the user's folder from being taken for ours.
     return leave_running([sys.executable, "-P", "-m", "evalq", *arguments], log.open("ab"))
 

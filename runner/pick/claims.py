@@ -2,7 +2,9 @@
 
 import math
 
+from evalq.runner.pick.evidence import Evidence
 from evalq.runner.pick.picker import Picker
+from evalq.runner.runs.status import RunStatus
 from evalq.runner.words import counted, listed
 
 _SURE = "at most a 5% chance of being wrong"
@@ -46,3 +48,25 @@ def _of_new_items(picker: Picker) -> list[str]:
     if unproven:
         found.append(f"The items ran out before {listed(unproven)} could be settled: add more.")
     return found
+
+
+def verdict_words(picker: Picker, model: Evidence, status: RunStatus) -> str:
+    verdict, lane = picker.verdict(model), status.models[model.model]
+    best = picker.goal.at_least is None
+    if verdict == "under":
+        return f"dropped: under {picker.goal.at_least:g}"
+    if verdict == "unproven":
+        return "dropped: too few items to tell"
+    if verdict == "worse":
+        return "dropped: another scores more"
+    if verdict == "dearer":
+        why = "no better" if best else "costs more" if model.priced else "cost unknown"
+        return f"dropped: {why}"
+    if model.paused and lane.cause:
+        return f"{verdict}, paused: {lane.cause.replace('_', ' ')}"
+    return f"{verdict}, {model.ungraded} with no grade" if model.ungraded else verdict
+
+
+def outer_bounds(model: Evidence) -> tuple[float, float]:
+    """Rounded outwards, so that what is printed is still a bound."""
+    return math.floor(model.lower * 1000) / 1000, math.ceil(model.upper * 1000) / 1000

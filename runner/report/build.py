@@ -17,23 +17,27 @@ from evalq.runner.report import charts, headlines, heat, measures
 from evalq.runner.report.drilldown import DISPUTES_SHOWN, read_drilldown
 from evalq.runner.report.environment import templates_of
 from evalq.runner.report.images import data_urls
+from evalq.runner.report.shown import about_run
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.workers.store.cache import get_blobs
 from evalq.workers.store.connection import Store
 
 
 async def build_page(
-    store: Store, stored: StoredRun, book: Gradebook, findings: Findings, where: Sequence[str]
+    store: Store,
+    stored: StoredRun,
+    book: Gradebook,
+    findings: Findings,
+    where: Sequence[str],
+    served: bool = False,
 ) -> str:
+    """A page that is `served` gets its readings from the server, for as long as it is there."""
     drilldown = await read_drilldown(store, stored, book, findings, where)
     blobs = await get_blobs(store, {image.digest for image in drilldown.images})
     images = {image: blobs[image.digest] for image in drilldown.images if image.digest in blobs}
     readings = {
-        "models": book.labels,
-        "blind": [row.label for row in book.standings if row.blind],
-        "canaries": [name for name, rule in book.rules.items() if rule.canary],
-        "repeats": stored.snapshot.repeats,
-        "items": drilldown.items,
+        "about": about_run(stored, book.standings),
+        "items": list(drilldown.items.values()),
         "readings": drilldown.readings,
     }
     packed = gzip.compress(msgspec.json.encode(readings), compresslevel=5, mtime=0)
@@ -43,6 +47,7 @@ async def build_page(
         spec=book.spec,
         created=datetime.fromtimestamp(stored.run.created, UTC),
         where=where,
+        served=served,
         findings=findings,
         rows=findings.leaderboard,
         shown=measures.measures(book.spec, findings.leaderboard),
@@ -53,14 +58,10 @@ async def build_page(
     )
 
 
-def _as_text(value: object) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
-
-
 @cache
 def _templates() -> Environment:
     templates = templates_of("evalq.runner.report")
-    templates.filters.update(signed=headlines.signed, as_text=_as_text)
+    templates.filters.update(signed=headlines.signed)
     templates.globals.update(charts=charts, heat=heat, words=headlines, measures=measures)
     templates.globals.update(
         link=heat.link,

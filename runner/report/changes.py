@@ -80,7 +80,7 @@ def items_grid(comparison: Comparison) -> Grid:
     return headers, [_item_cells(moved) for moved in comparison.moved_items[:ITEMS_SHOWN]]
 
 
-def summary(comparison: Comparison) -> list[str]:
+def summary(comparison: Comparison, below_items: bool = True) -> list[str]:
     lines = ["The runs share no item, so only their rankings are compared."]
     if shared := comparison.shared_items:
         verdicts = [_verdict(change) for change in comparison.models]
@@ -104,7 +104,7 @@ def summary(comparison: Comparison) -> list[str]:
     for which, models in (("first", comparison.only_before), ("second", comparison.only_after)):
         if models:
             lines.append(f"Only in the {which} run: {listed(models)}.")
-    if len(comparison.moved_items) > ITEMS_SHOWN:
+    if below_items and len(comparison.moved_items) > ITEMS_SHOWN:
         lines.append(f"These {ITEMS_SHOWN} items moved most; --json lists them all.")
     return lines
 

@@ -9,8 +9,9 @@ from evalq.runner.analysis.cost import Offer
 
 _STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5)
 _MOST_TICKS = 7
-_MARGIN_LEFT, _MARGIN_RIGHT, _MARGIN_TOP, _MARGIN_BOTTOM = 46, 14, 16, 44
+_MARGIN_LEFT, _MARGIN_RIGHT, _MARGIN_TOP, _MARGIN_BOTTOM = 46, 14, 36, 44
 _CHARACTER_WIDTH, _LINE_HEIGHT, _DOT = 6.9, 13, 6
+_LONGEST_NAME = 33
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Scatter:
         taken = [Box(x - _DOT, y - _DOT, x + _DOT, y + _DOT) for x, y in spots]
         dots = []
         for offer, (x, y) in zip(ordered, spots, strict=True):
-            name = offer.model.removeprefix(self._prefix)
+            name = _shortened(offer.model.removeprefix(self._prefix))
             free = (
                 box
                 for box in self._places(x, y, len(name) * _CHARACTER_WIDTH)
@@ -115,10 +116,16 @@ class Scatter:
         before, centred, after = x - gap - 2 - width, x - width / 2, x + gap + 2
         corners = [(centred, above), (after, level), (before, level), (centred, below)]
         corners += [(left, top) for top in (above, below) for left in (x - width, x)]
+        corners += [(centred, above - _LINE_HEIGHT), (centred, below + _LINE_HEIGHT)]
         for left, top in corners:
             box = Box(left, top, left + width, top + _LINE_HEIGHT)
-            if box.left >= self.plot.left and box.right <= self.width and box.top >= -4:
+            if box.left >= self.plot.left and box.right <= self.width and box.top >= 0:
                 yield box
+
+
+def _shortened(name: str) -> str:
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[-half:]}"
 
 
 def lanes(groups: Sequence[Sequence[str]]) -> list[list[Sequence[str]]]:

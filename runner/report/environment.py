@@ -1,18 +1,21 @@
 """How every page's templates are read: whatever they are given is escaped."""
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from evalq.runner.words import counted, duration, simulated_mark, simulated_notice, usd
+from evalq.runner.words import counted, duration, listed, simulated_mark, simulated_notice, usd
+from evalq.workers.values import as_text
 
 
 def templates_of(package: str) -> Environment:
     templates = Environment(
-        loader=PackageLoader(package),
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("evalq.runner.report")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(usd=usd, counted=counted, duration=duration)
+    templates.filters.update(
+        usd=usd, counted=counted, duration=duration, listed=listed, as_text=as_text
+    )
     templates.globals.update(simulated_notice=simulated_notice, simulated_mark=simulated_mark)
     return templates

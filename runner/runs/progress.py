@@ -2,6 +2,8 @@
 
 import time
 from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
 
 from evalq.runner.runs.status import ModelStatus, RunStatus
 from evalq.runner.words import counted, duration, usd
@@ -27,36 +29,56 @@ _HOLDS = {
 }
 
 
+class _Seen(NamedTuple):
+    at_s: float
+    finished: int
+
+
 class Pace:
     """Readings finished a second, from the statuses seen lately."""
 
-    def __init__(self) -> None:
-        self._seen: deque[tuple[float, dict[str, int]]] = deque()
-        self._first: tuple[float, dict[str, int]] | None = None
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._seen: dict[str, deque[_Seen]] = {}
+        self._first: dict[str, _Seen] = {}
+        self._flowing: set[str] = set()
         self._held: set[str] = set()  # Lanes that a provider has told to wait.
 
     def observe(self, status: RunStatus) -> None:
-        now = time.monotonic()
-        self._seen.append((now, {name: lane.answered + lane.failed for name, lane in status.lanes}))
-        self._first = self._first or self._seen[0]
-        self._held |= {name for name, lane in status.lanes if _is_held(lane)}
-        while len(self._seen) > 2 and now - self._seen[0][0] > _RATE_OVER_S:
-            self._seen.popleft()
+        for name, lane in status.lanes:
+            now = _Seen(self._clock(), lane.answered + lane.failed)
+            if lane.state != "running":
+                self._flowing.discard(name)
+            # Neither a pause nor the wait for a first reply says anything of the rate after it.
+            if name not in self._flowing:
+                was = self._first.get(name, now)
+                if lane.state == "running" and now.finished > was.finished:
+                    self._flowing.add(name)
+                self._first[name], self._seen[name] = now, deque()
+            seen = self._seen[name]
+            seen.append(now)
+            while len(seen) > 2 and now.at_s - seen[0].at_s > _RATE_OVER_S:
+                seen.popleft()
+            if _is_held(lane):
+                self._held.add(name)
 
     def per_s(self, name: str) -> float:
-        if len(self._seen) < 2:
+        if len(seen := self._seen.get(name, deque())) < 2:
             return 0.0
-        (start, before), (end, after) = self._seen[0], self._seen[-1]
+        start, end = seen[0], seen[-1]
         # A slow model's rate would come and go with each reply, and a held one's with each wait.
-        if self._first and (after[name] - before[name] < _FEWEST_FOR_A_RATE or name in self._held):
-            start, before = self._first
-        return max(0, after[name] - before[name]) / (end - start)
+        if end.finished - start.finished < _FEWEST_FOR_A_RATE or name in self._held:
+            start = self._first[name]
+        return max(0, end.finished - start.finished) / (end.at_s - start.at_s)
 
     def left_s(self, name: str, lane: ModelStatus) -> float | None:
         rate = self.per_s(name)
-        return (
-            lane.pending / rate if rate and lane.state == "running" and not _is_held(lane) else None
-        )
+        if not (rate and lane.pending) or lane.state != "running" or _is_held(lane):
+            return None
+        # Calls that went out together end together, so the first to end give far too low a rate.
+        since = self._seen[name][-1].finished - self._first[name].finished
+        is_early = since < max(_FEWEST_FOR_A_RATE, lane.in_flight / 2)
+        return None if is_early else max(1, lane.pending / rate)
 
 
 def _is_held(lane: ModelStatus) -> bool:

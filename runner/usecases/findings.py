@@ -14,11 +14,19 @@ from evalq.runner.analysis.intervals import DEFAULT_MARGIN
 from evalq.runner.analysis.scoring import score_run
 from evalq.runner.local.connect import open_store
 from evalq.runner.report import changes
+from evalq.runner.report.differences import (
+    ComparisonHead,
+    ShownComparison,
+    read_moves,
+    setting_changes,
+)
 from evalq.runner.report.headlines import headlines
 from evalq.runner.runs.apps import stale_passes
+from evalq.runner.runs.listing import last_two
 from evalq.runner.runs.readings import Outdated
 from evalq.runner.runs.snapshot import StoredRun, load_run
 from evalq.runner.settings import Settings
+from evalq.runner.words import simulated_notice
 from evalq.workers.store.connection import Store
 
 
@@ -83,6 +91,7 @@ async def report(
     where: Sequence[str] = (),
     fail_under: Sequence[str] = (),
     html: bool = False,
+    served: bool = False,
     margin: float = DEFAULT_MARGIN,
 ) -> ReportResult:
     checked_margin(margin)
@@ -97,14 +106,14 @@ async def report(
         if html:
             from evalq.runner.report.build import build_page
 
-            result.html = await build_page(store, stored, book, result.findings, where)
+            result.html = await build_page(store, stored, book, result.findings, where, served)
     return result
 
 
 async def compare(
     settings: Settings,
-    run_a: str,
-    run_b: str,
+    run_a: str | None,
+    run_b: str | None,
     *,
     pairs: Mapping[str, str] = {},
     where: Sequence[str] = (),
@@ -112,12 +121,17 @@ async def compare(
     max_drop: float | None = None,
     margin: float | None = None,
 ) -> CompareResult:
-    """`pairs` maps a model of the first run to its successor in the second."""
+    """`pairs` maps a model of the first run to its successor in the second.
+
+    A lone run is set against the one before it. With none, it is the last two of one suite.
+    """
     if max_drop is not None and not 0 <= max_drop <= 1:
         raise InputError(f"--max-drop {max_drop}: write a share of the score, from 0 to 1.")
     margin = checked_margin((max_drop or DEFAULT_MARGIN) if margin is None else margin)
     # Both are graded by today's graders, so that an upgrade never shows as a change in a model.
     async with open_store(settings) as store:
+        if run_a is None or run_b is None:
+            run_a, run_b = await last_two(store, run_a or run_b)
         before, after = [await load_run(store, name) for name in (run_a, run_b)]
         old, new = [
             await read_gradebook(store, stored, where, "renew") for stored in (before, after)
@@ -130,6 +144,36 @@ async def compare(
     if (fail_on_regression or max_drop is not None) and not failures:
         notes += stale
     return CompareResult(before, after, comparison, warnings, failures, notes)
+
+
+def parse_pairs(texts: Sequence[str]) -> dict[str, str]:
+    renamed = {}
+    for text in texts:
+        old, _, new = text.partition("=")
+        if not old or not new:
+            raise InputError(f"--pair {text}: write OLD=NEW, with a model of each run.")
+        renamed[old] = new
+    return renamed
+
+
+async def show_comparison(
+    settings: Settings, result: CompareResult, where: Sequence[str] = ()
+) -> ShownComparison:
+    """With the prompts, settings and replies that differ."""
+    before, after, comparison = result.before, result.after, result.comparison
+    async with open_store(settings) as store:
+        prompt, worse, better = await read_moves(store, before, after, comparison, where)
+    head = ComparisonHead(
+        before.name,
+        after.name,
+        simulated_notice(before.run, after.run),
+        result.warnings,
+        changes.summary(comparison, below_items=False),
+        changes.models_grid(comparison),
+        setting_changes(before, after, comparison),
+        prompt,
+    )
+    return ShownComparison(head, worse, better)
 
 
 async def read_gradebook(

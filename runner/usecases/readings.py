@@ -1,11 +1,15 @@
-"""A run's readings: all of them as rows, or those of one item."""
+"""A run's readings: as rows, or item by item."""
 
 from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
+from itertools import groupby
 
 from msgspec import Struct
 
 from evalq.providers.errors import InputError
+from evalq.runner.analysis.leaderboard import is_full
+from evalq.runner.columns import Columns, conditions, fits
 from evalq.runner.grading.grade import Grader
 from evalq.runner.runs.readings import GradedReading, graded_page, graded_pages
 from evalq.runner.runs.rows import ExportedRow, to_row
@@ -13,6 +17,9 @@ from evalq.runner.runs.snapshot import NO_ROW, StoredRun
 from evalq.runner.runs.transcript import prompt_text
 from evalq.runner.runs.walk import load_tasks
 from evalq.workers.store.connection import Store
+
+_OWN = ("score", "outcome", "status", "model", "variant")
+_ROUNDING = 1e-9
 
 
 class ItemResult(Struct):
@@ -23,15 +30,81 @@ class ItemResult(Struct):
     readings: list[ExportedRow]
 
 
+class FoundItems(Struct):
+    run: str
+    total_items: int
+    total_readings: int
+    items: list[ItemResult]
+
+
+class Wanted:
+    """`--where` over an item's columns and, where it has none of that name, a reading's own."""
+
+    def __init__(self, where: Sequence[str] = (), failed: bool = False) -> None:
+        self._values, self._failed = conditions(where), failed
+        self.of_items = [each for each in where if not conditions([each]).keys() & _OWN]
+
+    def takes(self, reading: GradedReading) -> bool:
+        grade, item, status = reading.grade, reading.item, reading.record.status
+        score = grade.score if grade else None
+        outcome = grade.outcome if grade else status
+        missed = outcome in ("failed", "ungraded") if score is None else not is_full(score)
+        if self._failed and not missed:
+            return False
+        if not self._values:
+            return True
+        own = (self._as_typed(score), outcome, status, reading.model, reading.variant or "")
+        columns = Columns(item.columns)
+        facts = {name: fact for name, fact in zip(_OWN, own, strict=True) if not columns.has(name)}
+        return fits(item.id, facts | columns, self._values)
+
+    def _as_typed(self, score: float | None) -> str:
+        """0.67 names two thirds, as `show` prints it, but nothing is rounded to 0 or 1."""
+        if score is None:
+            return "none"
+        near = round(score, 2) if 0 < round(score, 2) < 1 else score
+        for typed in self._values.get("score", ()):
+            with suppress(ValueError):
+                if any(abs(float(typed) - each) < _ROUNDING for each in (score, near)):
+                    return typed
+        return repr(score)
+
+
 async def row_pages(
     store: Store, stored: StoredRun, where: Sequence[str] = ()
 ) -> AsyncIterator[list[ExportedRow]]:
-    async for page in graded_pages(store, stored, where):
-        yield [to_row(stored, reading) for reading in page if reading.record.error != NO_ROW]
+    wanted = Wanted(where)
+    async for page in graded_pages(store, stored, wanted.of_items):
+        given = (reading for reading in page if reading.record.error != NO_ROW)
+        yield [to_row(stored, reading) for reading in given if wanted.takes(reading)]
 
 
-async def read_item(store: Store, stored: StoredRun, item: str) -> ItemResult:
+async def find_items(
+    store: Store, stored: StoredRun, wanted: Wanted, limit: int | None
+) -> FoundItems:
+    found = FoundItems(stored.name, 0, 0, [])
+    async for page in graded_pages(store, stored, wanted.of_items):
+        for _, group in groupby(filter(wanted.takes, page), lambda each: each.item.id):
+            readings = list(group)
+            found.total_items += 1
+            found.total_readings += len(readings)
+            if limit is None or len(found.items) < limit:
+                found.items.append(await _with_prompts(store, stored, readings))
+    return found
+
+
+async def read_item(
+    store: Store, stored: StoredRun, item: str, wanted: Wanted | None = None
+) -> ItemResult:
     readings = await _readings_of(store, stored, item)
+    if wanted and not (readings := list(filter(wanted.takes, readings))):
+        raise InputError(f"No reading of item {item} fits. Drop --failed or --where.")
+    return await _with_prompts(store, stored, readings)
+
+
+async def _with_prompts(
+    store: Store, stored: StoredRun, readings: list[GradedReading]
+) -> ItemResult:
     digests = {}
     for place in (each.place for each in readings):
         repeat = f"repeat {place.repeat}" if stored.snapshot.spec.shuffled else ""
@@ -40,7 +113,8 @@ async def read_item(store: Store, stored: StoredRun, item: str) -> ItemResult:
     tasks = await load_tasks(store, digests.values())
     prompts = {title: prompt_text(tasks[digest].prompt) for title, digest in digests.items()}
     rows = [to_row(stored, reading) for reading in readings]
-    return ItemResult(stored.name, item, prompts, readings[0].item.reference, rows)
+    item = readings[0].item
+    return ItemResult(stored.name, item.id, prompts, item.reference, rows)
 
 
 async def _readings_of(store: Store, stored: StoredRun, item: str) -> list[GradedReading]:

@@ -10,7 +10,7 @@ from loky import get_reusable_executor
 T = TypeVar("T")
 
 _PROCESSES = 2
-_END_WHEN_IDLE_S = 60
+_END_WHEN_IDLE_S = 600  # So that a labeller who reads slowly does not wait for a new one.
 
 
 async def off_loop(function: Callable[..., Coroutine[Any, Any, T]], *arguments: object) -> T:

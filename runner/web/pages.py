@@ -1,23 +1,30 @@
 """The live pages, as HTML. The browser asks for the same page again to bring it up to date."""
 
+import re
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from msgspec import UNSET
+
+from evalq.runner.report import measures
 from evalq.runner.report.environment import templates_of
-from evalq.runner.runs.listing import read_statuses
 from evalq.runner.runs.progress import reasons, state_words
 from evalq.runner.runs.shortfall import budget_option
 from evalq.runner.runs.status import ModelStatus, RunStatus, read_status
 from evalq.runner.web.history import RateChart, draw
+from evalq.runner.web.library import Shelf
+from evalq.runner.web.site import RunList
 from evalq.runner.web.watcher import Followed
 from evalq.workers.job import Run
-from evalq.workers.store import runs
 from evalq.workers.store.connection import Store
-from evalq.workers.store.state import live_workers, recent_failures
+from evalq.workers.store.state import RecentFailure, live_workers, recent_failures
 
-_RUNS_A_PAGE = 25
 _FAILURES_SHOWN = 8
+_STARTS_WITHIN_S = 30
 _URGENCY = {"paused": 0, "running": 1, "cancelled": 2, "done": 3}
+_FIGURES = re.compile(r"\b\w*\d\w*")  # Such as a request's id, or how long to wait.
 
 _templates = templates_of("evalq.runner.web")
 _templates.filters |= {
@@ -35,38 +42,87 @@ class LaneRow(NamedTuple):
     left_s: float | None
 
 
-async def runs_page(store: Store, page: int) -> str:
-    names = await runs.names(store)
-    shown = names[(page - 1) * _RUNS_A_PAGE : page * _RUNS_A_PAGE]
-    statuses, problems = await read_statuses(store, shown)
+class _Alike(NamedTuple):
+    latest: RecentFailure
+    lanes: list[str]
+    times: int
+
+
+async def runs_page(store: Store, found: RunList, search: str) -> str:
     return _templates.get_template("runs.html").render(
-        runs=statuses,
-        problems=problems,
+        found=found,
+        search=search,
         workers=len(await live_workers(store)),
-        page=page,
-        has_older=len(names) > page * _RUNS_A_PAGE,
+        shown_state=_shown_state,
+        best_of=_best_of,
     )
 
 
-async def run_page(store: Store, run: Run, followed: Followed) -> str:
+async def run_page(
+    store: Store, run: Run, followed: Followed, shelf: Shelf | None, problem: str
+) -> str:
     status = await read_status(store, run)
     rows = [_row(followed, index, name, lane) for index, (name, lane) in enumerate(status.lanes)]
+    names = dict(zip(run.lane_ids, (row.name for row in rows), strict=True))
+    state = _shown_state(status)
     return _templates.get_template("run.html").render(
         run=status,
+        state=state,
         rows=sorted(rows, key=lambda row: _URGENCY[row.lane.state]),
         left_s=max((row.left_s for row in rows if row.left_s), default=None),
         span_s=followed.history.span_s,
-        reasons=reasons(status),
-        command=_resume_command(status),
-        failures=(await recent_failures(store, run.name))[:_FAILURES_SHOWN],
-        lane_names=dict(zip(run.lane_ids, (row.name for row in rows), strict=True)),
+        reasons=[] if state == "starting" else reasons(status),
+        command=None if state == "starting" else _resume_command(status),
+        failures=_once_each(await recent_failures(store, run.name), names)[:_FAILURES_SHOWN],
         now_ms=await store.now_ms(),
         workers=len(await live_workers(store)),
+        shelf=shelf,
+        problem=problem,
+        measures=measures,
     )
 
 
-def problem_page(title: str, message: str) -> str:
-    return _templates.get_template("problem.html").render(title=title, message=message)
+def tab_page(tab: str, run: Run, can_label: bool) -> str:
+    return _templates.get_template(f"{tab}_tab.html").render(run=run, can_label=can_label)
+
+
+def choice_page(runs: Sequence[str], query: Mapping[str, str], message: str) -> str:
+    chosen = {name: query.get(name) for name in ("before", "after", "pair")}
+    return _templates.get_template("choice.html").render(chosen, runs=runs, message=message)
+
+
+def problem_page(title: str, message: str, status: int) -> str:
+    page = _templates.get_template("problem.html")
+    return page.render(title=title, message=message, status=status)
+
+
+def _shown_state(status: RunStatus) -> str:
+    """A run is stored a moment before a worker has it, which is no pause."""
+    causes = {lane.cause for _, lane in status.lanes} - {None, "judge"}
+    is_new = not status.calls and time.time() - status.created < _STARTS_WITHIN_S
+    waits = status.state == "paused" and causes and causes <= {"no_worker", "unqueued"}
+    return "starting" if is_new and waits else status.state
+
+
+def _best_of(status: RunStatus) -> tuple[str, str] | None:
+    """A figure, and whose it is."""
+    if status.model is not UNSET:
+        return ("picked", status.model) if status.model else None
+    scores = {name: each.score for name, each in status.models.items() if each.score is not None}
+    if not scores:
+        return None
+    best = max(scores, key=scores.__getitem__)
+    return f"{scores[best]:.3f}", best if len(scores) == len(status.models) else f"{best}, so far"
+
+
+def _once_each(failures: Iterable[RecentFailure], names: Mapping[str, str]) -> list[_Alike]:
+    alike: dict[tuple[str, str], list[RecentFailure]] = {}
+    for failure in failures:
+        alike.setdefault((failure.cause, _FIGURES.sub("", failure.message)), []).append(failure)
+    return [
+        _Alike(each[0], list(dict.fromkeys(names[one.lane] for one in each)), len(each))
+        for each in alike.values()
+    ]
 
 
 def _row(followed: Followed, index: int, name: str, lane: ModelStatus) -> LaneRow:

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from cachetools import LRUCache
@@ -38,17 +38,15 @@ class Watcher:
     def of(self, run: str) -> Followed:
         return self._followed.get(run) or Followed()
 
-    async def watch(self, stopped: asyncio.Event, patience_s: float | None) -> None:
-        """Returns when it is stopped, or when Redis has been away for longer than its patience."""
-        reached_at = time.monotonic()
+    async def watch(self, stopped: asyncio.Event, is_orphaned: Callable[[], bool]) -> None:
+        """Returns when it is stopped, or when Redis is away and can never be back."""
         while not stopped.is_set():
             try:
                 await self.look()
-                reached_at = time.monotonic()
             except RedisError as error:
                 if not is_outage(error):
                     raise
-                if patience_s is not None and time.monotonic() - reached_at > patience_s:
+                if is_orphaned():
                     return
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(stopped.wait(), _LOOK_EVERY_S)

@@ -6,6 +6,7 @@ from evalq.workers.store.connection import Store, key
 
 _LABELS = key("labels")
 _ITEMS = key("labelled-items")  # Their ids, so that no other item's replies need be hashed.
+_CHANGES = key("label-changes")  # A count, by which a server knows that its scores are stale.
 
 
 async def any_labels(store: Store) -> bool:
@@ -30,9 +31,15 @@ async def all_labels(store: Store) -> dict[str, bytes]:
 
 async def put_labels(store: Store, labels: Mapping[str, bytes], items: Collection[str]) -> None:
     if labels:
-        await store.redis.pipeline().sadd(_ITEMS, *items).hset(_LABELS, mapping=labels).execute()
+        pipeline = store.redis.pipeline().sadd(_ITEMS, *items).hset(_LABELS, mapping=labels)
+        await pipeline.incr(_CHANGES).execute()
 
 
 async def delete_labels(store: Store, names: Collection[str]) -> None:
     if names:
         await store.redis.hdel(_LABELS, *names)
+        await store.write_although_full("INCR", _CHANGES)
+
+
+async def changes(store: Store) -> int:
+    return int(await store.redis.get(_CHANGES) or 0)

@@ -1,236 +1,312 @@
-// The drill-down. Its filters live in the address, so that any view can be linked to.
-// Text from models and suites reaches the page only as text nodes.
+// The viewer of readings. All that it shows follows from the address, so any view can be linked to.
 "use strict";
 
 const PREFIX = "#readings?";
-const ROWS_AT_A_TIME = 200;
-const SHOWS = ["missed", "right", "truncated", "refused", "unparsable", "unscored", "failed"];
+const OF_THE_VIEW = ["view", "page", "open"];
+const SHOWS = ["missed", "right", "ok", "truncated", "refused", "unparsable", "ungraded", "unscored", "failed", "labelled"];
+const LOOK_AGAIN_MS = 1000;
+const MOST_STEPS_BACK = 40; // A browser forgets what is 50 steps back.
 
-const byId = (id) => document.getElementById(id);
-const images = JSON.parse(byId("images").textContent);
-const [viewer, form, list] = ["viewer", "filters", "list"].map(byId);
-let loading;
+const [viewer, form, list, pane] = ["viewer", "filters", "list", "reading"].map(byId);
+const isDialog = viewer.localName === "dialog";
+const images = JSON.parse(byId("images")?.textContent ?? "{}");
+// A report that was saved from the server has left it, and uses what it carries.
+const isServed = !isDialog || location.pathname === viewer.dataset.servedAt;
+const source = isServed ? serverSource(viewer.dataset.api) : fileSource(images);
+const isNarrow = matchMedia("(max-width: 50rem)");
+const drawn = new Map(); // What each part last showed, so that it is not drawn again.
+let run, found, opened = [], turn = 0, timer;
 
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), className ? { className } : {});
-  made.append(...children.flat().filter((child) => child || child === 0));
-  return made;
+const isViewing = () => !isDialog || location.hash.startsWith(PREFIX);
+const stateNow = () => new URLSearchParams(location.hash.startsWith(PREFIX) ? location.hash.slice(PREFIX.length) : "");
+const filtersOf = (state) => new URLSearchParams([...state].filter(([name, value]) => value && !OF_THE_VIEW.includes(name)));
+
+function changed(part, content) {
+  const [before, now] = [drawn.get(part), JSON.stringify(content)];
+  drawn.set(part, now);
+  return before !== now;
 }
 
-// Names such as "constructor" are anybody's to use, so lookups must not reach the prototype.
-const own = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : undefined);
-const asText = (value) => (typeof value === "string" ? value : (JSON.stringify(value) ?? ""));
-const filtersNow = () => new URLSearchParams(location.hash.slice(PREFIX.length));
-
-async function load() {
-  const bytes = Uint8Array.from(atob(byId("packed-readings").textContent), (c) => c.charCodeAt(0));
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  const run = await new Response(stream).json();
-  const rank = new Map(run.models.map((model, place) => [model, place]));
-  run.readings.sort((one, other) => rank.get(one.model) - rank.get(other.model));
-  const slices = Object.values(run.items).flatMap((item) => slicesOf(item));
-  const options = {
-    model: run.models,
-    field: new Set(run.readings.flatMap((reading) => Object.keys(reading.grades ?? {}))),
-    slice: [...new Set(slices)].sort(),
-    item: Object.keys(run.items),
-    show: SHOWS,
-  };
-  for (const [name, values] of Object.entries(options)) {
-    const select = form.querySelector(`[name=${name}]`);
-    select.add(new Option("all", ""));
-    for (const value of values) select.add(new Option(value, value));
-    select.parentElement.hidden = select.length === 1;
+// Back undoes a step. `depth` counts the steps since the viewer opened, so that Close undoes all.
+function go(changes, isStep = true) {
+  const state = stateNow();
+  for (const [name, value] of Object.entries(changes)) {
+    if (value || value === 0) state.set(name, value);
+    else state.delete(name);
   }
-  return run;
-}
-
-const slicesOf = (item) => Object.entries(item.slices).map((pair) => pair.join("="));
-
-// The grade that the filters ask about. For a rate, 1 means that the mistake was avoided.
-function gradeOf(reading, filters) {
-  if (filters.has("rate")) return 1 - own(reading.rates, filters.get("rate"));
-  if (filters.has("field")) return own(reading.grades, filters.get("field")) ?? NaN;
-  if (filters.has("area")) return own(reading.areas, filters.get("area")) ?? NaN;
-  return reading.score ?? NaN;
-}
-
-function matches(run, reading, filters) {
-  const grade = gradeOf(reading, filters);
-  const cell = () => own(reading.classes, filters.get("field")) ?? [];
-  const shows = { missed: grade < 1, right: grade >= 1, unscored: reading.score === undefined };
-  return [...filters].every(([name, value]) => {
-    switch (name) {
-      case "model": case "item": return reading[name] === value;
-      case "field": case "area": case "rate": return !Number.isNaN(grade);
-      case "slice": return slicesOf(run.items[reading.item]).includes(value);
-      case "show": return own(shows, value) ?? reading.outcome === value;
-      case "expected": return cell()[0] === value;
-      case "answer": return cell()[1] === value;
-      case "repeat": return (reading.repeat ?? 0) === Number(value);
-      case "sighted": return !run.blind.includes(reading.model);
-      default: return true;
-    }
-  });
-}
-
-function mark(grade) {
-  if (Number.isNaN(grade)) return element("b", "faint", "–");
-  if (grade >= 1) return element("b", "right", "✓");
-  return grade > 0 ? element("b", "warn", grade.toFixed(2)) : element("b", "wrong", "✗");
+  const depth = history.state?.depth;
+  if (!isStep || PREFIX + state === location.hash) history.replaceState(history.state, "", PREFIX + state);
+  else history.pushState({ depth: depth && depth + 1 }, "", PREFIX + state);
+  return follow();
 }
 
 function setFilter(name, value) {
-  const filters = filtersNow();
-  const dependent = name === "field" ? ["expected", "answer", "area", "rate"] : [];
-  for (const each of [name, ...dependent]) filters.delete(each);
-  if (value) filters.set(name, value);
-  history.replaceState(null, "", PREFIX + filters);
+  const dependent = name === "field" ? { expected: "", answer: "", area: "", rate: "" } : {};
+  go({ ...dependent, [name]: value, page: "", open: "" });
+}
+
+// On a phone a reading takes the list's place, so Back must return to the list.
+const openReadings = (numbers) => go({ open: numbers.join(",") }, isNarrow.matches && !opened.length);
+
+function leave() {
+  const depth = history.state?.depth;
+  if (depth && depth <= MOST_STEPS_BACK) return history.go(-depth);
+  history.pushState(null, "", location.href.split("#")[0]);
   follow();
 }
 
-async function follow() {
-  if (!location.hash.startsWith(PREFIX)) return viewer.close();
-  const run = await (loading ??= load());
-  const filters = filtersNow();
-  const selects = [...form.querySelectorAll("select")];
-  for (const select of selects) select.value = filters.get(select.name) ?? "";
-  const others = [...filters].filter(([name]) => !selects.some((each) => each.name === name));
-  byId("chips").replaceChildren(...others.flatMap(([name, value]) => {
-    if (name === "sighted" && !run.blind.length) return [];
-    const text = name === "sighted" ? "without blind models" : `${name}: ${value}`;
-    return Object.assign(element("button", "chip", `${text} ×`), { onclick: () => setFilter(name) });
+async function follow(isUnasked) {
+  const mine = ++turn;
+  clearTimeout(timer);
+  if (!isViewing()) return viewer.close();
+  if (isDialog && !viewer.open) {
+    viewer.showModal();
+    viewer.focus(); // In the search box, j and k would be text, and a phone's keyboard would open.
+  }
+  const state = stateNow();
+  const [filters, grid] = [filtersOf(state), state.get("view") === "grid"];
+  const page = Math.max(1, parseInt(state.get("page")) || 1);
+  viewer.setAttribute("aria-busy", "true");
+  try {
+    if (!run || run.current === false || found?.current === false) run = await source.about();
+    if (mine === turn) drawFilters(state, filters, isUnasked === true);
+    const asked = `${filters} ${page} ${grid}`;
+    const isSame = found?.asked === asked;
+    const fresh = isSame && found.current !== false ? found : await source.find(filters, page, grid);
+    if (mine !== turn) return;
+    found = Object.assign(fresh, { asked });
+    drawTally(filters, grid);
+    if (changed("list", [found.readings, grid])) drawList(grid, isSame);
+    const named = state.get("open")?.split(",").map(Number);
+    const first = isSame && isUnasked === true && opened.length ? opened : found.readings.slice(0, 1).map((each) => each.number);
+    opened = named ?? (grid || isNarrow.matches ? [] : first);
+    markOpened(grid);
+    if (found.current === false || run.current === false) timer = setTimeout(follow, LOOK_AGAIN_MS, true);
+    const shown = opened.length ? await source.itemOf(opened[0]) : null;
+    if (mine === turn) drawReadings(shown);
+  } catch (error) {
+    if (mine !== turn) return;
+    byId("notice").textContent = found?.whole === false ? "Still reading the run…" : error.message;
+    drawn.clear();
+    pane.replaceChildren();
+    if (found?.asked !== `${filters} ${page} ${grid}`) {
+      for (const part of [list, byId("count"), byId("pager")]) part.replaceChildren();
+    }
+  }
+  if (mine === turn) viewer.removeAttribute("aria-busy");
+}
+
+function drawFilters(state, filters, keepTyping) {
+  const options = { model: run.models, variant: run.variants.filter(Boolean), field: run.fields, slice: run.slices, show: SHOWS };
+  for (const control of form.querySelectorAll("[name]")) {
+    const value = filters.get(control.name) ?? "";
+    if (control.localName === "select") {
+      const values = [...new Set(["", ...options[control.name], value])];
+      if (changed(control.name, values)) control.replaceChildren(...values.map((each) => new Option(each || "all", each)));
+      control.parentElement.hidden = values.length === 1;
+    }
+    if (control.type === "checkbox") control.checked = Boolean(value);
+    else if (!(keepTyping && control === document.activeElement)) control.value = value;
+  }
+  for (const each of viewer.querySelectorAll("[data-view]")) {
+    each.setAttribute("aria-pressed", (state.get("view") ?? "") === each.dataset.view);
+  }
+  const chips = [...filters].filter(([name]) => name !== "sighted" || run.blind.length);
+  if (!changed("chips", chips)) return;
+  byId("chips").replaceChildren(...chips.map(([name, value]) => {
+    const text = { sighted: "without blind models", disagree: "models disagree" };
+    const chip = button("chip", () => setFilter(name), own(text, name) ?? [`${name}: `, isolated(value)], " ×");
+    chip.classList.toggle("twice", Boolean(form.querySelector(`[name="${CSS.escape(name)}"]`)));
+    return chip;
   }));
-  const found = run.readings.filter((reading) => matches(run, reading, filters));
-  const worstFirst = (reading) => (gradeOf(reading, filters) + 1 || 0);
-  if (filters.size) found.sort((one, other) => worstFirst(one) - worstFirst(other));
-  const missed = found.filter((reading) => gradeOf(reading, filters) < 1).length;
-  const plural = found.length === 1 ? "" : "s";
-  byId("count").textContent =
-    `${found.length.toLocaleString("en")} reading${plural}, ${missed.toLocaleString("en")} missed`;
-  list.replaceChildren();
-  byId("reading").replaceChildren();
-  addRows(run, found, filters);
-  if (!viewer.open) viewer.showModal();
-  list.scrollTop = 0;
-  list.firstElementChild?.click();
 }
 
-function addRows(run, readings, filters) {
-  for (const reading of readings.slice(0, ROWS_AT_A_TIME)) {
+function drawTally(filters, grid) {
+  const { total, missed, page, pages } = found;
+  byId("count").textContent = `${counted(total, "reading")}, ${missed.toLocaleString("en")} missed`;
+  const notices = [
+    found.whole === false && "Still reading the run: these are not all.",
+    found.whole && !found.current && "The run has moved on; catching up.",
+    found.unknown_item && `There is no item “${filters.get("item")}” here. Clear that filter.`,
+    !total && "No reading matches.",
+  ];
+  byId("notice").textContent = notices.find(Boolean) ?? "";
+  if (!changed("pager", [page, pages])) return;
+  const hadFocus = [...byId("pager").children].indexOf(document.activeElement);
+  const step = (text, to) => Object.assign(button("plain", () => go({ page: to, open: "" }), text), { disabled: to < 1 || to > pages });
+  const number = Object.assign(element("input"), { type: "number", min: 1, max: pages, value: page, ariaLabel: "Page" });
+  number.onchange = () => go({ page: number.value, open: "" });
+  byId("pager").replaceChildren(...(pages > 1 ? [step("Previous", page - 1), number, `of ${pages.toLocaleString("en")}`, step("Next", page + 1)] : []));
+  byId("pager").children[hadFocus]?.focus();
+}
+
+function opener(className, numbers, ...children) {
+  const made = button(className, () => openReadings(numbers), children);
+  made.dataset.numbers = numbers.join(",");
+  return made;
+}
+
+function drawList(grid, keepPlace) {
+  const focused = list.contains(document.activeElement) && document.activeElement.dataset.numbers;
+  list.replaceChildren(...(grid ? [gridOf(found.readings)] : found.readings.map((reading) => {
     const notes = [reading.model, repeatOf(run, reading), reading.outcome !== "ok" && reading.outcome];
-    const about = element("span", "", reading.item, element("small", "", joined(notes)));
-    const row = element("button", "row", about, mark(gradeOf(reading, filters)));
-    row.onclick = () => {
-      list.querySelector("[aria-current]")?.removeAttribute("aria-current");
-      row.setAttribute("aria-current", "true");
-      byId("reading").replaceChildren(...describe(run, reading).flat().filter(Boolean));
-    };
-    list.append(row);
-  }
-  const rest = readings.slice(ROWS_AT_A_TIME);
-  if (rest.length) {
-    const more = element("button", "more", `Show more (${rest.length.toLocaleString("en")} left)`);
-    more.onclick = () => { more.remove(); addRows(run, rest, filters); };
-    list.append(more);
-  }
+    const about = element("span", "", isolated(reading.item), element("small", "", joined(notes)));
+    return opener("row", [reading.number], about, mark(reading.grade));
+  })));
+  if (!keepPlace) list.scrollTop = 0;
+  if (focused) list.querySelector(`[data-numbers="${focused}"]`)?.focus();
 }
 
-const joined = (parts) => parts.filter(Boolean).join(" · ");
-const repeatOf = (run, reading) => run.repeats > 1 && `repeat ${reading.repeat ?? 0}`;
-
-function describe(run, reading) {
-  const item = run.items[reading.item];
-  const variant = reading.variant ?? 0;
-  const [error, ...trace] = (reading.error ?? "").split("\n");
-  const isConversation = Boolean(reading.transcript?.[0].user);
-  const facts = [
-    reading.score !== undefined && `score ${reading.score.toFixed(2)}`,
-    reading.outcome !== "ok" && reading.outcome,
-    repeatOf(run, reading),
-    reading.cost_usd !== undefined && `$${reading.cost_usd.toFixed(5)}`,
-    reading.latency_s !== undefined && `${reading.latency_s.toFixed(2)} s`,
-    ...slicesOf(item),
-  ];
-  return [
-    element("h3", "", `${reading.item} `, element("span", "quiet", reading.model)),
-    element("p", "quiet", joined(facts)),
-    reading.error && element("p", "wrong", error),
-    trace.length > 0 && fold("Traceback", true, element("pre", "", trace.join("\n"))),
-    (item.images[variant] ?? []).map((digest) => showImage(element("img"), digest)),
-    gradeTable(run, reading, item),
-    reading.transcript && fold("Transcript", true, reading.transcript.flatMap(describeTurn)),
-    !isConversation && (reading.reply || !reading.tool_calls) && textFold("Reply", true, reading.reply),
-    !isConversation && textFold("Tool calls", true, reading.tool_calls?.join("\n")),
-    Object.entries(reading.extra ?? {}).map(([name, text]) => textFold(`Extra: ${name}`, true, text)),
-    textFold("Reasoning", !reading.reply, reading.reasoning),
-    textFold("What the judge said", true, reading.judge_reply),
-    textFold("Prompt", !item.images[variant]?.length, reading.prompt ?? item.prompts[variant]),
-    textFold("Reference answer", false, item.reference),
-  ];
-}
-
-function gradeTable(run, reading, item) {
-  const names = new Set([...Object.keys(item.expected), ...Object.keys(reading.grades ?? {})]);
-  const rows = [...names].map((name) => {
-    const criterion = item.criteria.find((each) => each.name === name);
-    const statement = criterion && (criterion.judge ?? criterion.contains ?? criterion.regex);
-    const kind = joined([
-      run.canaries.includes(name) && "canary",
-      criterion?.area, criterion?.required && "required", criterion?.forbid && "forbidden",
-    ]);
-    const reason = own(reading.reasons, name);
-    const parts = Object.entries(own(reading.parts, name) ?? {}).map((pair) => pair.join(" "));
-    return element("tr", "",
-      element("td", "", mark(own(reading.grades, name) ?? NaN)),
-      element("td", "", name, element("small", "", kind)),
-      element("td", "", statement ?? asText(own(reading.expected ?? item.expected, name))),
-      element("td", "", asText(own(reading.given, name)), reason && element("i", "", reason),
-        parts.length > 0 && element("small", "", joined(parts))));
+function gridOf(readings) {
+  const models = run.models.filter((model) => readings.some((each) => each.model === model));
+  const rows = [...new Set(readings.map((each) => each.item))].map((item) => {
+    const own = readings.filter((each) => each.item === item);
+    const cells = models.map((model) => own.filter((each) => each.model === model));
+    const across = cells.filter((cell) => cell.length).map((cell) => cell[0].number);
+    return element("tr", "", element("th", "", opener("name", across, isolated(item))), cells.map((cell) =>
+      element("td", "", cell.map((each) => Object.assign(opener(each.matches ? "cell" : "cell other", [each.number], mark(each.grade)), {
+        title: present([each.model, repeatOf(run, each), each.outcome]).join(", "),
+      })))));
   });
-  const found = reading.reasons ? "answer, or the reason for the grade" : "answer";
-  const titles = ["", "", "expected", found].map((title) => element("th", "", title));
+  const titles = ["item", ...models].map((title) => element("th", "", element("span", "", isolated(title))));
   const head = element("thead", "", element("tr", "", titles));
-  return rows.length && element("table", "", head, element("tbody", "", rows));
+  return element("table", models.length > 6 ? "matrix-grid crowded" : "matrix-grid", head, element("tbody", "", rows));
 }
 
-function describeTurn(turn) {
-  const calls = turn.calls.map((call) => {
-    const tags = [call.kind, call.shows && `shows ${call.shows}`, call.state && `now ${call.state}`];
-    const title = [element("code", "", `${call.tool} ${call.arguments}`), " ",
-      element("span", call.kind === "disruptive" ? "warn" : "quiet", joined(tags))];
-    return call.result ? fold(title, false, element("pre", "", call.result)) : element("p", "", title);
+// Only one button of the list takes a Tab, so the reading is the next stop.
+function markOpened(grid) {
+  viewer.classList.toggle("as-grid", grid);
+  viewer.classList.toggle("is-reading", opened.length > 0);
+  const all = [...list.querySelectorAll("button")];
+  const isOpen = (each) => opened.includes(Number(each.dataset.numbers));
+  const stop = all.find((each) => each === document.activeElement) ?? all.find(isOpen) ?? all[0];
+  for (const each of all) {
+    each.tabIndex = each === stop ? 0 : -1;
+    if (isOpen(each)) each.setAttribute("aria-current", "true");
+    else each.removeAttribute("aria-current");
+  }
+  if (changed("opened", opened)) stop?.scrollIntoView({ block: "nearest" });
+}
+
+function drawReadings(shown) {
+  const isOther = changed("numbers", opened);
+  if (!changed("reading", [shown?.readings, opened, run.leaderboard])) return;
+  if (!shown) return pane.replaceChildren();
+  const readings = opened.flatMap((number) => shown.readings.filter((each) => each.number === number));
+  if (!readings.length) throw new Error(`This run has no reading ${opened[0]}.`);
+  const asked = (reading) => [itemAsSeen(shown.item, reading), reading.variant ?? 0];
+  const isShared = readings.every((each) => asked(each).every((part, place) => part === asked(readings[0])[place]));
+  const columns = readings.map((reading) => element("div", "reply",
+    element("h3", "", isolated(reading.model)),
+    !isShared && describeQuestion(...asked(reading), source.imageUrl),
+    !reading.transcript && describeGrading(run, reading, asked(reading)[0]),
+    describeReply(reading),
+    reading.transcript && describeGrading(run, reading, asked(reading)[0]),
+    source.label && reading.score !== undefined && labeller(reading, readings.length === 1)));
+  const hadFocus = pane.contains(document.activeElement) || (isNarrow.matches && isOther);
+  pane.replaceChildren(...present([
+    element("p", "steps", button("plain", () => go({ open: "" }, false), "Back to the list"),
+      button("plain", () => move(-1), "Previous"), button("plain", () => move(1), "Next")),
+    element("h2", "", isolated(shown.item.id), " ", element("span", "quiet about", joined(slicesOf(shown.item)))),
+    shown.readings.length > 1 && beside(shown.readings),
+    isShared && describeQuestion(...asked(readings[0]), source.imageUrl),
+    element("div", "replies", columns),
+    textFold("Reference answer", false, shown.item.reference),
+  ]));
+  if (isOther) pane.scrollTop = 0;
+  if (hadFocus) pane.focus({ preventScroll: true });
+}
+
+function beside(readings) {
+  const chips = readings.map((each) => {
+    const isOpen = opened.includes(each.number);
+    const numbers = isOpen ? opened.filter((number) => number !== each.number) : [...opened, each.number];
+    const chip = button("chip", () => numbers.length && openReadings(numbers), joined([each.model, repeatOf(run, each)]), " ", mark(each.score));
+    chip.setAttribute("aria-pressed", isOpen);
+    return chip;
   });
-  return [turn.user && element("p", "quiet", `User: ${turn.user}`), turn.text && element("pre", "", turn.text), ...calls,
-    turn.notice && element("p", "quiet", turn.notice)];
+  return fold("Side by side", readings.length <= 8 || opened.length > 1, element("p", "beside", chips));
 }
 
-function fold(title, open, content) {
-  return Object.assign(element("details", "", element("summary", "", title), content), { open });
+function labeller(reading, hasKeys) {
+  if (!run.can_label) {
+    const link = Object.assign(element("a", "", "give the token"), { href: viewer.dataset.labelAt });
+    return element("p", "quiet about labeller", "If this grade is wrong, ", link, " to overrule it.");
+  }
+  const row = run.leaderboard.find((each) => (each.variant ? `${each.model} [${each.variant}]` : each.model) === reading.model);
+  const choice = (text, label, key) => Object.assign(
+    button("plain", () => overrule(reading.number, label), text, hasKeys && element("kbd", "", key)), { value: hasKeys ? key : "" });
+  const share = Object.assign(element("input"), { type: "number", min: 0, max: 1, step: "any", placeholder: "0–1", ariaLabel: "A label from 0 to 1" });
+  share.onchange = () => share.value && share.reportValidity() && overrule(reading.number, Number(share.value));
+  const isWhole = row && row.score !== null && row.graded === row.readings;
+  return element("p", "labeller", "Overrule: ", choice("Right", 1, "y"), choice("Wrong", 0, "n"), share,
+    reading.label !== undefined && choice("Remove the label", null, "x"),
+    isWhole && element("small", "", "The model’s score is ", element("b", "", row.score.toFixed(3)),
+      row.overruled > 0 && `, with ${counted(row.overruled, "grade")} overruled`,
+      row.corrected && `; corrected by the sample, ${row.corrected.score.toFixed(3)}`, "."));
 }
 
-function textFold(title, open, text) {
-  return typeof text === "string" && fold(title, open, element("pre", "", text || "(empty)"));
+async function overrule(number, label) {
+  await go({ open: opened.join(",") }, false); // Its new grade may move it in the list.
+  byId("notice").textContent = "Saving the label…";
+  try {
+    await source.label(number, label, false);
+    await source.itemOf(number, true);
+    found.current = false;
+    follow();
+  } catch (error) {
+    byId("notice").textContent = `The label was not saved. ${error.message}`;
+  }
 }
 
-function showImage(image, digest) {
-  return Object.assign(image, { src: images[digest] ?? "", alt: image.alt || "The item’s image" });
+async function move(by) {
+  const numbers = found.readings.map((each) => each.number);
+  const next = numbers[numbers.indexOf(opened[0]) + by];
+  if (next !== undefined) return openReadings([next]);
+  if (found.page + by < 1 || found.page + by > found.pages) return;
+  await go({ page: found.page + by, open: "" });
+  await openReadings([found.readings.at(by > 0 ? 0 : -1).number]);
 }
 
-for (const image of document.querySelectorAll("img[data-image]")) showImage(image, image.dataset.image);
-for (const select of document.querySelectorAll("select[data-switch]")) {
-  select.onchange = () => select.closest("div").querySelectorAll("[data-view]")
-    .forEach((view, place) => { view.hidden = place !== select.selectedIndex; });
+function neighbour(from, key) {
+  const all = [...list.querySelectorAll("button")];
+  const by = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1 }[key];
+  const row = from.closest("tr");
+  if (!row || key === "ArrowLeft" || key === "ArrowRight") return all[all.indexOf(from) + by];
+  const other = by > 0 ? row.nextElementSibling : row.previousElementSibling;
+  return by && other?.querySelectorAll("button")[[...row.querySelectorAll("button")].indexOf(from)];
 }
-form.onchange = (event) => setFilter(event.target.name, event.target.value);
-viewer.onclick = (event) => { if (event.target === viewer) viewer.close(); };
-viewer.onclose = () => {
-  if (location.hash.startsWith(PREFIX)) history.replaceState(null, "", location.href.split("#")[0]);
-};
+
 list.onkeydown = (event) => {
-  const row = document.activeElement;
-  const next = { ArrowDown: row.nextElementSibling, ArrowUp: row.previousElementSibling }[event.key];
-  if (next) { event.preventDefault(); next.focus(); next.click(); }
+  const next = event.altKey ? null : neighbour(event.target, event.key);
+  if (!next) return;
+  event.preventDefault();
+  next.focus();
+  if (!isNarrow.matches) next.click();
 };
-addEventListener("hashchange", follow);
+addEventListener("keydown", (event) => {
+  if (!isViewing() || !found || event.target.matches("input, select") || event.ctrlKey || event.metaKey || event.altKey) return;
+  const press = pane.querySelector(`.labeller button[value="${CSS.escape(event.key)}"]`);
+  const act = own({ j: () => move(1), k: () => move(-1), "/": () => form.elements.q.focus() }, event.key);
+  if (act || press) event.preventDefault();
+  if (act) act();
+  else if (!event.repeat && !viewer.hasAttribute("aria-busy")) press?.click();
+});
+form.onchange = ({ target }) => setFilter(target.name, target.type === "checkbox" ? Number(target.checked) || "" : target.value);
+form.onsubmit = (event) => event.preventDefault();
+byId("more").onclick = ({ target }) => target.setAttribute("aria-expanded", viewer.classList.toggle("with-filters"));
+for (const each of viewer.querySelectorAll("[data-view]")) each.onclick = () => go({ view: each.dataset.view, page: "", open: "" });
+if (isDialog) {
+  byId("close").onclick = leave;
+  viewer.onclick = (event) => { if (event.target === viewer) leave(); };
+  viewer.onclose = () => { if (isViewing() && !viewer.open) leave(); };
+  document.addEventListener("click", (event) => {
+    const href = event.target.closest(`a[href^="${PREFIX}"]`)?.getAttribute("href");
+    if (!href || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    history.pushState({ depth: 1 }, "", href);
+    follow();
+  });
+}
+addEventListener("popstate", follow);
 follow();

@@ -3,27 +3,57 @@
 
 const REFRESH_MS = 1000;
 const GIVE_UP_MS = 10000;
+const SAYS_COPIED_MS = 2000;
+
+let seen = { at: Date.now(), title: document.title };
+
+const keyOf = (node) => node.dataset?.key ?? node.id ?? "";
 
 function patch(shown, fresh) {
-  if (shown.isEqualNode(fresh)) return;
-  if (shown.nodeName !== fresh.nodeName || shown.nodeType !== Node.ELEMENT_NODE) {
-    shown.replaceWith(fresh);
+  if (shown.isEqualNode(fresh) || shown.dataset?.copied) return;
+  if (shown.nodeType !== Node.ELEMENT_NODE) {
+    shown.nodeValue = fresh.nodeValue;
     return;
   }
   for (const name of shown.getAttributeNames()) {
     if (!fresh.hasAttribute(name)) shown.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) shown.setAttribute(name, value);
-  const [old, wanted] = [[...shown.childNodes], [...fresh.childNodes]];
-  wanted.forEach((child, index) => (old[index] ? patch(old[index], child) : shown.append(child)));
-  old.slice(wanted.length).forEach((child) => child.remove());
+  // A node with a key only ever stands for that one thing, so a focused link keeps its meaning.
+  const spare = [...shown.childNodes];
+  const wanted = [...fresh.childNodes].map((child) => {
+    const place = spare.findIndex((old) => old.nodeName === child.nodeName && keyOf(old) === keyOf(child));
+    if (place < 0) return child;
+    const [kept] = spare.splice(place, 1);
+    patch(kept, child);
+    return kept;
+  });
+  for (const child of spare) child.remove();
+  wanted.forEach((child, place) => {
+    if (shown.childNodes[place] !== child) shown.insertBefore(child, shown.childNodes[place] ?? null);
+  });
 }
 
 async function refresh() {
   const response = await fetch(location.href, { signal: AbortSignal.timeout(GIVE_UP_MS) });
+  // The page that was asked for may need scripts and styles that a problem's page lacks.
+  if (response.ok && document.body.classList.contains("problem")) return location.reload();
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  const focused = document.activeElement;
   patch(document.querySelector("main"), fresh.querySelector("main"));
-  document.title = fresh.title;
+  if (focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
+  seen = { at: Date.now(), title: fresh.title };
+}
+
+function showReach(isReached) {
+  const age = Math.round((Date.now() - seen.at) / 1000);
+  document.getElementById("offline").hidden = isReached;
+  document.getElementById("age").textContent = age < 100 ? `${age} s` : `${Math.round(age / 60)} min`;
+  document.title = isReached ? seen.title : "Not answering · evalq";
+  if (isReached) return;
+  for (const pill of document.querySelectorAll(".pill.running, .pill.starting")) {
+    Object.assign(pill, { className: "pill quiet", textContent: "not known" });
+  }
 }
 
 document.addEventListener("click", async ({ target }) => {
@@ -31,11 +61,16 @@ document.addEventListener("click", async ({ target }) => {
   if (!source) return;
   // The clipboard is offered only on loopback and over TLS; a selection works anywhere.
   getSelection().selectAllChildren(source);
-  await navigator.clipboard?.writeText(source.textContent);
+  const copying = navigator.clipboard?.writeText(source.textContent).then(() => true, () => false);
+  target.textContent = target.dataset.copied = (await copying) ? "Copied" : "Selected";
+  setTimeout(() => {
+    delete target.dataset.copied;
+    target.textContent = "Copy";
+  }, SAYS_COPIED_MS);
 });
 
 for (;;) {
   // A tab in the background still shows its title, which need not be as fresh.
   await new Promise((resolve) => setTimeout(resolve, REFRESH_MS * (document.hidden ? 5 : 1)));
-  document.getElementById("offline").hidden = await refresh().then(() => true, () => false);
+  showReach(await refresh().then(() => true, () => false));
 }

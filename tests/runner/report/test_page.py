@@ -86,7 +86,7 @@ async def test_a_wrong_key_is_found_on_the_page_and_mended_for_nothing(
 
     await page.locator("#failures .heat").first.get_by_text("0.92").first.click()
     await expect(page.locator("#count")).to_have_text("12 readings, 1 missed")
-    await expect(page.locator("#reading tbody tr").first).to_have_text("✗colourbluered")
+    await expect(page.locator("#reading tbody tr").first).to_have_text("✗colourbluechoicered")
     await expect(page.locator("#reading img")).to_have_js_property("naturalWidth", 20)
     await page.select_option("[name=model]", "lab/odd")
     await page.select_option("[name=slice]", "size=large")
@@ -107,9 +107,9 @@ async def test_a_wrong_key_is_found_on_the_page_and_mended_for_nothing(
     assert evalq.json("run", "suite.toml", "--models", models, "--name", "after")["spent_usd"] == 0
     (moved,) = evalq.json("compare", "before", "after", "--max-drop", "0")["moved_items"]
     assert (moved["item"], moved["fields"], moved["key_changed"]) == ("s0", ["colour"], True)
-    undone = evalq("compare", "after", "before", "--max-drop", "0.01", status=4)
+    undone = evalq("compare", "after", "before", "--max-drop", "0.01")
     assert "colour (the key changed)" in undone.stdout
-    assert "Gate failed: lab/a: the score fell by 0.042" in undone.stderr
+    assert "the same replies of lab/a" in undone.stderr
 
 
 async def test_a_rubric_shows_its_counts_and_its_judges_reasons(evalq, simulator, store, page):
@@ -140,6 +140,5 @@ async def test_a_reading_with_tools_shows_its_transcript(evalq, store, page):
     await page.set_content(await report_html(evalq, None))
     await expect(page.locator("header")).to_contain_text("SIMULATED")
     await page.get_by_role("link", name="Readings").click()
-    call = page.locator("#reading details details").first
-    await call.click()
+    call = page.locator("#reading .turns details").first
     await expect(call.locator("pre")).to_have_text(row["transcript"][0]["calls"][0]["result"])

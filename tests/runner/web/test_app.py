@@ -104,7 +104,7 @@ async def test_a_scrape_fails_while_redis_is_away_and_works_when_it_is_back(tmp_
         assert "Redis is away" in await text(client, "/")
         assert (await client.get("/healthz")).status == 200
         await Watcher(store).watch(
-            asyncio.Event(), patience_s=0
+            asyncio.Event(), lambda: True
         )  # It gives up, and does not raise.
         redis.start()
         try:

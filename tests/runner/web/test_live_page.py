@@ -50,7 +50,7 @@ async def test_the_page_follows_a_run_through_a_pause_and_a_resume(private_evalq
     billed = simulator.total("cost_nanousd") / 1e9
     await expect(page.locator("#spend strong")).to_have_text(f"${billed:.4f}")
 
-    await page.get_by_role("link", name="Report").click(timeout=PATIENCE_S * 1000)
+    await page.get_by_role("link", name="Report", exact=True).click(timeout=PATIENCE_S * 1000)
     await expect(page.get_by_role("heading", name="Leaderboard")).to_be_visible()
     await page.go_back()
     assert "serve" in evalq.json("down")["stopped"]

@@ -1,0 +1,46 @@
+"""A comparison of two runs as one HTML page, for a file or for the server."""
+
+import re
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+from evalq.runner.report.differences import ComparisonPage
+from evalq.runner.report.environment import templates_of
+
+MOVES_IN_A_FILE = 500  # Of each kind.
+
+# Matching takes time by the square of the length, so long texts are matched by line.
+_MOST_PIECES = 1500
+_WORDS = re.compile(r"\w+\s*|\W\s*")
+
+
+class Stretch(NamedTuple):
+    text: str
+    changed: bool
+
+
+def differences(before: str, after: str) -> tuple[list[Stretch], list[Stretch]]:
+    old, new = _WORDS.findall(before), _WORDS.findall(after)
+    if max(len(old), len(new)) > _MOST_PIECES:
+        old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
+    if max(len(old), len(new)) > _MOST_PIECES:
+        return [Stretch(before, False)], [Stretch(after, False)]
+    edits = SequenceMatcher(None, old, new).get_opcodes()
+    return (
+        [Stretch("".join(old[a:b]), tag != "equal") for tag, a, b, _, _ in edits if a < b],
+        [Stretch("".join(new[a:b]), tag != "equal") for tag, _, _, a, b in edits if a < b],
+    )
+
+
+def comparison_html(
+    page: ComparisonPage, runs: Sequence[str] | None = None, pairs: Sequence[str] = ()
+) -> str:
+    """With `runs` to choose from, it is the server's page, and links to the others."""
+    named = [("before", page.head.before), ("after", page.head.after)]
+    address = "/compare?" + urlencode([*named, *(("pair", each) for each in pairs)])
+    templates = templates_of("evalq.runner.report")
+    return templates.get_template("compare.html").render(
+        page=page, head=page.head, runs=runs, pairs=pairs, address=address, differences=differences
+    )

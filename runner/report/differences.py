@@ -1,0 +1,226 @@
+"""What differs between two runs, as a page shows it: their settings, prompts and replies."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import Struct
+
+from evalq.providers.model import Model
+from evalq.runner.report.shown import Shower, ShownReading
+from evalq.runner.runs.readings import graded_pages
+from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.runs.transcript import prompt_text, reply_shown
+from evalq.runner.runs.walk import load_tasks
+from evalq.workers.store.connection import Store
+from evalq.workers.values import as_text
+
+if TYPE_CHECKING:  # The server holds these pages, and loads no numpy.
+    from evalq.runner.analysis.comparison import Comparison
+
+MOVES_A_PAGE = 25
+
+_MODEL_SETTINGS = ("id", "provider", "protocol", "base_url", "version")
+
+
+class SettingChange(Struct):
+    name: str
+    before: str
+    after: str
+
+
+class PromptChange(Struct):
+    item: str  # The first whose prompt differs.
+    before: str
+    after: str
+    items: int  # How many do.
+
+
+class Side(Struct):
+    """One model's reply to an item in one run. Of repeats, the one that shows the change best."""
+
+    number: int
+    score: float  # Over all its repeats.
+    outcome: str
+    reply: str
+    expected: dict[str, Any]
+    read: dict[str, Any]
+    grades: dict[str, float]
+    reasons: dict[str, str]
+
+
+class MovedReply(Struct):
+    item: str
+    model: str
+    prompt: str
+    before: Side
+    after: Side
+
+
+class ComparisonHead(Struct):
+    before: str
+    after: str
+    notice: str  # If any model is simulated.
+    warnings: list[str]
+    summary: list[str]
+    table: tuple[list[str], list[list[str]]]
+    settings: list[SettingChange]
+    prompt: PromptChange | None
+
+
+class ComparisonPage(Struct):
+    head: ComparisonHead
+    page: int
+    pages: int
+    worse_total: int
+    better_total: int
+    worse: list[MovedReply]
+    better: list[MovedReply]
+
+
+class ShownComparison(Struct):
+    head: ComparisonHead
+    worse: list[bytes]  # Packed, so that many cross between processes quickly.
+    better: list[bytes]
+
+    def page(self, number: int, size: int = MOVES_A_PAGE) -> ComparisonPage:
+        totals = len(self.worse), len(self.better)
+        pages = max(1, -(-max(totals) // size))
+        number = min(number, pages)
+        part = slice((number - 1) * size, number * size)
+        worse, better = (
+            [msgspec.json.decode(each, type=MovedReply) for each in moves[part]]
+            for moves in (self.worse, self.better)
+        )
+        return ComparisonPage(self.head, number, pages, *totals, worse, better)
+
+
+def setting_changes(
+    before: StoredRun, after: StoredRun, comparison: "Comparison"
+) -> list[SettingChange]:
+    pairs = {each.after.model: each.before.model for each in comparison.models}
+    old = dict(_flat("", _settings(before, pairs)))
+    new = dict(_flat("", _settings(after, {name: name for name in pairs})))
+    return [
+        SettingChange(name, old.get(name, ""), new.get(name, ""))
+        for name in {**old, **new}
+        if old.get(name) != new.get(name)
+    ]
+
+
+def _settings(stored: StoredRun, names: Mapping[str, str]) -> dict[str, object]:
+    run, snapshot = stored.run, stored.snapshot
+    models = {model.name: model for model in run.models}
+    return {
+        "suite": msgspec.to_builtins(snapshot.spec),
+        "items": snapshot.item_count,
+        "repeats": snapshot.repeats,
+        "fresh": run.salt or None,
+        "batch": run.batch or None,
+        "judge": run.judge and _model_settings(run.judge),
+        "model": {title: _model_settings(models[name]) for title, name in names.items()},
+    }
+
+
+def _model_settings(model: Model) -> dict[str, object]:
+    own = {name: getattr(model, name) for name in _MODEL_SETTINGS}
+    quirks = {name: getattr(model.quirks, name) for name in model.keyed_quirks}
+    return {**own, **quirks, **msgspec.to_builtins(model.params)}
+
+
+def _flat(name: str, value: object) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _flat(f"{name}.{key}" if name else key, inner)
+    elif value is not None:
+        yield name, as_text(value)
+
+
+class _Collected:
+    def __init__(self) -> None:
+        self.tasks: dict[str, dict[str | None, str]] = defaultdict(dict)  # By item and variant.
+        self.sides: dict[tuple[str, str], list[tuple[Side, str]]] = defaultdict(list)
+
+
+async def read_moves(
+    store: Store,
+    before: StoredRun,
+    after: StoredRun,
+    comparison: "Comparison",
+    where: Sequence[str],
+) -> tuple[PromptChange | None, list[bytes], list[bytes]]:
+    """The change in the prompt, then the replies that got worse and better, most first."""
+    moved = {each.item for each in comparison.moved_items}
+    old, new = [await _collect(store, run, moved, where) for run in (before, after)]
+    changes = {each.after.label: each for each in comparison.models}
+    tasks = await load_tasks(store, [t for item in moved for t in new.tasks[item].values()])
+    found: dict[bool, list[MovedReply]] = {True: [], False: []}
+    for each in comparison.moved_items:
+        for label in (*each.worse, *each.better):
+            fell, change = label in each.worse, changes[label]
+            was, _ = _telling(old.sides[each.item, change.before.label], best=fell)
+            now, task = _telling(new.sides[each.item, label], best=not fell)
+            prompt = prompt_text(tasks[task].prompt) if task in tasks else ""
+            found[fell].append(MovedReply(each.item, change.label, prompt, was, now))
+    worse, better = (
+        [msgspec.json.encode(each) for each in sorted(found[fell], key=_largest_first)]
+        for fell in (True, False)
+    )
+    return await _prompt_change(store, old, new, comparison), worse, better
+
+
+def _largest_first(move: MovedReply) -> float:
+    return -abs(move.after.score - move.before.score)
+
+
+async def _collect(
+    store: Store, stored: StoredRun, moved: Collection[str], where: Sequence[str]
+) -> _Collected:
+    found, shower = _Collected(), Shower(stored)
+    async for page in graded_pages(store, stored, where, "renew"):
+        for reading in page:
+            item, place = reading.item, reading.place
+            if place.entry.tasks:
+                found.tasks[item.id].setdefault(reading.variant, place.task)
+            if item.id in moved and (shown := shower.reading(reading)).score is not None:
+                side = _side(shown, reply_shown(reading), item.expected)
+                task = found.tasks[item.id].get(reading.variant, "")
+                found.sides[item.id, shown.model].append((side, task))
+    return found
+
+
+def _side(shown: ShownReading, reply: str, expected: dict[str, Any]) -> Side:
+    marks = shown.given, shown.grades, shown.reasons
+    return Side(shown.number, shown.score or 0.0, shown.outcome, reply, expected, *marks)
+
+
+def _telling(repeats: Sequence[tuple[Side, str]], best: bool) -> tuple[Side, str]:
+    side, task = (max if best else min)(repeats, key=lambda each: each[0].score)
+    mean = sum(each.score for each, _ in repeats) / len(repeats)
+    return msgspec.structs.replace(side, score=mean), task
+
+
+async def _prompt_change(
+    store: Store, old: _Collected, new: _Collected, comparison: "Comparison"
+) -> PromptChange | None:
+    variants = dict.fromkeys(
+        (each.before.variant, each.after.variant) for each in comparison.models
+    )
+    differing = [
+        (item, was, now)
+        for item, own in new.tasks.items()
+        for then, variant in (variants if comparison.shared_items else ())
+        if (was := old.tasks.get(item, {}).get(then)) and (now := own.get(variant)) and was != now
+    ]
+    first, items = None, set()
+    for start in range(0, len(differing), 1000):
+        part = differing[start : start + 1000]
+        tasks = await load_tasks(store, (task for _, *both in part for task in both))
+        for item, *both in part:
+            # A task also holds its rubric and hint, which the model is not shown.
+            asked = [(tasks[task].prompt, tasks[task].turns) for task in both]
+            if asked[0] != asked[1]:
+                items.add(item)
+                first = first or (item, *("\n\n".join([prompt_text(p), *t]) for p, t in asked))
+    return PromptChange(first[0], first[1], first[2], len(items)) if first else None

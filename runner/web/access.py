@@ -1,0 +1,93 @@
+"""Who may read and who may label."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from evalq.providers.keys import digest
+
+_FOR_MACHINES = ("/metrics", "/healthz")
+_OPEN_TO_ALL = ("/healthz", "/static/", "/parts/")
+_NEEDS_TOKEN = "needs the token that `evalq serve` printed when it started."
+
+
+def new_token() -> str:
+    return secrets.token_urlsafe(24)
+
+
+@dataclass(frozen=True)
+class Doorkeeper:
+    allowed_hosts: Sequence[str] = ()
+    token: str = field(default_factory=new_token, repr=False)
+    private: bool = False  # Reading needs the token too.
+
+    def has_token(self, request: web.Request) -> bool:
+        scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
+        offered = [request.cookies.get(self._cookie, "")]
+        offered += [bearer] if scheme.lower() == "bearer" else []
+        return any(map(self._is_token, offered))
+
+    @web.middleware
+    async def check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        self._check_host(request)
+        if request.method not in ("GET", "HEAD"):
+            if not request.match_info.http_exception:
+                self._check_change(request)
+        elif "token" in request.query:
+            raise self._signed_in(request)
+        elif self.private and not (
+            request.path.startswith(_OPEN_TO_ALL) or self.has_token(request)
+        ):
+            raise web.HTTPUnauthorized(text=f"This server {_NEEDS_TOKEN}")
+        return await handler(request)
+
+    def _check_host(self, request: web.Request) -> None:
+        """Any web site can point its own name at loopback, and could then read the replies."""
+        host = request.url.host or ""
+        allowed = {"localhost", *(name.lower() for name in self.allowed_hosts)}
+        if not (host in allowed or _is_address(host) or request.path in _FOR_MACHINES):
+            advice = f"To use this name, start `evalq serve --allow-host {host}`."
+            raise web.HTTPForbidden(text=advice)
+
+    def _check_change(self, request: web.Request) -> None:
+        # A browser sends the cookie for a page on any port of this host, so it proves no origin.
+        origin = request.headers.get("Origin")
+        is_own = origin is None or origin.partition("://")[2].lower() == request.host.lower()
+        if not is_own or request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin":
+            raise web.HTTPForbidden(
+                text="Labels are taken only from this server's own pages. "
+                "A proxy in front of it must pass the Host header on."
+            )
+        if not self.has_token(request):
+            raise web.HTTPUnauthorized(text=f"Labelling {_NEEDS_TOKEN}")
+
+    def _signed_in(self, request: web.Request) -> web.HTTPException:
+        """The token moves to a cookie, so that an address that is passed on does not hold it."""
+        if not self._is_token(request.query["token"].strip()):
+            return web.HTTPUnauthorized(
+                text="That is not this server's token. `evalq serve` prints one at each start."
+            )
+        rest = [(name, value) for name, value in request.query.items() if name != "token"]
+        onward = web.HTTPSeeOther(request.rel_url.with_query(rest))
+        onward.set_cookie(self._cookie, self.token, httponly=True, samesite="Lax")
+        return onward
+
+    @property
+    def _cookie(self) -> str:
+        """Servers on one host share a browser's cookies, so each needs a name of its own."""
+        return f"evalq-{digest(self.token.encode())[:8]}"
+
+    def _is_token(self, offered: str) -> bool:
+        return offered.isascii() and secrets.compare_digest(offered, self.token)
+
+
+def _is_address(host: str) -> bool:
+    try:
+        ip_address(host)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,172 @@
+"""Copies a run's readings into a SQLite file, for `queries` to filter and search.
+
+The file is only a cache, and goes with the server. This runs in another process.
+"""
+
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from evalq.providers.keys import digest
+from evalq.runner.analysis.leaderboard import Standing
+from evalq.runner.analysis.scoring import score_run
+from evalq.runner.local.connect import open_store
+from evalq.runner.report.shown import Shower, ShownReading, first_entries, tasks_of
+from evalq.runner.runs.readings import GradedReading
+from evalq.runner.runs.snapshot import StoredRun, load_run
+from evalq.runner.runs.walk import load_tasks
+from evalq.runner.settings import Settings
+from evalq.workers.store.connection import Store
+
+# Text is kept apart from what filters go through, so that they read little.
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+CREATE TABLE readings (
+    number INTEGER PRIMARY KEY, place, model, variant, repeat, outcome, score, split, label
+);
+CREATE TABLE marks (kind, name, number, grade, expected, answer, PRIMARY KEY (kind, name, number))
+    WITHOUT ROWID;
+CREATE INDEX marks_of_a_reading ON marks (number);
+CREATE TABLE replies (number INTEGER PRIMARY KEY, text, shown);
+CREATE TABLE items (place INTEGER PRIMARY KEY, id, shown);
+CREATE INDEX items_by_id ON items (id);
+CREATE TABLE prompts (place, variant, text);
+CREATE TABLE slices (slice, place, PRIMARY KEY (slice, place)) WITHOUT ROWID;
+CREATE TABLE options (filter, value, UNIQUE (filter, value));
+CREATE TABLE images (digest PRIMARY KEY, media_type);
+CREATE TABLE pages (page INTEGER PRIMARY KEY, fingerprint);
+"""
+
+
+class PickedModel(msgspec.Struct):
+    model: str
+    items: int
+    population: int
+    score: float | None
+    bounds: tuple[float, float]
+    full_cost_usd: float | None
+    verdict: str
+
+
+class PickStanding(msgspec.Struct):
+    claims: list[str]  # The answer, then its caveats.
+    models: list[PickedModel]
+
+
+class Board(NamedTuple):
+    standings: Sequence[Standing] = ()
+    pick: PickStanding | None = None
+
+
+def create_index(path: Path) -> None:
+    with closing(sqlite3.connect(path)) as index:
+        index.executescript(_SCHEMA)
+
+
+async def update_index(settings: Settings, name: str, path: Path) -> Board:
+    with closing(sqlite3.connect(path)) as index:
+        index.execute("PRAGMA synchronous = OFF")
+        async with open_store(settings) as store:
+            stored = await load_run(store, name)
+            standings = await score_run(store, stored, (), _Writer(store, stored, index).add)
+            return Board(standings, await _pick(store, stored) if stored.snapshot.pick else None)
+
+
+async def store_scores(settings: Settings, name: str) -> None:
+    async with open_store(settings) as store:
+        await score_run(store, await load_run(store, name))
+
+
+async def _pick(store: Store, stored: StoredRun) -> PickStanding:
+    from evalq.runner.pick.claims import claims, outer_bounds, verdict_words
+    from evalq.runner.pick.picker import Picker
+
+    picker = Picker(store, stored)
+    status = await picker.review()
+    models = [
+        PickedModel(
+            each.model,
+            each.count,
+            each.population,
+            each.score,
+            outer_bounds(each),
+            picker.full_cost_usd(each),
+            verdict_words(picker, each, status),
+        )
+        for each in picker.in_order()
+    ]
+    return PickStanding(list(claims(picker, status.state == "done")), models)
+
+
+class _Writer:
+    def __init__(self, store: Store, stored: StoredRun, index: sqlite3.Connection) -> None:
+        self._store, self._stored, self._index = store, stored, index
+        self._shower = Shower(stored)
+        self._fingerprints = dict(index.execute("SELECT * FROM pages"))
+        self._places = {place for (place,) in index.execute("SELECT place FROM items")}
+
+    async def add(self, readings: list[GradedReading]) -> None:
+        page = self._place(readings[0].place.number) // self._stored.items_a_page
+        facts = [(each.place.number, each.record, each.grade, each.label) for each in readings]
+        fingerprint = digest(msgspec.msgpack.encode(facts))
+        if self._fingerprints.get(page) == fingerprint:
+            return
+        with self._index:
+            await self._add_items(readings)
+            self._add_readings(self._shower.readings(readings))
+            self._put("pages", [(page, fingerprint)])
+
+    async def _add_items(self, readings: list[GradedReading]) -> None:
+        places = {each.item.id: self._place(each.place.number) for each in readings}
+        entries = [
+            entry for id, entry in first_entries(readings).items() if places[id] not in self._places
+        ]
+        tasks = await load_tasks(self._store, tasks_of(entries))
+        items = {places[each.item.id]: self._shower.item(each, tasks) for each in entries}
+        variants = range(len(self._stored.snapshot.variants))
+        prompts = [
+            (place, variant, f"{item.id}\n{item.prompts[variant % len(item.prompts)]}".lower())
+            for place, item in items.items()
+            for variant in variants
+        ]
+        slices = [
+            (f"{name}={value}", place)
+            for place, item in items.items()
+            for name, value in item.slices.items()
+        ]
+        images = (image for task in tasks.values() for image in task.prompt.images)
+        self._put("items", [(at, item.id, msgspec.json.encode(item)) for at, item in items.items()])
+        self._put("prompts", prompts)
+        self._put("slices", slices)
+        self._put("options", [("slice", each) for each in {each for each, _ in slices}])
+        self._put("images", [(image.digest, image.media_type) for image in images])
+
+    def _add_readings(self, shown: list[ShownReading]) -> None:
+        rows, replies, marks = [], [], []
+        for each in shown:
+            number = each.number
+            where = (number, self._place(number), each.model, each.variant, each.repeat)
+            rows.append((*where, each.outcome, each.score, each.split, each.label))
+            replies.append((number, "\n".join(each.said()).lower(), msgspec.json.encode(each)))
+            avoided = {name: 1 - rate for name, rate in each.rates.items()}
+            for kind, grades in (("field", each.grades), ("area", each.areas), ("rate", avoided)):
+                for name, grade in grades.items():
+                    marks.append((kind, name, number, grade, *each.classes.get(name, (None, None))))
+        ends = shown[0].number, shown[-1].number
+        self._index.execute("DELETE FROM marks WHERE number BETWEEN ? AND ?", ends)
+        self._put("readings", rows)
+        self._put("replies", replies)
+        self._put("marks", marks)
+        self._put("options", list({mark[:2] for mark in marks if mark[0] == "field"}))
+
+    def _place(self, number: int) -> int:
+        return number // self._stored.readings_an_item
+
+    def _put(self, table: str, rows: Sequence[Sequence[object]]) -> None:
+        if rows:
+            slots = ", ".join("?" * len(rows[0]))
+            self._index.executemany(f"INSERT OR REPLACE INTO {table} VALUES ({slots})", rows)

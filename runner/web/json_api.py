@@ -1,0 +1,177 @@
+"""The JSON routes. None of them calls a model, and only labelling changes anything."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Annotated, TypeVar
+
+import msgspec
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from evalq.runner.local.connect import open_store
+from evalq.runner.report.shown import about_run
+from evalq.runner.runs.labels import load_draw
+from evalq.runner.runs.snapshot import load_run
+from evalq.runner.runs.status import read_status
+from evalq.runner.settings import Settings
+from evalq.runner.usecases.labels import MOST_DRAWN, draw_sample, put_label
+from evalq.runner.usecases.listener import Listener
+from evalq.runner.web import queries
+from evalq.runner.web.library import Shelf
+from evalq.runner.web.off_loop import off_loop
+from evalq.runner.web.site import Site, page_number
+from evalq.workers.store.cache import get_blobs
+
+T = TypeVar("T")
+
+_NUMBER = r"{number:[0-9]{1,15}}"
+
+
+class _NewLabel(Struct, forbid_unknown_fields=True):
+    label: Annotated[float, Meta(ge=0, le=1)] | None
+    drawn: bool = False
+
+
+class _NewDraw(Struct, forbid_unknown_fields=True):
+    size: Annotated[int, Meta(ge=1, le=MOST_DRAWN)]
+
+
+class JsonApi:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+
+    def routes(self) -> list[web.RouteDef]:
+        run = "/api/runs/{run}"
+        return [
+            web.get("/api/runs", self.runs),
+            web.get("/api/compare", self.compare),
+            web.get("/runs/{run}/status", self.status),
+            web.get(f"{run}/status", self.status),
+            web.get(run, self.run),
+            web.get(run + "/{view:readings|grid}", self.readings),
+            web.get(f"{run}/readings/{_NUMBER}", self.reading),
+            web.put(f"{run}/readings/{_NUMBER}/label", self.label),
+            web.get(run + "/images/{digest}", self.image),
+            web.get(f"{run}/sample", self.sample),
+            web.post(f"{run}/sample", self.draw),
+            web.get(f"{run}/sample/{_NUMBER}", self.drawn_reading),
+        ]
+
+    async def runs(self, request: web.Request) -> web.Response:
+        return as_json(await self._site.list_runs(request.query.get("q", ""), page_number(request)))
+
+    async def status(self, request: web.Request) -> web.Response:
+        return as_json(await read_status(self._site.store, await self._site.run_of(request)))
+
+    async def compare(self, request: web.Request) -> web.Response:
+        return as_json((await self._site.compared(request)).page(page_number(request)))
+
+    async def run(self, request: web.Request) -> web.Response:
+        shelf = await self._shelf(request)
+        standings, pick = shelf.board
+        more = {
+            "leaderboard": standings,
+            "pick": pick,
+            "simulated_models": shelf.stored.run.simulated_models,
+            "can_label": self._site.doorkeeper.has_token(request),
+        } | shelf.freshness
+        options = await asyncio.to_thread(queries.options, shelf.index)
+        return as_json(about_run(shelf.stored, standings) | options | more)
+
+    async def readings(self, request: web.Request) -> web.Response:
+        asked = {k: v for k, v in request.query.items() if v and k not in ("page", "wait")}
+        filters, page = _checked(asked, queries.Filters), page_number(request)
+        shelf, grid = await self._shelf(request), request.match_info["view"] == "grid"
+        blind, freshness = [r.label for r in shelf.board.standings if r.blind], shelf.freshness
+        found = await asyncio.to_thread(
+            queries.find, shelf.index, shelf.stored, blind, filters, page, grid
+        )
+        return as_json(found | freshness)
+
+    async def reading(self, request: web.Request) -> web.Response:
+        shelf, number = await self._shelf(request), int(request.match_info["number"])
+        freshness = shelf.freshness
+        if found := await asyncio.to_thread(queries.item_of, shelf.index, shelf.stored, number):
+            return as_json(found | freshness)
+        raise web.HTTPNotFound(text=f"{shelf.stored.name} has no reading {number}.")
+
+    async def image(self, request: web.Request) -> web.Response:
+        shelf, digest = await self._shelf(request), request.match_info["digest"]
+        if media_type := await asyncio.to_thread(queries.media_type, shelf.index, digest):
+            data = (await get_blobs(self._site.store, [digest]))[digest]
+            headers = {"Cache-Control": "private, max-age=86400"}
+            return web.Response(body=data, content_type=media_type, headers=headers)
+        raise web.HTTPNotFound(text=f"{shelf.stored.name} has no such image.")
+
+    async def sample(self, request: web.Request) -> web.Response:
+        shelf = await self._shelf(request)
+        draw, freshness = await load_draw(self._site.store, shelf.stored.name), shelf.freshness
+        numbers = draw.readings if draw else ()
+        labels = await asyncio.to_thread(queries.labels_of, shelf.index, numbers)
+        readings = [{"number": number, "label": labels.get(number)} for number in numbers]
+        return as_json({"size": draw.size if draw else 0, "readings": readings} | freshness)
+
+    async def drawn_reading(self, request: web.Request) -> web.Response:
+        shelf, number = await self._shelf(request), int(request.match_info["number"])
+        if found := await asyncio.to_thread(queries.ungraded, shelf.index, shelf.stored, number):
+            return as_json(found)
+        raise web.HTTPNotFound(text=f"{shelf.stored.name} has no reading {number}.")
+
+    async def draw(self, request: web.Request) -> web.Response:
+        run, new = await self._site.run_of(request), await _body(request, _NewDraw)
+        drawn = await off_loop(_draw, self._site.settings, run.name, new.size)
+        self._site.library.hurry(run)
+        return as_json(drawn)
+
+    async def label(self, request: web.Request) -> web.Response:
+        run, new = await self._site.run_of(request), await _body(request, _NewLabel)
+        number = int(request.match_info["number"])
+        await off_loop(_label, self._site.settings, run.name, number, new.label, new.drawn)
+        self._site.library.hurry(run)
+        return as_json({"number": number, "label": new.label})
+
+    async def _shelf(self, request: web.Request) -> Shelf:
+        run = await self._site.run_of(request)
+        return await self._site.library.shelf(run, wait=request.query.get("wait") != "0")
+
+
+def as_json(value: object, status: int = 200) -> web.Response:
+    body = msgspec.json.encode(value)
+    return web.Response(body=body, status=status, content_type="application/json")
+
+
+def _checked(query: Mapping[str, str], shape: type[T]) -> T:
+    try:
+        return msgspec.convert(query, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise web.HTTPBadRequest(text=f"{error}. Correct that filter, or clear it.") from error
+
+
+async def _body(request: web.Request, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(await request.read(), type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise web.HTTPBadRequest(text=f"{error}. Correct the request's JSON.") from error
+
+
+class _Warnings(Listener):
+    def __init__(self) -> None:
+        super().__init__()
+        self.heard: list[str] = []
+
+    def warn(self, text: str) -> None:
+        self.heard.append(text)
+
+
+async def _draw(settings: Settings, name: str, size: int) -> dict[str, object]:
+    async with open_store(settings) as store:
+        warnings = _Warnings()
+        draw = await draw_sample(store, await load_run(store, name), size, warnings)
+    return {"size": draw.size, "drawn": len(draw.readings), "warnings": warnings.heard}
+
+
+async def _label(
+    settings: Settings, name: str, number: int, value: float | None, drawn: bool
+) -> None:
+    async with open_store(settings) as store:
+        await put_label(store, await load_run(store, name), number, value, drawn=drawn)

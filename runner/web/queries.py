@@ -1,0 +1,203 @@
+"""Filters and searches a run's index. These run on threads: SQLite works without the GIL.
+
+A report file, which has no server, does the same in `report/templates/sources.js`.
+"""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from evalq.runner.report.shown import ShownReading
+from evalq.runner.runs.snapshot import StoredRun
+
+READINGS_A_PAGE, ITEMS_A_PAGE = 100, 50
+
+_Share = Annotated[float, Meta(ge=0, le=1)]
+_Count = Annotated[int, Meta(ge=0, lt=10**9)]
+_Outcome = Literal["ok", "truncated", "refused", "unparsable", "ungraded", "failed", "pending"]
+
+_CONDITIONS = {
+    "model": "model = :model",
+    "variant": "variant = :variant",
+    "repeat": "repeat = :repeat",
+    "item": "place IN (SELECT place FROM items WHERE id = :item)",
+    "slice": "place IN (SELECT place FROM slices WHERE slice = :slice)",
+    "min": "grade >= :min",
+    "max": "grade <= :max",
+    "expected": "expected = :expected",
+    "answer": "answer = :answer",
+    "disagree": "split",
+    "sighted": "model NOT IN (SELECT value FROM json_each(:blind))",
+    "q": """(number IN (SELECT number FROM replies WHERE instr(text, :q))
+        OR (place, variant) IN (SELECT place, variant FROM prompts WHERE instr(text, :q)))""",
+}
+_SHOWS = {
+    "missed": "grade < 1",
+    "right": "grade >= 1",
+    "unscored": "score IS NULL",
+    "labelled": "label IS NOT NULL",
+}
+
+
+class Filters(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    model: str | None = None
+    variant: str | None = None
+    repeat: _Count | None = None
+    item: str | None = None
+    slice: str | None = None
+    field: str | None = None
+    area: str | None = None
+    rate: str | None = None
+    show: Literal["missed", "right", "unscored", "labelled"] | _Outcome | None = None
+    min: _Share | None = None
+    max: _Share | None = None
+    expected: str | None = None
+    answer: str | None = None
+    disagree: bool = False
+    sighted: bool = False
+    q: str | None = None
+
+
+class ListedReading(Struct):
+    number: int
+    item: str
+    model: str
+    repeat: int
+    outcome: str
+    grade: float | None  # The score, or the grade of the field, area or rate that was asked for.
+    matches: bool
+
+
+def options(path: Path) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {"fields": [], "slices": []}
+    with _opened(path) as index:
+        for name, value in index.execute("SELECT * FROM options ORDER BY value"):
+            found[f"{name}s"].append(value)
+    return found
+
+
+def find(
+    path: Path, stored: StoredRun, blind: Sequence[str], filters: Filters, page: int, grid: bool
+) -> dict[str, object]:
+    """A page of the readings that match, or of the items that have one, with all their readings."""
+    given: dict[str, Any] = msgspec.to_builtins(filters)
+    conditions = [_CONDITIONS[name] for name in given if name in _CONDITIONS]
+    if filters.show:
+        conditions.append(_SHOWS.get(filters.show, "outcome = :show"))
+    graded = "SELECT *, score AS grade, NULL AS expected, NULL AS answer FROM readings"
+    if kind := next((name for name in ("rate", "field", "area") if name in given), None):
+        graded = f"""SELECT readings.*, grade, expected, answer FROM readings LEFT JOIN marks
+            ON kind = '{kind}' AND name = :{kind} AND marks.number = readings.number"""
+        conditions.append("grade IS NOT NULL")
+    variants = stored.snapshot.variants
+    values = given | {
+        "variant": variants.index(filters.variant) if filters.variant in variants else -1,
+        "blind": msgspec.json.encode(blind).decode(),
+        "q": (filters.q or "").lower(),
+    }
+    order = "grade, number" if given and not grid else "number"
+    with _opened(path) as index:
+        index.execute(
+            f"""CREATE TEMP TABLE found AS SELECT number, place, grade FROM ({graded})
+            WHERE {" AND ".join(conditions) or "true"}""",
+            values,
+        )
+        total, missed, items = index.execute(
+            "SELECT count(*), total(grade < 1), count(DISTINCT place) FROM found"
+        ).fetchone()
+        size = ITEMS_A_PAGE if grid else READINGS_A_PAGE
+        pages = max(1, -(-(items if grid else total) // size))
+        page = min(page, pages)
+        part = f"LIMIT {size} OFFSET {(page - 1) * size}"
+        if grid:
+            places = _column(index, f"SELECT DISTINCT place FROM found ORDER BY place {part}")
+            each = stored.readings_an_item
+            numbers = [place * each + offset for place in places for offset in range(each)]
+        else:
+            numbers = _column(index, f"SELECT number FROM found ORDER BY {order} {part}")
+        values["numbers"] = msgspec.json.encode(numbers).decode()
+        chosen = "number IN (SELECT value FROM json_each(:numbers))"
+        matching = set(_column(index, f"SELECT number FROM found WHERE {chosen}", values))
+        columns = [_CONDITIONS[name] for name in ("model", "variant") if name in given]
+        rows = index.execute(
+            f"""SELECT number, id, model, repeat, outcome, grade FROM ({graded})
+            JOIN items USING (place) WHERE {" AND ".join([chosen, *columns])} ORDER BY {order}""",
+            values,
+        )
+        listed = [ListedReading(*row, row[0] in matching) for row in rows]  # type: ignore[call-arg]
+        known = _column(index, "SELECT place FROM items WHERE id = ?", [filters.item])
+    return {
+        "total": total,
+        "missed": int(missed),
+        "items": items,
+        "page": page,
+        "pages": pages,
+        "unknown_item": filters.item is not None and not known,
+        "readings": listed,
+    }
+
+
+def item_of(path: Path, stored: StoredRun, number: int) -> dict[str, object] | None:
+    """The item that a reading answers, and all of its readings."""
+    each = stored.readings_an_item
+    place = number // each
+    with _opened(path) as index:
+        items = _column(index, "SELECT shown FROM items WHERE place = ?", [place])
+        ends = place * each, (place + 1) * each - 1
+        replies = _column(index, "SELECT shown FROM replies WHERE number BETWEEN ? AND ?", ends)
+    return {"item": Raw(items[0]), "readings": list(map(Raw, replies))} if items else None
+
+
+def ungraded(path: Path, stored: StoredRun, number: int) -> dict[str, object] | None:
+    """A reading for a labeller: with nothing of its grade, nor its model's name."""
+    with _opened(path) as index:
+        place = number // stored.readings_an_item
+        items = _column(index, "SELECT shown FROM items WHERE place = ?", [place])
+        replies = _column(index, "SELECT shown FROM replies WHERE number = ?", [number])
+    if not replies:
+        return None
+    whole = msgspec.json.decode(replies[0], type=ShownReading)
+    kept = ("number", "item", "variant", "repeat", "reply", "tool_calls", "extra")
+    reading = {name: getattr(whole, name) for name in kept}
+    reading["transcript"] = [
+        {
+            "user": turn.user,
+            "text": turn.text,
+            "calls": [
+                {"tool": use.tool, "arguments": use.arguments, "result": use.result}
+                for use in turn.calls
+            ],
+        }
+        for turn in whole.transcript
+    ]
+    return {"item": Raw(items[0]), "reading": reading}
+
+
+def labels_of(path: Path, numbers: Sequence[int]) -> dict[int, float | None]:
+    wanted = [msgspec.json.encode(numbers).decode()]
+    query = "SELECT number, label FROM readings WHERE number IN (SELECT value FROM json_each(?))"
+    with _opened(path) as index:
+        return dict(index.execute(query, wanted))
+
+
+def media_type(path: Path, digest: str) -> str | None:
+    with _opened(path) as index:
+        found = _column(index, "SELECT media_type FROM images WHERE digest = ?", [digest])
+    return found[0] if found else None
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[sqlite3.Connection]:
+    with closing(sqlite3.connect(path)) as index:
+        index.execute("PRAGMA temp_store = MEMORY")
+        index.execute("BEGIN")  # One view of it, although it may be being written.
+        yield index
+
+
+def _column(index: sqlite3.Connection, query: str, values: Any = ()) -> list[Any]:
+    return [value for (value,) in index.execute(query, values)]

@@ -1,0 +1,91 @@
+"""What the pages and the JSON routes share."""
+
+from dataclasses import dataclass
+
+from aiohttp import web
+from msgspec import UNSET, Struct
+
+from evalq.runner.report.differences import ShownComparison
+from evalq.runner.runs.listing import last_two, read_statuses
+from evalq.runner.runs.status import RunStatus
+from evalq.runner.settings import Settings
+from evalq.runner.web.access import Doorkeeper
+from evalq.runner.web.library import Library
+from evalq.runner.words import counted
+from evalq.workers.job import Run
+from evalq.workers.store import runs
+from evalq.workers.store.connection import Store
+
+_RUNS_A_PAGE = 25
+
+
+class RunList(Struct):
+    total: int
+    page: int
+    pages: int
+    runs: list[RunStatus]
+    problems: list[str]
+
+
+@dataclass(frozen=True)
+class Site:
+    store: Store
+    settings: Settings
+    doorkeeper: Doorkeeper
+    library: Library
+
+    async def run_of(self, request: web.Request) -> Run:
+        return await self._find(request.match_info["run"])
+
+    async def list_runs(self, search: str, page: int) -> RunList:
+        names = await runs.names(self.store)
+        if words := search.lower().split():
+            known = await runs.get_runs(self.store, names)
+            names = [run.name for run in known if all(word in _text(run) for word in words)]
+        pages = max(1, -(-len(names) // _RUNS_A_PAGE))
+        if page > pages:
+            fit = f"{counted(len(names), 'run')} on {counted(pages, 'page')}"
+            raise web.HTTPNotFound(text=f"There is no page {page}: the list has {fit}.")
+        shown = names[(page - 1) * _RUNS_A_PAGE : page * _RUNS_A_PAGE]
+        statuses, problems = await read_statuses(self.store, shown)
+        for status in statuses:
+            due = (m.state == "done" and m.score is None for m in status.models.values())
+            if status.model is UNSET and status.state != "running" and any(due):
+                self.library.score_soon(status)
+        return RunList(len(names), page, pages, statuses, problems)
+
+    async def compared(self, request: web.Request) -> ShownComparison:
+        before, after = request.query.get("before"), request.query.get("after")
+        if before and not after:
+            raise web.HTTPBadRequest(text="Name the run to compare it with, as `after`.")
+        if not (before and after):
+            before, after = await last_two(self.store, after and (await self._find(after)).name)
+        both = [await self._find(name) for name in (before, after)]
+        pairs = tuple(filter(None, request.query.getall("pair", ())))
+        return await self.library.result(both, _compare, before, after, pairs)
+
+    async def _find(self, name: str) -> Run:
+        if run := await runs.get_run(self.store, name):
+            return run
+        raise web.HTTPNotFound(text=f"There is no run named {name}.")
+
+
+def page_number(request: web.Request) -> int:
+    page = request.query.get("page", "1")
+    if not (page.isdecimal() and len(page) < 10 and int(page)):
+        raise web.HTTPNotFound(text="Pages are numbered from 1.")
+    return int(page)
+
+
+def _text(run: Run) -> str:
+    return "\n".join([run.name, run.suite, *(model.name for model in run.lane_models)]).lower()
+
+
+async def _compare(
+    settings: Settings, before: str, after: str, pairs: tuple[str, ...]
+) -> ShownComparison:
+    from evalq.runner.usecases.findings import compare, parse_pairs, show_comparison
+
+    return await show_comparison(
+        settings, await compare(settings, before, after, pairs=parse_pairs(pairs))
+    )
