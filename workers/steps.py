@@ -119,23 +119,29 @@ class Router:
     def next_step(
         self, task: Task, reading: int, repeat: int, replies: Sequence[Reply]
     ) -> RoutedCall | None:
+        lane = reading % len(self.run.models)
+        if not (task.rubric or task.scenario or task.turns or self._models[lane].app):
+            if replies:
+                return None
+            only = Call(task.prompt, task.hint)
+            return self._routed(only, self._digest(only.prompt), lane, repeat)
         call = self.next_call(task, reading, replies)
         if call is None:
             self._dialogues.pop(reading, None)
             return None
-        if call.judge_ask is None:
-            lane = reading % len(self.run.models)
-        elif self.run.judge:
+        if call.judge_ask is not None:
+            if not self.run.judge:
+                return None
             lane, repeat = len(self.run.models), call.judge_ask
-        else:
-            return None
-        model = self._model_digests[lane][bool(call.prompt.schema or call.prompt.tools)]
         if task.has_many_turns and replies and call.judge_ask is None:
             prompt = self._dialogues[reading].digest.of(call.prompt)
         else:
             prompt = self._digest(call.prompt)
-        key = call_key(model, prompt, repeat, self.run.salt)
-        return RoutedCall(lane, key, call)
+        return self._routed(call, prompt, lane, repeat)
+
+    def _routed(self, call: Call, prompt: str, lane: int, repeat: int) -> RoutedCall:
+        model = self._model_digests[lane][bool(call.prompt.schema or call.prompt.tools)]
+        return RoutedCall(lane, call_key(model, prompt, repeat, self.run.salt), call)
 
     def job(
         self,

@@ -8,11 +8,12 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from evalq.providers.errors import InputError
+from evalq.runner.analysis.detection import Power
 from evalq.runner.analysis.differences import Difference, contenders, correct, paired
 from evalq.runner.analysis.gradebook import Clusters, Floats, Gradebook, mean
 from evalq.runner.analysis.intervals import DEFAULT_MARGIN
 from evalq.runner.analysis.leaderboard import Standing
-from evalq.runner.analysis.power import Power, noise_between
+from evalq.runner.analysis.power import noise_between
 
 _LEAST_MODELS_TO_CORRELATE = 3
 _ROUNDING = 1e-9

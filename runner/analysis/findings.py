@@ -6,13 +6,14 @@ from evalq.runner.analysis.audit import Audit, audit_key
 from evalq.runner.analysis.choices import Confusion, find_confusions
 from evalq.runner.analysis.cost import Costs, weigh_costs
 from evalq.runner.analysis.criteria import ItemPasses, MissedCriterion, item_passes, most_missed
+from evalq.runner.analysis.detection import Power
 from evalq.runner.analysis.differences import contenders
 from evalq.runner.analysis.gradebook import Gradebook, mean
 from evalq.runner.analysis.intervals import DEFAULT_MARGIN
 from evalq.runner.analysis.leaderboard import Standing
 from evalq.runner.analysis.misses import Misses, find_misses
 from evalq.runner.analysis.pairs import Pair, compare_pairs, groups
-from evalq.runner.analysis.power import Power, noise_between, noise_with_a_stranger
+from evalq.runner.analysis.power import noise_between, noise_with_a_stranger
 from evalq.runner.analysis.ratings import Duel
 from evalq.runner.analysis.repeats import Variation, find_variation
 from evalq.runner.analysis.serving import Serving, serving, twins

@@ -5,6 +5,7 @@ from statistics import fmean
 
 import msgspec
 
+from evalq.runner.analysis.head_start import HeadStart
 from evalq.runner.analysis.leaderboard import Leaderboard, Standing
 from evalq.runner.runs.labels import load_draw
 from evalq.runner.runs.readings import GradedReading, Outdated, graded_pages
@@ -21,12 +22,16 @@ async def score_run(
     where: Sequence[str] = (),
     each_page: Callable[[list[GradedReading]], Awaitable[None] | None] | None = None,
     outdated: Outdated = "keep",
+    head_start: HeadStart | None = None,
 ) -> list[Standing]:
     # Counted first: if readings arrive meanwhile, the scores are taken as out of date.
     lanes = (await read_run_state(store, stored.run)).lanes
     draw = await load_draw(store, stored.name)
     leaderboard = Leaderboard(stored.snapshot.spec, stored.snapshot.unanswered, draw)
-    async for page in graded_pages(store, stored, where, outdated):
+    first = 0
+    if head_start and not draw and await head_start.still_holds():
+        leaderboard, first = head_start.leaderboard, head_start.pages
+    async for page in graded_pages(store, stored, where, outdated, first):
         leaderboard.add(page)
         if each_page and (pending := each_page(page)):
             await pending

@@ -4,8 +4,9 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Coroutine
-from typing import TYPE_CHECKING, NoReturn
+from collections.abc import Callable, Coroutine
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from evalq.runner.exits import BAD_INPUT, FAULT, INTERRUPTED, STOPPED_SHORT
 
@@ -108,6 +109,15 @@ def _text_stream(descriptor: int) -> io.TextIOWrapper:
     return io.TextIOWrapper(buffer, "utf-8", "backslashreplace", line_buffering=True)
 
 
+def _parsed(words: list[str]) -> Callable[[], Any]:
+    if words == ["status"]:  # It is typed again and again, and the parser is a third of its time.
+        from evalq.runner.cli.status_view import show_status
+
+        return show_status
+    command, arguments, _ = build_app().parse_args(words, print_error=False, exit_on_error=False)
+    return partial(command, *arguments.args, **arguments.kwargs)
+
+
 def main() -> NoReturn:
     gc.disable()  # Imports make no garbage.
     sys.stdout, sys.stderr = _text_stream(1), _text_stream(2)
@@ -118,13 +128,11 @@ def main() -> NoReturn:
         print(_overview())
         sys.exit(0)
     try:
-        command, arguments, _ = build_app().parse_args(
-            words, print_error=False, exit_on_error=False
-        )
+        command = _parsed(words)
         gc.freeze()
         gc.set_threshold(_COLLECT_AFTER_OBJECTS)
         gc.enable()
-        result = command(*arguments.args, **arguments.kwargs)
+        result = command()
         if isinstance(result, Coroutine):
             import uvloop
 

@@ -13,14 +13,11 @@ from pathlib import Path
 from urllib.parse import quote
 
 import redis
-from filelock import FileLock
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from evalq.providers.errors import InputError
 from evalq.providers.keys import digest
-from evalq.runner.local.conda import install
-from evalq.runner.local.processes import leave_running
 
 _LONGEST_SOCKET_PATH = 100
 _OLDEST_MAJOR_VERSION = 7
@@ -60,6 +57,8 @@ class PrivateRedis:
             self.replies.mkdir(mode=0o700)
         if self._answers():
             return
+        from filelock import FileLock  # Slow to load, and most commands find Redis running.
+
         with FileLock(self.folder / "start.lock"):
             server = None if self.listens() else self._launch()
             while not self._answers():
@@ -91,6 +90,8 @@ class PrivateRedis:
             return False
 
     def _launch(self) -> subprocess.Popen[bytes]:
+        from evalq.runner.local.processes import leave_running
+
         settings = {**_SETTINGS, "dir": str(self.folder), "unixsocket": str(self._socket)}
         flags = [word for name, value in settings.items() for word in (f"--{name}", value)]
         command = [find_redis_server(self._home), *flags]
@@ -111,6 +112,8 @@ def find_redis_server(home: Path) -> str:
         for name in ("redis-server", "valkey-server"):
             if (found := shutil.which(name)) and _major_version(found) >= _OLDEST_MAJOR_VERSION:
                 return found
+        from evalq.runner.local.conda import install
+
         print(f"No Redis 7+ on PATH; installing conda-forge's into {prefix}", file=sys.stderr)
         if problem := install(f"redis-server>={_OLDEST_MAJOR_VERSION}", prefix):
             raise InputError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from evalq.runner.analysis.power import POWER, SUPPOSED_SCORE, Power
+from evalq.runner.analysis.detection import POWER, SUPPOSED_SCORE, Power
 from evalq.runner.words import counted
 
 _TIMES = f"{POWER:.0%} of the time"

@@ -23,6 +23,7 @@ from evalq.workers.store import cache, runs
 from evalq.workers.store.connection import Store
 from evalq.workers.store.prune import relying
 
+_IMAGE_BYTES_AT_ONCE = 4 * 2**20
 _RUN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
 
@@ -115,8 +116,10 @@ class Draft:
         self, store: Store, image_bytes: Callable[[Image], bytes], budget_nanousd: int
     ) -> StoredRun:
         by_digest = {image.digest: image for image in self.images}
-        for name in await cache.missing_blobs(store, list(by_digest)):
-            await cache.put_blobs(store, {name: image_bytes(by_digest[name])}, self.stored.name)
+        missing = await cache.missing_blobs(store, list(by_digest))
+        for some in _handfuls([by_digest[name] for name in missing]):
+            blobs = {image.digest: image_bytes(image) for image in some}
+            await cache.put_blobs(store, blobs, self.stored.name)
         staged_as = secrets.token_hex(8)
         for _, page in self.pages():
             await cache.put_blobs(store, page.tasks, self.stored.name)
@@ -152,6 +155,12 @@ class Draft:
             self.images.setdefault(image, item.id)
             self.crowds[image] = max(len(shown), self.crowds.get(image, 0))
         return name
+
+
+def _handfuls(images: Sequence[Image]) -> Iterator[Sequence[Image]]:
+    """Each write waits for Redis's disk."""
+    at_once = max(1, _IMAGE_BYTES_AT_ONCE // max((each.size_bytes for each in images), default=1))
+    return (images[start : start + at_once] for start in range(0, len(images), at_once))
 
 
 def run_name(given: str | None, suite: str) -> str:

@@ -1,6 +1,6 @@
 """Reads a run's readings back a page at a time, grading those that have no grade yet."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from itertools import groupby
 from typing import Literal
 
@@ -30,13 +30,19 @@ from evalq.workers.store.labels import labelled_items
 
 # What is done with the grades of older graders: `renew` is for this reader alone.
 Outdated = Literal["keep", "renew", "replace"]
+Pause = Callable[[], Awaitable[None]]  # Between two readings, to let other work go on.
 
 
 async def graded_pages(
-    store: Store, stored: StoredRun, where: Sequence[str] = (), outdated: Outdated = "keep"
+    store: Store,
+    stored: StoredRun,
+    where: Sequence[str] = (),
+    outdated: Outdated = "keep",
+    first: int = 0,
 ) -> AsyncIterator[list[GradedReading]]:
     grader, wanted, found = Grader(stored.snapshot.spec), conditions(where), False
-    async for page, entries in stored.pages(store):
+    for page in range(first, stored.page_count):
+        entries = await stored.page(store, page)
         readings = await graded_page(store, stored, page, entries, grader, outdated)
         if wanted:
             readings = [each for each in readings if fits(each.item.id, each.item.columns, wanted)]
@@ -54,9 +60,10 @@ async def graded_page(
     entries: list[Entry],
     grader: Grader,
     outdated: Outdated = "keep",
+    pause: Pause | None = None,
 ) -> list[GradedReading]:
     readings = await read_page(store, stored, page, entries)
-    await _grade_page(store, stored, page, readings, grader, outdated)
+    await _grade_page(store, stored, page, readings, grader, outdated, pause)
     if stored.snapshot.duel:
         _settle_bouts(readings)
     for reading in readings:
@@ -143,6 +150,7 @@ async def _grade_page(
     readings: list[GradedReading],
     grader: Grader,
     outdated: Outdated,
+    pause: Pause | None,
 ) -> None:
     kept, changed = await load_grades(store, stored.name, page), False
     answered = [reading for reading in readings if reading.record.status == "answered"]
@@ -155,7 +163,11 @@ async def _grade_page(
     ]
     tasks = await load_tasks(store, (each.place.task for each in due if each.judge_calls))
     async with grader.ready_for((each.item, _answer(each)) for each in due):
-        grades = [_grade(stored, grader, reading, tasks) for reading in due]
+        grades = []
+        for reading in due:
+            grades.append(_grade(stored, grader, reading, tasks))
+            if pause:
+                await pause()
     for reading, new in zip(due, grades, strict=True):
         old = reading.grade
         if old and new.outcome == "ungraded":  # Its Python grader may be gone by now.

@@ -7,10 +7,12 @@ from tempfile import TemporaryFile
 
 from evalq.providers.errors import InputError
 from evalq.providers.tokens import image_problem
+from evalq.runner.analysis.detection import supposed_power
 from evalq.runner.analysis.gates import checked_margin, parse_gates
 from evalq.runner.grading.spec import Item
 from evalq.runner.local.connect import open_store
 from evalq.runner.pick.order import shuffled
+from evalq.runner.report.power_words import supposed_words
 from evalq.runner.runs.apps import Fit, Kept
 from evalq.runner.runs.draft import Draft, run_name
 from evalq.runner.runs.fitting import fitted
@@ -156,10 +158,6 @@ async def start_run(
 
 
 def _suppose_power(plan: Plan, draft: Draft, margin: float) -> None:
-    # They load numpy, which a cached repeat is spared.
-    from evalq.runner.analysis.power import supposed_power
-    from evalq.runner.report.power_words import supposed_words
-
     best, worst = supposed_power(draft.cluster_sizes, draft.stored.snapshot.repeats, margin)
     plan.detects, plan.power = supposed_words(best, worst), {"best": best, "worst": worst}
 

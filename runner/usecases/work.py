@@ -12,6 +12,7 @@ import msgspec
 
 from evalq.providers.errors import InputError
 from evalq.runner.analysis.gates import Gate, breaches, weak_passes
+from evalq.runner.analysis.head_start import HeadStart
 from evalq.runner.analysis.leaderboard import Standing
 from evalq.runner.analysis.scoring import score_run
 from evalq.runner.local import serve
@@ -89,7 +90,7 @@ async def work_on(
     """
     if detach:
         return await _hand_over(settings, store, stored, listener)
-    picker = None
+    picker, head_start = None, HeadStart(store, stored)
     if stored.snapshot.pick:
         from evalq.runner.pick.picker import Picker  # It loads numpy.
 
@@ -99,13 +100,14 @@ async def work_on(
         from evalq.runner.usecases.local_worker import make_calls
 
         next_round = picker.advance if picker else None
-        await make_calls(settings, store, stored.run, listener, wait, next_round)
+        async with head_start.keeping_up():
+            await make_calls(settings, store, stored.run, listener, wait, next_round)
     if picker:
         await picker.review()
     if listener.stop.is_set():
         result = RunResult(stored, await read_status(store, stored.run), interrupted=True)
     else:
-        result = await graded(store, stored, gates)
+        result = await graded(store, stored, gates, head_start)
     await finish_moving(store, listener)
     result.picker = picker
     if picker and picker.goal.fail_if_none and picker.round.decided and not picker.round.leader:
@@ -113,13 +115,17 @@ async def work_on(
     return result
 
 
-async def graded(store: Store, stored: StoredRun, gates: Sequence[Gate] = ()) -> RunResult:
+async def graded(
+    store: Store, stored: StoredRun, gates: Sequence[Gate] = (), head_start: HeadStart | None = None
+) -> RunResult:
     bouts = None
     if stored.snapshot.duel:
         from evalq.runner.analysis.ratings import DuelTally  # It loads numpy.
 
         bouts = DuelTally()
-    standings = await score_run(store, stored, each_page=bouts.add if bouts else None)
+    standings = await score_run(
+        store, stored, each_page=bouts.add if bouts else None, head_start=head_start
+    )
     status = await read_status(store, stored.run)
     troubled = status.failed or any(row.outcomes.get("ungraded") for row in standings)
     errors = await _commonest_errors(store, stored) if troubled else ()

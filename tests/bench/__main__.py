@@ -5,7 +5,7 @@ from importlib import import_module
 
 from tests.support.harness import show
 
-PARTS = ("limits", "latency", "cpu", "streams", "scale", "apps", "grading", "peers", "error_rates")
+PARTS = ("scale", "limits", "latency", "cpu", "streams", "apps", "grading", "peers", "error_rates")
 
 
 def main(only=None):

@@ -1,8 +1,9 @@
-"""The main job with no latency, beside a bare loop; its cached repeat; and start-up times."""
+"""The main job beside a bare loop, its cached repeat, and the time around the calls."""
 
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 from statistics import median
 
@@ -51,17 +52,44 @@ def figures():
         rounds = [_round(at, work) for _ in range(ROUNDS)]
         help_s = median(at.timed("--help").wall_s for _ in range(9))
         status_s = median(at.timed("status").wall_s for _ in range(9))
+        parsed_s = median(at.timed("status", "--json").wall_s for _ in range(9))
+        python_s, redis_py_s = (_start_s(at, code) for code in ("pass", "import redis.asyncio"))
+        added = _added_to_the_providers_time(at)
     bare_cpu, bare_s, cpu, redis_cpu, repeat_s, calls = map(median, zip(*rounds, strict=True))
     found = f"{cpu / bare_cpu:.2f}× ({cpu:.2f} s against {bare_cpu:.2f} s)"
-    yield Figure("10,080 images: CPU over the bare loop's", found, "≤ 2.5×", cpu <= 2.5 * bare_cpu)
+    yield Figure("10,080 images: CPU over the bare loop's", found, "≤ 1.5×", cpu <= 1.5 * bare_cpu)
     yield Figure(
         "Redis's CPU for them", f"{redis_cpu:.2f} s, {redis_cpu / READINGS * 1e6:.0f} µs each"
     )
     found = f"{repeat_s / bare_s:.2f}× ({repeat_s:.2f} s against {bare_s:.2f} s), {calls} calls"
-    holds = repeat_s <= 0.7 * bare_s and not calls
-    yield Figure("cached repeat: time over the bare loop's", found, "≤ 0.7×, no call", holds)
-    yield Figure("evalq --help", f"{help_s:.2f} s", "≤ 0.3 s", help_s <= 0.3)
-    yield Figure("evalq status", f"{status_s:.2f} s", "≤ 0.6 s", status_s <= 0.6)
+    holds = repeat_s <= 0.3 * bare_s and not calls
+    yield Figure("cached repeat: time over the bare loop's", found, "≤ 0.3×, no call", holds)
+    yield added
+    found = f"{help_s:.2f} s; Python alone starts in {python_s:.2f} s"
+    yield Figure("evalq --help", found, "≤ 0.15 s", help_s <= 0.15)
+    found = f"{status_s:.2f} s; --json {parsed_s:.2f} s; redis-py alone {redis_py_s:.2f} s"
+    yield Figure("evalq status", found, "≤ 0.3 s", status_s <= 0.3)
+
+
+def _start_s(at, code):
+    def start(_):
+        return subprocess.Popen([sys.executable, "-c", code], env=at.evalq.env)
+
+    return median(cost_of(start).wall_s for _ in range(9))
+
+
+def _added_to_the_providers_time(at):
+    """That is from its first request to its last reply, under limits that make it 20 s."""
+    at.redis.client.flushall()
+    at.simulator.reset()
+    at.serve({name: {"rpm": 1000, "latency_s": [0.1, 0.3]} for name in MODELS})
+    started = time.time()
+    cost, books = at.run("dashboard"), at.simulator.books().values()
+    first = min(account["first_request_at"] for account in books)
+    providers_s = max(account["last_billed_at"] for account in books) - first
+    added_s = cost.wall_s - providers_s
+    found = f"{added_s:.2f} s on {providers_s:.1f} s, {first - started:.2f} s of it before"
+    return Figure("what the command adds to the provider's time", found, "≤ 1 s", added_s <= 1)
 
 
 def _round(at, work):

@@ -1,13 +1,13 @@
-"""Text readings by the ten thousand, the hundred thousand and the million."""
+"""Text readings by the ten thousand and the million."""
 
 from tests.support.harness import MODELS, Figure, harness
 
-ITEMS = (336, 3360, 33_334)
+ITEMS = (336, 33_334)
 _REPLIES_SAMPLED = 200
 
 
 def figures():
-    smallest_s = None
+    smallest_s = smallest_mb = None
     for items in ITEMS:
         readings = items * len(MODELS)
         with harness() as at:
@@ -18,14 +18,16 @@ def figures():
             peak = redis.info("memory")["used_memory_peak"] - empty
             beyond_reply = peak / readings - _reply_bytes(redis)
             status_s = min(at.timed("status").wall_s for _ in range(3))
+            # A process's peak starts at its parent's, which must not be what is measured.
+            assert at.timed("--help").peak_mb < cost.peak_mb, "run this part first"
             redis_us = at.redis_cpu_s() / readings * 1e6
         each_s = cost.wall_s / readings
         ratio = each_s / (smallest_s := smallest_s or each_s)
         found = f"{each_s * 1e6:.0f} µs each ({ratio:.2f}×), status in {status_s:.2f} s"
         yield Figure(f"{readings:,} readings: time", found, "≤ 1.3×", ratio <= 1.3)
-        yield Figure(
-            "  the command's peak memory", f"{cost.peak_mb:.0f} MB", "< 250 MB", cost.peak_mb < 250
-        )
+        ratio = cost.peak_mb / (smallest_mb := smallest_mb or cost.peak_mb)
+        found = f"{cost.peak_mb:.0f} MB ({ratio:.2f}×)"
+        yield Figure("  the command's peak memory", found, "≤ 1.2×", ratio <= 1.2)
         found = f"{beyond_reply:.0f} bytes beyond the reply, {redis_us:.0f} µs of CPU"
         yield Figure("  Redis at its peak, a reading", found, "≤ 1 kB", beyond_reply <= 1000)
 

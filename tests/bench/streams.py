@@ -13,27 +13,26 @@ SETTINGS = "rpm = 6000000\nconcurrency = 200\nstream = {}"
 def figures():
     with harness() as at:
         suite = at.evalq.questions(READINGS)
+
+        def cpu_s(protocol, gap_s, stream, readings=READINGS):
+            latency_s = [0 if stream else 200 * gap_s] * 2
+            at.simulator.put("m", replies=[REPLY], event_gap_s=gap_s, latency_s=latency_s)
+            settings = SETTINGS.format(str(stream).lower())
+            at.evalq.configure(at.simulator, settings, protocol=protocol)
+            at.redis.client.flushall()
+            return at.timed("run", suite, "--models=lab/m", f"--limit={readings}", NO_BUDGET).cpu_s
+
+        start_s = median(cpu_s(PROTOCOLS[0], 0, False, FEW) for _ in range(ROUNDS))
         for protocol in PROTOCOLS:
-            whole, streamed = _each_us(at, suite, protocol)
-            found = f"{streamed / whole:.2f}× ({streamed:.0f} µs against {whole:.0f} µs)"
-            yield Figure(
-                f"{protocol}: CPU over a whole reply's", found, "≤ 2×", streamed <= 2 * whole
-            )
-        whole, streamed = _each_us(at, suite, PROTOCOLS[0], gap_s=0.01)
-        found = f"{streamed / whole:.2f}× ({streamed:.0f} µs against {whole:.0f} µs)"
-        yield Figure("the same with 10 ms between events", found, "≤ 2×", streamed <= 2 * whole)
+            rounds = [[cpu_s(protocol, 0, way) for way in (False, True)] for _ in range(ROUNDS)]
+            medians = map(median, zip(*rounds, strict=True))
+            yield _figure(f"{protocol}: CPU over a whole reply's", start_s, *medians)
+        slowly = (cpu_s(PROTOCOLS[0], 0.01, way) for way in (False, True))  # 40 s each.
+        yield _figure("the first, with 10 ms between events", start_s, *slowly)
 
 
-def _each_us(at, suite, protocol, gap_s=0):
-    """Whole and streamed. The command's start is taken off."""
-
-    def cpu_s(stream, readings):
-        latency_s = [0 if stream else 200 * gap_s] * 2
-        at.simulator.put("m", replies=[REPLY], event_gap_s=gap_s, latency_s=latency_s)
-        at.evalq.configure(at.simulator, SETTINGS.format(str(stream).lower()), protocol=protocol)
-        at.redis.client.flushall()
-        return at.timed("run", suite, "--models=lab/m", f"--limit={readings}", NO_BUDGET).cpu_s
-
-    start_s = median(cpu_s(False, FEW) for _ in range(ROUNDS))
-    rounds = [[cpu_s(stream, READINGS) for stream in (False, True)] for _ in range(ROUNDS)]
-    return [(median(each) - start_s) / (READINGS - FEW) * 1e6 for each in zip(*rounds, strict=True)]
+def _figure(measure, start_s, *cpus_s):
+    """The command's start is taken off."""
+    whole, streamed = ((each - start_s) / (READINGS - FEW) * 1e6 for each in cpus_s)
+    found = f"{streamed / whole:.2f}× ({streamed:.0f} µs against {whole:.0f} µs)"
+    return Figure(measure, found, "≤ 2×", streamed <= 2 * whole)

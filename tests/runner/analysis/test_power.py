@@ -6,10 +6,11 @@ from msgspec.structs import replace
 from scipy.stats import binom
 
 from evalq.runner.analysis.comparison import compare_runs, regressions
+from evalq.runner.analysis.detection import supposed_power
 from evalq.runner.analysis.differences import paired
 from evalq.runner.analysis.findings import analyse
 from evalq.runner.analysis.gates import Gate, weak_passes
-from evalq.runner.analysis.power import noise_between, supposed_power
+from evalq.runner.analysis.power import noise_between
 from evalq.runner.report.changes import gate_notes
 from evalq.runner.report.headlines import headlines
 from tests.support.gradebooks import QUIZ, gradebook, number_of, quiz, quiz_items, stored_run
@@ -19,7 +20,9 @@ from tests.support.worlds import World, finds_what_it_says
 @pytest.mark.parametrize("world", [World(30), World(300), World(40, 8, True, 0.1)], ids=str)
 def test_the_detectable_difference_is_detected_four_times_in_five(world):
     random = np.random.default_rng(0)
-    assert 0.75 <= np.mean([finds_what_it_says(random, world, 0.8) for _ in range(500)]) <= 0.85
+    found = [finds_what_it_says(random, world, 0.8) for _ in range(500)]
+    assert found.count(None) <= 2  # It promises nothing if one cluster has a third of the items.
+    assert 0.75 <= np.mean([each for each in found if each is not None]) <= 0.85
 
 
 @pytest.mark.parametrize("items", [30, 300])

@@ -1,0 +1,95 @@
+"""Grades a run's first pages while its later calls are awaited."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from itertools import groupby
+
+from redis.exceptions import RedisError
+
+from evalq.providers.errors import InputError
+from evalq.runner.analysis.leaderboard import Leaderboard
+from evalq.runner.grading.grade import Grader
+from evalq.runner.runs.graded import GradedReading
+from evalq.runner.runs.readings import graded_page
+from evalq.runner.runs.snapshot import StoredRun
+from evalq.workers.store import runs
+from evalq.workers.store.connection import Store
+from evalq.workers.store.labels import any_labels
+
+_LOOK_EVERY_S = 0.2
+_SLICE_S = 0.002
+# Another process may hold these up for seconds, and calls in flight would seem that much slower.
+# Nor may a latency that is graded have a slice in it.
+_NOT_BESIDE_CALLS = ("python", "code", "math", "regex", "latency")
+
+
+class HeadStart:
+    """`leaderboard` holds the first `pages`. Nothing but a label can change what is in them."""
+
+    def __init__(self, store: Store, stored: StoredRun) -> None:
+        self.leaderboard = Leaderboard(stored.snapshot.spec, stored.snapshot.unanswered)
+        self.pages = 0
+        self._store, self._stored = store, stored
+        self._ended = asyncio.Event()
+        self._pause_at = 0.0
+
+    @asynccontextmanager
+    async def keeping_up(self) -> AsyncIterator[None]:
+        task = asyncio.create_task(self._keep_up())
+        try:
+            yield
+            self._ended.set()
+            await task  # Cancelled, it could leave half a page counted.
+        finally:
+            task.cancel()
+
+    async def still_holds(self) -> bool:
+        return bool(self.pages) and not await any_labels(self._store)
+
+    async def _keep_up(self) -> None:
+        snapshot = self._stored.snapshot
+        rules = (snapshot.spec.fields | snapshot.spec.checks).values()
+        is_slow = any(rule.grade in _NOT_BESIDE_CALLS or rule.extract for rule in rules)
+        if is_slow or snapshot.sparse or snapshot.duel:
+            return
+        grader = Grader(snapshot.spec)
+        with suppress(RedisError, InputError):  # If it lasts, the last pass meets it and says so.
+            while self.pages < self._stored.page_count - 1:
+                if not (page := await self._final_page(grader)):
+                    return
+                for _, readings in groupby(page, lambda reading: reading.item.id):
+                    self.leaderboard.add(readings)
+                    await self._pause()
+                self.pages += 1
+
+    async def _final_page(self, grader: Grader) -> list[GradedReading] | None:
+        """None if `resume` could still change it, or it has a label."""
+        store, stored = self._store, self._stored
+        entries = await stored.page(store, self.pages)
+        if any(each.regex for entry in entries for each in entry.item.criteria):
+            return None
+        size = stored.items_a_page * stored.readings_an_item
+        numbers = range(self.pages * size, (self.pages + 1) * size)
+        for awaited in (numbers[-stored.readings_an_item :], numbers):
+            if not await self._all_ended(list(awaited)):
+                return None
+        page = await graded_page(store, stored, self.pages, entries, grader, pause=self._pause)
+        is_open = any(not each.is_graded or each.record.error or each.label for each in page)
+        return None if is_open else page
+
+    async def _all_ended(self, numbers: list[int]) -> bool:
+        while not self._ended.is_set():
+            records = await runs.get_readings(self._store, self._stored.name, numbers)
+            pairs = zip(numbers, records, strict=True)
+            if not (numbers := [at for at, it in pairs if not it or it.status == "pending"]):
+                return True
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._ended.wait(), _LOOK_EVERY_S)
+        return False
+
+    async def _pause(self) -> None:
+        if time.monotonic() > self._pause_at and not self._ended.is_set():
+            await asyncio.sleep(_SLICE_S)
+            self._pause_at = time.monotonic() + _SLICE_S

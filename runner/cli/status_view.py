@@ -1,0 +1,45 @@
+"""What `status` prints. With no arguments it runs without the parser, so this must not load it."""
+
+import asyncio
+
+from evalq.runner.cli.output import note, out, print_json, say
+from evalq.runner.cli.progress import following, render
+from evalq.runner.exits import STOPPED_SHORT
+from evalq.runner.local.connect import open_store
+from evalq.runner.runs.progress import Pace, reasons
+from evalq.runner.runs.status import RunStatus, read_status
+from evalq.runner.settings import Settings
+from evalq.workers.job import Run
+from evalq.workers.store.connection import Store
+from evalq.workers.store.runs import find_run
+
+_WATCH_EVERY_S = 0.5
+
+
+async def show_status(run: str | None = None, watch: bool = False, json: bool = False) -> int:
+    async with open_store(Settings.load(), reads_replies=False) as store:
+        found = await find_run(store, run)
+        current = await (_watch(store, found) if watch else read_status(store, found))
+    if json:
+        print_json(current)
+    else:
+        out.print(render(current, Pace()))
+        for reason in reasons(current):
+            say(reason, "yellow")
+        if current.state == "done":
+            note(f"`evalq report {found.name}` shows the results.")
+    return STOPPED_SHORT if watch and current.state != "done" else 0
+
+
+async def _watch(store: Store, run: Run) -> RunStatus:
+    from evalq.workers.retry import (
+        through_outages,  # With its logger, a sixth of a plain status's time.
+    )
+
+    with following() as show:
+        while True:
+            current = await through_outages(lambda: read_status(store, run))
+            show(current)
+            if current.state != "running" and not current.goes_on_later:
+                return current
+            await asyncio.sleep(_WATCH_EVERY_S)
