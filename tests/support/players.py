@@ -213,5 +213,5 @@ def _report(_prompt):
     if (database := _find(r"target = (\w+)", loader)) not in (yield use("report_query")):
         yield use("set_report_database", value=database)
         return "wrong_database"
-    yield use("set_report_status", value=_find(r",(\w+)$", (yield use("exported_rows"))))
+    yield use("set_report_status", value=_find(r",(\w+)\n\(", (yield use("exported_rows"))))
     return "wrong_status_filter"
