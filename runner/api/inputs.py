@@ -79,6 +79,8 @@ def options_from(keywords: Mapping[str, Any], shape: type[Options]) -> Options:
             continue
         if name not in types:
             raise InputError(f"There is no option `{name}`. {suggest(name, types)}")
+        if isinstance(value, Real) and math.isnan(value):  # In rows it is an empty cell.
+            raise InputError(f"`{name}` is NaN. Give a number, or leave it out.")
         given[name] = as_texts(value) if get_origin(types[name]) is tuple else _plain(value)
     try:
         return msgspec.convert(given, shape)

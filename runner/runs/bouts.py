@@ -17,7 +17,7 @@ SHOWN_FIRST = "when shown first"
 _HALF_JUDGED = "judge: there is no verdict yet on the other order"
 
 
-class Question(NamedTuple):
+class AnsweredItem(NamedTuple):
     item: Item
     prompt: Prompt
     replies: dict[int, dict[int, str]]  # By repeat, then by the model's place in the duel.
@@ -29,7 +29,7 @@ class Bout(NamedTuple):
     replies: dict[int, str]
 
 
-def bouts_of(question: Question, models: Sequence[str], criterion: str) -> Iterator[Bout]:
+def bouts_of(question: AnsweredItem, models: Sequence[str], criterion: str) -> Iterator[Bout]:
     source = question.item
     for repeat, replies in question.replies.items():
         for one, other in combinations(sorted(replies), 2):

@@ -21,7 +21,7 @@ class ToolUse(msgspec.Struct):
     state: str | None  # The state that the call led to, if it changed.
 
 
-class TranscriptTurn(msgspec.Struct):
+class TranscriptTurn(msgspec.Struct, omit_defaults=True):
     text: str
     calls: list[ToolUse]
     notice: str | None  # What evalq told the model after this turn, besides the results.

@@ -9,7 +9,7 @@ from evalq.providers.errors import InputError
 from evalq.providers.messages import Message, Prompt, Reply, Text
 from evalq.providers.model import Model
 from evalq.runner.columns import conditions, fits
-from evalq.runner.runs.bouts import Bout, Question, bouts_of
+from evalq.runner.runs.bouts import AnsweredItem, Bout, bouts_of
 from evalq.runner.runs.readings import GradedReading, read_page
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.runner.runs.transcript import question_shown, reply_shown
@@ -51,7 +51,7 @@ class Contestants:
                 self.models.append(Model(name, model.provider, "openai-chat", "", model.id))
         if len(self.models) < 2:
             raise InputError("A duel needs two models or variants. Name a second run, or model.")
-        self._questions: dict[str, Question] = {}
+        self._questions: dict[str, AnsweredItem] = {}
         self._unanswered = 0
         self._others: set[str] = set()  # Ids under which the second run asks something else.
         self._promptless = False
@@ -106,7 +106,7 @@ class Contestants:
 
     def _add(self, reading: GradedReading, place: int, tasks: Mapping[str, Task]) -> None:
         item, prompt = reading.item, self._prompt(reading, tasks)
-        question = self._questions.setdefault(item.id, Question(item, prompt, {}))
+        question = self._questions.setdefault(item.id, AnsweredItem(item, prompt, {}))
         if question.item.columns != item.columns and question.prompt != prompt:
             self._others.add(item.id)
             return

@@ -60,9 +60,16 @@ def metrics():
     return [metric.name for metric in StoreCollector([], []).collect()]
 
 
-def json_shapes(evalq):
+def json_shapes(evalq, commands=_COMMANDS):
     evalq.write("answers.jsonl", evalq("export", "receipts").stdout)
-    return {command: sorted(set(_paths(evalq.json(*command.split())))) for command in _COMMANDS}
+    return {command: sorted(_shape(evalq, command.split())) for command in commands}
+
+
+def _shape(evalq, words):
+    paths = set(_paths(evalq.json(*words)))
+    if words[0] == "report":  # On so few items, only a wide margin lets a cheaper model be advised.
+        paths |= set(_paths(evalq.json(*words, "--margin=1")))
+    return paths
 
 
 def keys():

@@ -61,6 +61,6 @@ def test_no_flag_metric_or_json_key_is_lost(frozen, opened):
     then = read(frozen, "interface")
 
     assert set(then["metrics"]) <= set(metrics())
-    for kind, now in (("flags", flags()), ("json", json_shapes(opened))):
+    for kind, now in (("flags", flags()), ("json", json_shapes(opened, then["json"]))):
         lost = {command: set(names) - set(now[command]) for command, names in then[kind].items()}
         assert not any(lost.values()), lost

@@ -3,6 +3,7 @@
 import time
 
 import pytest
+from PIL import Image
 
 from tests.support.waiting import until
 
@@ -24,7 +25,10 @@ async def test_a_blocked_lane_pauses_after_a_handful_and_others_finish(
     simulator.put("blocked", faults={refusal: 1}, latency_s=[0.05, 0.05])
     simulator.put("healthy")
     rig.configure("rpm = 60000")
-    status = await rig.run(100, "lab/blocked,lab/healthy", workers=2)
+    Image.new("RGB", (8, 8)).save(rig.evalq.folder / "a.png")
+    rig.evalq.write("items.csv", "id,file\n" + "".join(f"{n},a.png\n" for n in range(100)))
+    rig.evalq.write("suite.toml", 'items = "items.csv"\nprompt = "{{ id }}?"\nimages = ["file"]\n')
+    status = await rig.run("suite.toml", "lab/blocked,lab/healthy", workers=2)
     blocked = status.models["lab/blocked"]
     assert (blocked.state, blocked.cause, blocked.failed) == ("paused", refusal, 0)
     assert advice in blocked.reason

@@ -158,6 +158,8 @@ async def read_run_state(store: Store, run: Run) -> RunState:
     for lane_id in run.lane_ids:
         pipeline.zcard(key("queue", lane_id))
     ledger, leased, packed_lanes, *queued = await pipeline.execute()
+    if None in (ledger, *packed_lanes):  # Since the audit.
+        raise LostError(f"the state of {run.name}")
     # Calls in batches have holders too, and may be very many.
     holders = filter(None, await store.redis.hmget(key("holders"), leased) if leased else ())
     lanes = [msgspec.msgpack.decode(packed, type=Lane) for packed in packed_lanes]

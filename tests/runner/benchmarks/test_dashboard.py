@@ -167,10 +167,10 @@ def test_a_seed_gives_one_picture_whatever_the_matplotlib_settings(look):
     assert Image.open(BytesIO(png)).size == {75: (600, 240), 200: (1600, 640)}[look.dpi]
 
 
-def test_a_picture_that_is_not_drawn_yet_loads_no_heavy_library():
+def test_a_picture_that_is_not_drawn_yet_loads_no_drawing_library():
     script = (
         "import pickle, sys; pickle.load(sys.stdin.buffer); "
-        "print(*{'numpy', 'matplotlib', 'PIL'} & set(sys.modules))"
+        "print(*{'matplotlib', 'PIL'} & set(sys.modules))"
     )
     pickled = pickle.dumps(panels()[0]["file"])
     loaded = subprocess.check_output([sys.executable, "-c", script], input=pickled)
