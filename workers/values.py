@@ -7,14 +7,15 @@ from unicodedata import normalize
 
 import msgspec
 
-_LONG_INTEGER = re.compile(r"\d{19}")
+_DIGITS_AS_ZEROS, _LONG_INTEGER = bytes.maketrans(b"123456789", b"0" * 9), b"0" * 19
 _GAPS = re.compile(r"[\s_-]+")
 
 
 def decode_json(text: str) -> Any:
     """An integer too long to store becomes text, which keeps its digits."""
-    value = msgspec.json.decode(text)
-    return _with_short_integers(value) if _LONG_INTEGER.search(text) else value
+    value = msgspec.json.decode(data := text.encode())
+    may_be_long = _LONG_INTEGER in data.translate(_DIGITS_AS_ZEROS)  # Far faster than a pattern.
+    return _with_short_integers(value) if may_be_long else value
 
 
 def _with_short_integers(value: object) -> object:
