@@ -18,6 +18,7 @@ def figures():
         yield _programs(at)
         yield from _choices(at)
         rows = ({"prompt": f"What is {n} + 1?", "target": n + 1} for n in range(10**6))
+        at.serve({"m": {}})
         plan = ("run", _saved(at, rows), "--models=lab/m", "--limit=10", "--dry-run")
         cost = at.timed(*plan)
         found = f"{cost.wall_s:.1f} s, {cost.cpu_s:.1f} s of CPU, {cost.peak_mb:.0f} MB"
