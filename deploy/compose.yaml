@@ -1,12 +1,20 @@
-# `make up` starts this, after writing the Redis password to deploy/.env.
+# `make up` starts this, after writing the Redis password and the replies' folder to deploy/.env.
 name: evalq
 
 x-redis-url: &redis-url redis://:${REDIS_PASSWORD:?make up sets it}@redis:6379
+
+# Commands on this machine read the replies too, so the folder has the same path and owner inside.
+x-replies-url: &replies-url ${REPLIES_URL:-file:///var/lib/evalq/replies}
+x-replies: &replies
+  type: bind
+  source: ${REPLIES_FOLDER:-/var/lib/evalq/replies}
+  target: ${REPLIES_FOLDER:-/var/lib/evalq/replies}
 
 x-evalq: &evalq
   build:
     context: ..
     dockerfile: deploy/Dockerfile
+  user: ${STACK_USER:-10001:10001}
   init: true
   restart: unless-stopped
   read_only: true
@@ -47,6 +55,7 @@ services:
     command: [worker, --host, 0.0.0.0, --port, "8770"]
     environment:
       EVALQ_REDIS_URL: *redis-url
+      EVALQ_REPLIES_URL: *replies-url
       # With none, each worker starts a simulator of its own when it needs one.
       EVALQ_SIMULATOR_URL: ${SIMULATOR_URL:-}
     env_file:
@@ -57,6 +66,7 @@ services:
         source: ${SETTINGS_FILE:-/dev/null}
         target: /settings/evalq.toml
         read_only: true
+      - *replies
     labels:
       evalq.settings: ${SETTINGS_DIGEST:-}  # So that new settings make new workers.
     deploy:
@@ -77,6 +87,8 @@ services:
     command: [serve, --host, 0.0.0.0, --port, "8750"]
     environment:
       EVALQ_REDIS_URL: *redis-url
+      EVALQ_REPLIES_URL: *replies-url
+    volumes: [*replies]
     ports: ["127.0.0.1:${PAGE_PORT:-8751}:8750"]
     depends_on: *needs-redis
 

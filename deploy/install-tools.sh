@@ -20,6 +20,8 @@ prometheus      prometheus    -
 promtool        prometheus    -
 redis-cli       redis-tools   redis-server
 redis-server    redis-server  redis-server
+weed            -             seaweedfs
+zstd            zstd          zstd
 '
 
 has() {

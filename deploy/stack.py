@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from dotenv import dotenv_values
+from dotenv import dotenv_values, set_key
 
 from evalq.providers.errors import InputError
 from evalq.providers.keys import digest
@@ -29,6 +29,9 @@ def up() -> None:
     settings = Settings.load()
     (_DEPLOY / "keys.env").write_text("".join(f"{name}\n" for name in _for_workers(settings)))
     variables = {"SIMULATOR_URL": "http://simulator:8760", **_settings_file(settings)}
+    replies = _replies_folder(settings)
+    _kept("STACK_USER", f"{os.getuid()}:{os.getgid()}")
+    _kept("REPLIES_URL", replies.as_uri())
     _compose("up", "--detach", "--build", "--wait", "--remove-orphans", variables=variables)
     services = json.loads(_compose("config", "--format", "json", capture=True))["services"]
     redis, page, grafana, prometheus = (
@@ -38,6 +41,7 @@ def up() -> None:
     _set_our_lines(
         {
             "EVALQ_REDIS_URL": f"redis://:{_password()}@{redis}",
+            "EVALQ_REPLIES_URL": replies.as_uri(),
             "EVALQ_PAGE_URL": f"http://{page}",
             "EVALQ_GRAFANA_URL": f"http://{grafana}",
         }
@@ -72,14 +76,22 @@ def _settings_file(settings: Settings) -> dict[str, str]:
 
 
 def _password() -> str:
-    """Kept where compose looks for it, so that `docker compose` also works by hand."""
+    return _kept("REDIS_PASSWORD", secrets.token_hex(24))
+
+
+def _replies_folder(settings: Settings) -> Path:
+    folder = Path(_kept("REPLIES_FOLDER", str(settings.home / "stack-replies")))
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def _kept(name: str, first_value: str) -> str:
+    """Where compose looks for it, so that `docker compose` also works by hand."""
     path = _DEPLOY / ".env"
-    if not (password := dotenv_values(path).get("REDIS_PASSWORD")):
-        password = secrets.token_hex(24)
+    if not (value := dotenv_values(path).get(name)):
         path.touch(mode=0o600)
-        with path.open("a") as file:
-            file.write(f"\nREDIS_PASSWORD={password}\n")
-    return password
+        set_key(path, name, value := first_value)
+    return value
 
 
 def _compose(*arguments: str, variables: Mapping[str, str] = {}, capture: bool = False) -> str:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -50,6 +50,10 @@ class Settings:
     @property
     def replies_url(self) -> str | None:
         return self.env.get("EVALQ_REPLIES_URL")
+
+    def without_replies_url(self) -> "Settings":
+        """So that the store opens whichever place it has."""
+        return replace(self, env={**self.env, "EVALQ_REPLIES_URL": ""})
 
     @property
     def simulator_url(self) -> str | None:

@@ -13,6 +13,7 @@ from prometheus_client.registry import Collector
 
 from evalq.workers.job import Run
 from evalq.workers.results import LATENCY_BUCKETS_S
+from evalq.workers.store.moves import Occupancy
 from evalq.workers.store.state import Lane, Limit, Presence, RunState
 
 _LANE_LABELS = ("run", "provider", "model", "role")
@@ -133,7 +134,10 @@ _FAMILIES = (
 class StoreCollector(Collector):
     """One look at the store. Collectors cannot await, so the caller has read it already."""
 
-    def __init__(self, runs: Sequence[RunView], workers: Sequence[Presence]) -> None:
+    def __init__(
+        self, runs: Sequence[RunView], workers: Sequence[Presence], held: Occupancy | None = None
+    ) -> None:
+        self._held = held or Occupancy()
         self._runs = runs
         self._lanes = [lane for run in runs for lane in _lanes(run)]
         self._workers = workers
@@ -144,6 +148,7 @@ class StoreCollector(Collector):
         yield self._lane_states()
         yield self._latencies()
         yield from self._of_workers()
+        yield from self._of_the_store()
 
     def _of_runs(self) -> Iterator[Metric]:
         info = Gauge("evalq_run_info", "Always 1.", labels=("run", "suite", "state", "simulated"))
@@ -188,6 +193,16 @@ class StoreCollector(Collector):
         for worker in self._workers:
             saturation.add_metric([worker.id], worker.saturation)
         yield saturation
+
+    def _of_the_store(self) -> Iterator[Metric]:
+        held = self._held
+        yield Gauge("evalq_redis_memory_bytes", "What Redis uses.", held.redis_bytes)
+        yield Gauge("evalq_redis_max_memory_bytes", "Its limit, or 0.", held.redis_limit_bytes)
+        yield Gauge("evalq_reply_files", "Files in which replies rest.", held.files)
+        yield Gauge("evalq_reply_files_bytes", "The size of those files.", held.file_bytes)
+        yield Gauge("evalq_unmoved_bytes", "What waits to leave Redis.", held.waiting_bytes)
+        yield Gauge("evalq_unmoved_age_seconds", "The longest such wait, or 0.", held.waiting_s)
+        yield Counter("evalq_failed_moves", "Files that could not be written.", held.failed_moves)
 
 
 def _lanes(view: RunView) -> Iterator[LaneView]:

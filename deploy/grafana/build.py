@@ -205,6 +205,33 @@ def _workers() -> Panels:
     ]
 
 
+def _store() -> Panels:
+    return [
+        graph(
+            "Redis memory",
+            "For all runs. At its limit, no call starts.",
+            "decbytes",
+            {
+                "used": "max(evalq_redis_memory_bytes)",
+                "waiting to move": "max(evalq_unmoved_bytes)",
+                "limit": "max(evalq_redis_max_memory_bytes) > 0",
+            },
+        ),
+        graph(
+            "Replies at rest",
+            "Compressed, in the place that EVALQ_REPLIES_URL names.",
+            "decbytes",
+            {"in files": "max(evalq_reply_files_bytes)"},
+        ),
+        graph(
+            "Longest wait to leave Redis",
+            "A line that keeps rising means that the replies' place is away, or no worker is up.",
+            "s",
+            {"oldest": "max(evalq_unmoved_age_seconds)"},
+        ),
+    ]
+
+
 def _variable(name: str, query: str) -> dashboard.QueryVariable:
     return (
         dashboard.QueryVariable(name)
@@ -251,6 +278,7 @@ def build() -> str:
         "Latency": _latencies(),
         "Cost": _cost(),
         "Workers": _workers(),
+        "Store": _store(),
     }
     ids = count(1)
     for title, panels in rows.items():

@@ -90,3 +90,31 @@ tests:
       - expr: *missing
         eval_time: 8m
         exp_samples: [{labels: "{}", value: 1}]
+
+  - name: replies that do not move
+    interval: 1m
+    input_series:
+      - {series: evalq_unmoved_age_seconds, values: 15x9 60+60x9}
+    promql_expr_test:
+      - expr: &unmoved count(ALERTS{alertname="EvalqRepliesNotMoving", alertstate="firing"})
+        eval_time: 12m
+        exp_samples: []
+      - expr: *unmoved
+        eval_time: 17m
+        exp_samples: [{labels: '{}', value: 1}]
+
+  - name: a Redis that is nearly full, after it had no limit
+    interval: 1m
+    input_series:
+      - {series: evalq_redis_memory_bytes, values: 90x4 80x4 90x4}
+      - {series: evalq_redis_max_memory_bytes, values: 0x4 100x9}
+    promql_expr_test:
+      - expr: &full count(ALERTS{alertname="EvalqRedisNearlyFull", alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: *full
+        eval_time: 9m
+        exp_samples: []
+      - expr: *full
+        eval_time: 13m
+        exp_samples: [{labels: '{}', value: 1}]

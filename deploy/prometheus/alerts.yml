@@ -69,6 +69,28 @@ groups:
             their logs name the model. Nothing is lost meanwhile. To give the run up,
             `evalq cancel {{ $labels.run }}`.
 
+      - alert: EvalqRepliesNotMoving
+        expr: max(evalq_unmoved_age_seconds) > 300
+        labels:
+          severity: warning
+        annotations:
+          summary: "Replies have waited {{ $value | humanizeDuration }} to leave Redis."
+          runbook: >-
+            They are safe in Redis, but it fills. `evalq doctor` says whether the place that
+            EVALQ_REPLIES_URL names can be written, and the workers' logs say why not. Workers go on
+            moving once it is back; with none up, run `evalq cache move`.
+
+      - alert: EvalqRedisNearlyFull
+        expr: max(evalq_redis_memory_bytes) / (max(evalq_redis_max_memory_bytes) > 0) > 0.85
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Redis has used {{ $value | humanizePercentage }} of its memory."
+          runbook: >-
+            When it is full no call starts, and nothing is lost. If `evalq cache stats` shows no
+            files, set EVALQ_REPLIES_URL. Otherwise run `evalq cache prune`, or raise `maxmemory`.
+
       - alert: EvalqMetricsMissing
         expr: absent(evalq_workers)
         for: 2m

@@ -3,6 +3,7 @@
 import base64
 import math
 import random
+import string
 import struct
 import zlib
 from typing import Any
@@ -21,6 +22,7 @@ _PNG_IN_BASE64 = "iVBORw0KGgo"
 _SHARED_LUCK, _FRESH_LUCK = 0.3, 0.1
 _EFFORTS = {"none": 0.0, "minimal": 0.1, "low": 0.4, "high": 2.0, "xhigh": 3.0, "max": 4.0}
 _PLAIN_VALUES = {"number": 1, "integer": 1, "boolean": True, "null": None, "array": ()}
+_PRINTABLE = (string.ascii_letters + string.digits + "+/").encode() * 4
 
 
 def fingerprint(question: Question) -> int:
@@ -53,6 +55,8 @@ def answer(
         visible_tokens=1 + len(text + "".join(map(str, calls))) // _CHARACTERS_A_TOKEN,
         reasoning_tokens=round(behaviour.reasoning_tokens * effort * fresh.uniform(0.7, 1.3)),
     )
+    if count := behaviour.noise_characters:
+        said.text = f"{fresh.randbytes(count).translate(_PRINTABLE).decode()}\n{text}"
     if usage := behaviour.usage:
         said.input_tokens, said.cached_tokens = usage.input, usage.cached
         said.visible_tokens, said.reasoning_tokens = usage.visible, usage.reasoning

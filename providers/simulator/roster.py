@@ -56,6 +56,7 @@ class Behaviour(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     weak_at: dict[str, float] = {}  # Skill lost on items with that slice, such as "dpi=75".
     blind: bool = False  # It accepts images, and invents what they show.
     replies: tuple[str, ...] = ()  # Said in turn instead, the last for ever.
+    noise_characters: int = 0  # Random and unbilled, before each reply, to make it long.
     answers_as: str | None = None
     reasoning_tokens: int = 0  # On average.
     usage: FixedUsage | None = None

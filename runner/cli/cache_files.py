@@ -1,6 +1,5 @@
 """`cache move`, `verify` and `relocate`: the files in which replies rest."""
 
-from dataclasses import replace
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -83,8 +82,7 @@ async def relocate(*, json: Json = False) -> None:
     if not settings.replies_url:
         raise InputError("Set EVALQ_REPLIES_URL to the place to which you have copied the files.")
     url = normal_url(settings.replies_url)
-    unnamed = replace(settings, env={**settings.env, "EVALQ_REPLIES_URL": ""})
-    async with open_store(unnamed, reads_replies=False) as store:
+    async with open_store(settings.without_replies_url(), reads_replies=False) as store:
         with err.status("Reading the files"):
             files = await upkeep.relocate(store, url)
     if json:

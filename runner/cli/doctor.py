@@ -44,6 +44,9 @@ def show_diagnosis(found: Diagnosis) -> None:
     say(f"Redis    {redis.reason or f'ok: {redis.address}'}", "" if redis.ok else "red")
     for warning in redis.warnings:
         say(f"         {warning}", "yellow")
+    if replies := found.replies:
+        where = replies.url or "in Redis, compressed. Set EVALQ_REPLIES_URL to spare its memory"
+        say(f"Replies  {replies.reason or f'ok: {where}'}", "" if replies.ok else "red")
     say(f"Prices   {price_list.edition().in_words}")
     if found.models:
         _show_models(found.models)

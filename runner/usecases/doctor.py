@@ -39,6 +39,12 @@ class RedisHealth(Struct):
     warnings: list[str] = []
 
 
+class RepliesHealth(Struct):
+    ok: bool = True
+    url: str | None = None  # None where they stay in Redis.
+    reason: str | None = None
+
+
 class Forecast(Struct):
     name: str
     readings: int
@@ -55,6 +61,7 @@ class Diagnosis(Struct):
     redis: RedisHealth
     prices_of: str
     prices_age_days: int
+    replies: RepliesHealth | None = None  # Not checked without Redis.
     models: dict[str, Checkup] = {}
     not_in_catalog: dict[str, list[str]] = {}  # By provider.
     suite: Forecast | None = None
@@ -77,19 +84,22 @@ async def diagnose(
             await visit.check_models(split_list(models) or (["all"] if simulate else []))
         found = visit.diagnosis
         found.redis = await _redis_health(settings)
-        if opened and found.redis.ok:
+        if found.redis.address:
+            found.replies = await _replies_health(settings)
+        has_store = found.redis.ok and found.replies is not None and found.replies.ok
+        if opened and has_store:
             await visit.forecast(opened)
     finally:
         visit.directory.close()
     checkups = found.models.values()
-    found.ok = found.redis.ok and bool(checkups) and all(each.ok for each in checkups)
+    found.ok = has_store and bool(checkups) and all(each.ok for each in checkups)
     found.spent_usd = sum(each.spent_usd for each in checkups)
     return found
 
 
 async def _redis_health(settings: Settings) -> RedisHealth:
     try:
-        async with open_store(settings) as store:
+        async with open_store(settings.without_replies_url(), reads_replies=False) as store:
             address = store.address if settings.shared_redis_url else f"private, in {settings.home}"
             if await store.is_full():  # A replica, or a Redis that cannot save, raises.
                 step = "run `evalq cache prune`, or raise its maxmemory"
@@ -100,6 +110,14 @@ async def _redis_health(settings: Settings) -> RedisHealth:
     except RedisError as error:
         step = "use Redis 7 or later, with a user that may run scripts"
         return RedisHealth(False, reason=f"Redis refuses evalq: {error}. To mend it, {step}.")
+
+
+async def _replies_health(settings: Settings) -> RepliesHealth:
+    try:
+        async with open_store(settings) as store:
+            return RepliesHealth(True, await store.files.try_out())
+    except (InputError, StoreLostError) as error:
+        return RepliesHealth(False, reason=str(error))
 
 
 class _Visit:

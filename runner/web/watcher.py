@@ -14,7 +14,7 @@ from evalq.runner.runs.status import summarise
 from evalq.runner.web.history import History
 from evalq.workers.job import run_of
 from evalq.workers.metrics import Condition, RunView, StoreCollector
-from evalq.workers.store import queue, runs
+from evalq.workers.store import moves, queue, runs
 from evalq.workers.store.connection import Store, is_outage
 from evalq.workers.store.state import live_workers, read_run_state
 
@@ -74,7 +74,8 @@ class Watcher:
         for name in filter(chosen.__contains__, names):
             with contextlib.suppress(InputError):
                 views.append(await self._view(name))
-        return StoreCollector(views, await live_workers(self._store))
+        held = await moves.occupancy(self._store)
+        return StoreCollector(views, await live_workers(self._store), held)
 
     async def _view(self, name: str) -> RunView:
         run = await runs.find_run(self._store, name)

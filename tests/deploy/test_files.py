@@ -68,6 +68,7 @@ def test_the_manifests_build_and_give_evalq_arguments_that_it_takes():
         assert container["ports"] == [{"name": "http", "containerPort": parsed.kwargs["port"]}]
         assert container["livenessProbe"]["httpGet"] == {"path": "/healthz", "port": "http"}
         assert pod["securityContext"]["runAsNonRoot"]
-    assert container["envFrom"] == [{"secretRef": {"name": "evalq-keys"}}]
+        assert container["envFrom"][-1]["secretRef"]["name"] == "evalq-replies"
+    assert container["envFrom"][0] == {"secretRef": {"name": "evalq-keys"}}
     assert pod["terminationGracePeriodSeconds"] > default_timeout_s()
     assert found["ScaledObject", name]["spec"]["scaleTargetRef"] == {"name": name}

@@ -59,7 +59,13 @@ def test_up_points_commands_at_the_stack_and_down_restores_the_users_file(make, 
     assert (tmp_path / "deploy/.env").stat().st_mode & 0o077 == 0
     assert worker["deploy"]["replicas"] == 5
     assert worker["volumes"][0]["source"] == str(tmp_path / "evalq.toml")
+    replies = tmp_path / "home/stack-replies"
+    assert dotenv_values(dotenv)["EVALQ_REPLIES_URL"] == replies.as_uri()
+    for service in (worker, services["serve"]):
+        assert service["volumes"][-1]["source"] == service["volumes"][-1]["target"] == str(replies)
+        assert service["user"].startswith(f"{replies.stat().st_uid}:")
     assert worker["environment"] == {
+        "EVALQ_REPLIES_URL": replies.as_uri(),
         "EVALQ_REDIS_URL": f"redis://:{password}@redis:6379",
         "EVALQ_SIMULATOR_URL": "http://simulator:8760",
         "LAB_KEY": "se$$cret",  # As compose prints a literal $.

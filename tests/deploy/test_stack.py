@@ -54,7 +54,7 @@ def behave(stack, model, **behaviour):
 
 
 def wait_for_every_query_to_return_data(stack):
-    empty = dict(QUERIES)
+    empty = {name: query for name, query in QUERIES.items() if "max_memory" not in query}
 
     def all_have():
         for name, query in list(empty.items()):
@@ -78,7 +78,7 @@ def test_the_stack_loses_nothing_when_a_worker_stops_and_the_dashboard_shows_the
     assert f"{stack.page}/runs/night" in started.stderr
     assert "Warning" not in started.stderr  # Redis is durable, and every lane has a worker.
 
-    until(lambda: stack.books()["birch-mini"]["in_flight"] >= 9)
+    until(lambda: stack.books().get("birch-mini", {}).get("in_flight", 0) >= 9)
     stack.workers[0].terminate()
     assert stack.books()["birch-mini"]["billed_calls"] < 150
     wait_for_every_query_to_return_data(stack)
@@ -105,6 +105,8 @@ def test_the_stack_loses_nothing_when_a_worker_stops_and_the_dashboard_shows_the
     refusals = sum(account["faults"].get("rate_limit", 0) for account in books.values())
     assert stack.value('sum(evalq_calls_total{outcome="refused"})') == refusals > 0
     assert stack.value("sum(evalq_retries_total)") == 1
+
+    until(lambda: shown(stack, "Replies at rest") == evalq.json("cache", "stats")["file_bytes"] > 0)
 
     assert options_of(stack, "run") == options_of(stack, "shown") == {"night"}
     assert options_of(stack, "provider") == {"sim"}

@@ -42,7 +42,10 @@ class Stack:
     def __init__(self, folder, workers):
         self._folder, self._servers = folder, []
         self.services = compose_services(
-            folder, WORKERS=str(workers), SIMULATOR_URL="http://simulator:8760"
+            folder,
+            WORKERS=str(workers),
+            SIMULATOR_URL="http://simulator:8760",
+            REPLIES_URL=(folder / "replies").as_uri(),
         )
         self._ports = {port: free_port() for port in ("6379", "8750", "8760", "9090")}
         self.worker_ports = [free_port() for _ in range(workers)]

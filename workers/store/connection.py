@@ -124,7 +124,9 @@ class Store:
         if offer := await self.files.prepare():
             place = offer._asdict() | {"is_default": int(offer.is_default)}
         await self.script("raise_format", format=FORMAT_VERSION, **place)
-        await self.files.check(reach=False)  # Another process may have been first.
+        if offer and offer != await self.files.recorded():  # Another process was first.
+            await self.files.withdraw(offer)
+        await self.files.check(reach=False)
 
     async def is_raised(self) -> bool:
         return int(await self.redis.get(key("format")) or 0) >= FORMAT_VERSION

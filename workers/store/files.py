@@ -115,8 +115,21 @@ class Files:
 
         return await self.on(record, write)
 
-    async def try_writing(self, record: Record) -> None:
-        await self.delete(record, (await self.write(record, {"trial": b""}))[0])
+    async def try_out(self, record: Record | None = None) -> str | None:
+        """Writes, reads, lists and deletes in the store's place, or the one that it would get."""
+        offer = None if record else await self.prepare()
+        if not (record := record or offer or await self.recorded()):
+            return None
+        name, _, _ = await self.write(record, {"trial": b""})
+        await self.names(record)
+        await self.delete(record, name)
+        if offer:
+            await self.withdraw(offer)
+        return record.url
+
+    async def withdraw(self, offer: Record) -> None:
+        """Removes what `prepare` made of a place that was not recorded."""
+        await self.delete(offer, _MARKER)
 
     async def delete(self, record: Record, name: str) -> None:
         await self.on(record, lambda place: place.delete(name))

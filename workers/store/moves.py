@@ -5,6 +5,7 @@ before that leaves only a stray file, which the next prune deletes.
 """
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -21,13 +22,13 @@ _UNMOVED, _BACKLOG = key("unmoved"), key("backlog")
 
 
 class Occupancy(msgspec.Struct):
-    files: int
-    file_bytes: int
-    waiting_bytes: int  # In Redis, and due to leave it.
-    waiting_s: float  # The age of the oldest of those.
-    failed_moves: int
-    redis_bytes: int
-    redis_limit_bytes: int  # 0 for none.
+    files: int = 0
+    file_bytes: int = 0
+    waiting_bytes: int = 0  # In Redis, and due to leave it.
+    waiting_s: float = 0  # The age of the oldest of those.
+    failed_moves: int = 0
+    redis_bytes: int = 0
+    redis_limit_bytes: int = 0  # 0 for none.
 
 
 class Backlog(NamedTuple):
@@ -42,7 +43,7 @@ async def move_some(store: Store, *, until: bytes | None = None) -> bool:
 
     With no `until` it waits for enough to be worth a file, and leaves that to one process.
     """
-    taken = await store.script("move_take", last=until and until.decode())
+    taken = await store.script("move_take", last=until and until.decode(), mover=os.getpid())
     if not taken:
         return False
     sweeps, first, last, waiting, names = taken

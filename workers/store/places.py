@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
@@ -81,6 +81,8 @@ class Folder:
 
     def delete(self, name: str) -> None:
         (self._path / name).unlink(missing_ok=True)
+        with suppress(OSError):  # Like a bucket's prefix, it goes with its last file.
+            self._path.rmdir()
 
     def names(self) -> list[str]:
         return [path.name for path in self._path.iterdir()]

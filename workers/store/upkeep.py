@@ -124,7 +124,7 @@ async def relocate(store: Store, url: str) -> int:
     if not (old := await store.files.recorded()):
         raise InputError("This store has no place yet. The next run or worker records its own.")
     new = Record(url, old.folder)
-    await store.files.try_writing(new)
+    await store.files.try_out(new)
     faults = await check_files(store, new)
     if fault := next(filter(None, faults.values()), None):
         raise InputError(f"{fault}. Nothing was changed. Copy it from {old.address}.")

@@ -19,6 +19,8 @@ spec:
           args: [serve, --host, 0.0.0.0, --port, "8750"]
           ports:
             - {name: http, containerPort: 8750}
+          envFrom:
+            - secretRef: {name: evalq-replies, optional: true}
           readinessProbe:
             httpGet: {path: /healthz, port: http}
           resources:

@@ -19,6 +19,7 @@ spec:
             - {name: http, containerPort: 8770}
           envFrom:
             - secretRef: {name: evalq-keys}
+            - secretRef: {name: evalq-replies, optional: true}
           readinessProbe:
             httpGet: {path: /readyz, port: http}
           resources:

@@ -1,5 +1,6 @@
 -- Chooses the values for one file, and changes none of them.
--- Request: last (take entries up to this id, due or not), or release_only (return the newest id).
+-- Request: mover (a process id) and perhaps last (take entries up to this id, due or not); or
+-- release_only (return the newest id).
 -- Returns {sweeps, first id, last id, their size, their names}, or nothing.
 
 local DUE_BYTES, DUE_MS, FILE_BYTES, FILE_NAMES_BYTES = 4 * 2 ^ 20, 15000, 12 * 2 ^ 20, 160000
@@ -34,7 +35,7 @@ end
 if not request.last then
   release_finished_runs(now - STARTING_MS)
   -- The turn only spares work: move_end is safe when two processes have taken the same.
-  if not (is_due() and redis.call('SET', key('mover'), 1, 'NX', 'PX', TURN_MS)) then return end
+  if not is_due() or redis.call('EXISTS', key('mover')) == 1 then return end
 end
 
 local names, size, names_bytes, first, last = {}, 0, 0, nil, nil
@@ -46,4 +47,5 @@ while size < FILE_BYTES and names_bytes < FILE_NAMES_BYTES do
   size, names_bytes = size + entry[2][1], names_bytes + #entry[2][2]
 end
 if not first then return end
+redis.call('SET', key('mover'), request.mover, 'PX', TURN_MS)
 return { tonumber(redis.call('HGET', MOVES, 'sweeps') or 0), first, last, size, table.concat(names, ' ') }
