@@ -12,7 +12,7 @@ from evalq.workers.store import runs
 from evalq.workers.store.connection import Store
 from evalq.workers.store.packing import DamageError, compress, decompress
 
-_LONG_BYTES = 256
+_LONG_BYTES = 1024  # Shorter ones are compressed well enough with their page.
 
 
 class Quoting(NamedTuple):

@@ -3,6 +3,7 @@
 import json as lenient_json
 import re
 from abc import ABC, abstractmethod
+from operator import itemgetter
 from typing import Any, ClassVar
 
 import msgspec
@@ -11,6 +12,7 @@ from evalq.providers.protocols.wire import Endpoint, Json, mended
 
 _DATA = re.compile(rb"\ndata: ?(.+)")
 _DONE = b"[DONE]"
+_MARK_BYTES = 20  # To split at the end of a seam is five times as fast as at all of it.
 _decode_texts = msgspec.json.Decoder(list[str]).decode
 
 
@@ -86,14 +88,19 @@ class ServerSentEvents(Stream):
         if not one or not (other := one.re.search(data, one.end())):
             return data
         seam = data[one.end(1) : other.start(1)]
-        start, end = data.find(seam) + len(seam), data.rfind(seam)
-        if start > end or seam.count(b"\ndata:") != 1:
+        if seam.count(b"\ndata:") != 1:
+            return data
+        start, end = data.find(seam) + len(seam), data.rfind(seam) + len(seam)
+        run, mark = data[start:end], seam[-_MARK_BYTES:]
+        pieces = list(map(itemgetter(slice(len(mark) - len(seam))), run.split(mark)))
+        if seam.join(pieces) != run:
             return data
         try:  # Anything but text between two seams is no list of strings.
-            texts = _decode_texts(b'["%b"]' % b'","'.join(data[start:end].split(seam)))
+            texts = _decode_texts(b'["%b"]' % b'","'.join(pieces))
         except ValueError:
             return data
-        return data[:start] + msgspec.json.encode("".join(texts))[1:-1] + data[end:]
+        text = msgspec.json.encode("".join(texts))[1:-1]
+        return b"".join((data[:start], text, data[end - len(seam) :])) if run else data
 
     def _one_by_one(self, ended: bytes) -> list[Any]:
         """For data on several lines, data that is no JSON, and a character in two halves."""
