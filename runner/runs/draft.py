@@ -5,6 +5,7 @@ import secrets
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from difflib import get_close_matches
 from itertools import islice
 from typing import IO
 
@@ -44,6 +45,8 @@ class Draft:
         self._alone = 0
         self._clusters: Counter[str] = Counter()
         self._keyless: list[str] = []
+        self._slices_met: set[str] = set()
+        self._columns: list[str] = []
         self._spool = spool
         self._page_sizes: list[int] = []
 
@@ -63,6 +66,7 @@ class Draft:
                     for asked in map(as_asked, [item] * distinct, range(distinct))
                 )
                 page.entries.append(replace(first, later=tuple(later)) if later else first)
+                self._slices_met.update(item.slices)
                 if not self.stored.snapshot.spec.scores(item):
                     self._keyless.append(item.id)
                 elif item.cluster is None:
@@ -70,6 +74,7 @@ class Draft:
                 else:
                     self._clusters[item.cluster] += 1
             self._page_sizes.append(self._spool.write(msgspec.msgpack.encode(page)))
+            self._columns = list(batch[0].columns)
             count += len(batch)
         if not count:
             raise InputError("No item is left to run. Check the items file and --where.")
@@ -90,12 +95,20 @@ class Draft:
 
     @property
     def warnings(self) -> list[str]:
+        # A suite may serve items that lack its slices, so only a likely slip is named.
+        slips = [
+            f"No item has a value for the slice `{name}`, so it is skipped. Check its spelling."
+            for name in self.stored.snapshot.spec.slices
+            if name not in (*self._slices_met, *self._columns)
+            and ("." in name or get_close_matches(name, self._columns, cutoff=0.8))
+        ]
         if not self._keyless:
-            return []
+            return slips
         return [
+            *slips,
             f"{len(self._keyless):,} of {counted(self.stored.snapshot.item_count, 'item')} cannot "
             f"be scored, as the key is empty ({listed(self._keyless)}). The replies are still "
-            "bought, and no gate can pass. Fill in the key, or leave them out with --where."
+            "bought, and no gate can pass. Fill in the key, or leave them out with --where.",
         ]
 
     def amend(self, **changes: object) -> None:

@@ -63,6 +63,17 @@ def test_items_with_an_empty_key_are_named_in_the_plan_and_fail_a_gate(evalq, pr
     assert "2 of 3 have no key" in result.stdout
 
 
+def test_a_misspelt_slice_is_named_in_the_plan(evalq, provider):
+    evalq.write("rows.jsonl", '{"topic": "a", "meta": {"level": 1}}')
+    slices = '["topc", "meta.levl", "meta.level", "topic", "dpi"]'
+    evalq.write("own.toml", f'items = "rows.jsonl"\nprompt = "?"\nslices = {slices}')
+
+    result = evalq("run", "own.toml", "--models=lab/m", "--dry-run")
+
+    said = (result.stdout + result.stderr).split("`")
+    assert [name for name in json.loads(slices) if name in said] == ["topc", "meta.levl"]
+
+
 def test_the_leaderboard_shows_an_unread_reply_and_names_a_kinder_grader(evalq, provider):
     said = evalq("grade", ".", answers(evalq, mine=["So **1**.", "two", "3"]), "--name=r").stdout
 
