@@ -26,7 +26,7 @@ class Cursor:
     task: Task
     start: Reading
     trail: list[str]
-    replies: list[Reply] = field(default_factory=list)
+    replies: list[Reply] = field(default_factory=list)  # Of a plain task, perhaps with no text.
     saved_nanousd: int = 0
     step: RoutedCall | None = None
     error: str | None = None
@@ -56,7 +56,11 @@ async def walk(
     tasks: Mapping[str, Task],
 ) -> list[Cursor]:
     cursors = [Cursor(place, tasks[place.task], start, [*start.trail]) for place, start in starts]
-    known = await cache.get_replies(store, {key for cursor in cursors for key in cursor.trail})
+    # Where no next call depends on what was said, a hit need not be read from its file.
+    has_apps = any(model.app for model in router.run.models)
+    needs_text = has_apps or any(task.rubric or task.has_many_turns for task in tasks.values())
+    look_up = cache.get_replies if needs_text else cache.get_bills
+    known = await look_up(store, {key for cursor in cursors for key in cursor.trail})
     for cursor in cursors:
         cursor.replies += [known[key].reply for key in cursor.trail]
     moving = cursors
@@ -64,7 +68,7 @@ async def walk(
         for cursor in moving:
             cursor.look_ahead(router)
         asking = [(cursor, cursor.step.key) for cursor in moving if cursor.step]
-        found = await cache.get_replies(store, [key for _, key in asking])
+        found = await look_up(store, [key for _, key in asking])
         moving = []
         for cursor, key in asking:
             if stored := found.get(key):

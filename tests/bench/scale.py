@@ -3,7 +3,6 @@
 from tests.support.harness import MODELS, Figure, harness
 
 ITEMS = (336, 33_334)
-_REPLIES_SAMPLED = 200
 
 
 def figures():
@@ -16,7 +15,6 @@ def figures():
             empty = redis.info("memory")["used_memory"]
             cost = at.run(at.evalq.questions(items))
             peak = redis.info("memory")["used_memory_peak"] - empty
-            beyond_reply = peak / readings - _reply_bytes(redis)
             status_s = min(at.timed("status").wall_s for _ in range(3))
             # A process's peak starts at its parent's, which must not be what is measured.
             assert at.timed("--help").peak_mb < cost.peak_mb, "run this part first"
@@ -28,10 +26,5 @@ def figures():
         ratio = cost.peak_mb / (smallest_mb := smallest_mb or cost.peak_mb)
         found = f"{cost.peak_mb:.0f} MB ({ratio:.2f}×)"
         yield Figure("  the command's peak memory", found, "≤ 1.2×", ratio <= 1.2)
-        found = f"{beyond_reply:.0f} bytes beyond the reply, {redis_us:.0f} µs of CPU"
-        yield Figure("  Redis at its peak, a reading", found, "≤ 1 kB", beyond_reply <= 1000)
-
-
-def _reply_bytes(redis):
-    names = redis.scan_iter("evalq:reply:*")
-    return sum(redis.strlen(next(names)) for _ in range(_REPLIES_SAMPLED)) / _REPLIES_SAMPLED
+        found = f"{peak / readings:.0f} bytes, {redis_us:.0f} µs of CPU"
+        yield Figure("  Redis at its peak, a reading", found, "≤ 1 kB", peak / readings <= 1000)

@@ -38,6 +38,10 @@ class Audit:
     freezes: int = 0
     redis_fills: int = 0
     odd_runs: int = 0
+    struck_moves: int = 0
+    migration_kills: int = 0
+    migration_redis_kills: int = 0
+    stray_files: int = 0
     budget_stops: int = 0
     lost_readings: int = 0
     in_flight_at_a_blow: int = 0
@@ -55,6 +59,11 @@ class Audit:
         if not holds:
             self.breaches.append(breach)
 
+    def add(self, upheaval):
+        self.migration_kills, self.migration_redis_kills = upheaval.kills, upheaval.redis_kills
+        self.stray_files = upheaval.stray_files
+        self.breaches += upheaval.breaches
+
 
 def check(audit, at, models, struck, stops):
     """`struck` maps attempt ids to calls. The last of `stops` is the end of the run."""
@@ -71,6 +80,10 @@ def check(audit, at, models, struck, stops):
     audit.lost_readings = audit.readings - len(answered)
     audit.require(not audit.lost_readings and len(rows) == audit.readings, "a reading is lost")
     audit.require(len(client.keys("evalq:reply:*")) == audit.readings, "not one reply each")
+    at.evalq("cache", "move")
+    longest = max(map(client.strlen, client.keys("evalq:reply:*")))
+    audit.require(longest < 100 and not client.xlen("evalq:unmoved"), "a reply stays in Redis")
+    audit.require(not at.evalq.json("cache", "verify", status=None)["bad_files"], "a file is bad")
     audit.require(not leftovers(client), f"left behind: {leftovers(client)}")
 
     billed = sum(account["billed_calls"] for account in accounts)
@@ -126,6 +139,12 @@ def figures(audits):
     yield Figure(
         "freezes, full Redises, undecodable runs", counts("freezes", "redis_fills", "odd_runs")
     )
+    yield Figure("kills and freezes in the middle of a move", counts("struck_moves"))
+    yield Figure(
+        "kills in a migration or prune, of Redis",
+        counts("migration_kills", "migration_redis_kills"),
+    )
+    yield Figure("  that left a stray file of the migration's", counts("stray_files"))
     yield Figure("stops at the budget", counts("budget_stops"))
     yield Figure("billed calls that hung, were cut or got a 504", counts("unanswered"))
     yield Figure("calls in flight at a kill or freeze", counts("in_flight_at_a_blow"))

@@ -24,6 +24,7 @@ from evalq.workers.store.connection import Store
 from evalq.workers.store.queue import LEASE_MS
 from evalq.workers.store.runs import find_run
 from tests.chaos.audit import CAP_TOKENS, CAP_USD, RUN, Audit, Stop, StruckCall, check, figures
+from tests.chaos.upheaval import upheaval
 from tests.support.harness import harness, show
 from tests.support.waiting import until
 
@@ -36,6 +37,7 @@ MODEL = {
     "bills_hangs": True,
     "latency_s": [0.05, 0.5],
     "reasoning_tokens": 600,
+    "noise_characters": 10_000,  # So that replies move every few seconds.
 }
 TIMEOUT_S = 4
 # About half of what a reading comes to, so that the budget stops the run in mid-storm.
@@ -43,6 +45,7 @@ FIRST_BUDGET_USD_A_READING = 0.0015
 ODD_RUN = "odd"
 NO_REDIS = "Cannot use Redis"
 _MOST_RESUMES = 12
+_NEXT_MOVE_WITHIN_S = 20
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class Size:
     models: int = 30
     rpm: int = 600  # Of each model. It makes the run last until the blows are over.
     kills: int = 10
+    blows_to_moves: int = 3
     longest_freeze_s: float = 1.5 * LEASE_MS / 1000
 
 
@@ -97,6 +101,7 @@ class Storm:
         spare = ["freeze", "freeze", "kill_redis", "fill_redis"]
         blows = ["kill_redis", *["kill_worker"] * (self.size.kills - 1), "freeze", "fill_redis"]
         blows += ["show_odd_run", *self.random.choices(spare, k=self.size.kills // 5)]
+        blows += ["strike_a_move"] * self.size.blows_to_moves
         self.random.shuffle(blows)
         for number, blow in enumerate(blows):
             time.sleep(self.random.uniform(0.2, 1))
@@ -133,10 +138,29 @@ class Storm:
         self.audit.kills += 1
         self.audit.redis_kills += 1
 
+    def _strike_a_move(self, _):
+        """Kills or freezes the worker that is moving replies, or kills Redis under it."""
+        client, give_up_at = self.redis.client, time.monotonic() + _NEXT_MOVE_WITHIN_S
+        blow = self.random.choice([self._kill_worker] * 2 + [self._freeze, self._kill_redis])
+        while time.monotonic() < give_up_at and self._keep_going():
+            mover = int(client.get("evalq:mover") or 0)
+            for worker in [w for w in self.workers if w.pid == mover and w not in self.thaw_at]:
+                time.sleep(self.random.uniform(0, 0.03))
+                worker.send_signal(signal.SIGSTOP)  # To be sure where the blow lands.
+                is_moving = int(client.get("evalq:mover") or 0) == mover
+                if is_moving:
+                    blow(worker)
+                    self.audit.struck_moves += 1
+                if worker not in self.thaw_at:
+                    worker.send_signal(signal.SIGCONT)
+                if is_moving:
+                    return
+            time.sleep(0.003)
+
     def _fill_redis(self, _):
         client, room = self.redis.client, 2**21
         client.config_set("maxmemory", client.info("memory")["used_memory"] + room)
-        client.setrange("ballast", 2 * room, "x")
+        client.setrange("ballast", 32 * room, "x")  # More than moving replies can free.
         time.sleep(self.random.uniform(1, self.size.longest_freeze_s / 2))
         self.evalq("status", RUN)
         memory = client.info("memory")
@@ -237,6 +261,7 @@ def main():
         started = time.monotonic()
         try:
             audit = storm(seed, Size(items=options.items, kills=options.kills))
+            audit.add(upheaval(seed))
         except (AssertionError, OSError, SubprocessError):
             audit = Audit(0, breaches=[f"it did not finish: {traceback.format_exc()}"])
         money = f"billed ${audit.books_usd:.2f}, booked ${audit.booked_usd:.2f}"

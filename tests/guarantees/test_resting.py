@@ -79,6 +79,24 @@ async def test_replies_prompts_and_grades_leave_no_text_in_redis_and_read_the_sa
     assert before[0].reply[:LONG].encode() in plain
 
 
+async def test_a_plan_counts_and_prices_long_replies_without_reading_their_files(rig, place):
+    def planned():
+        return rig.plan.cached, rig.plan.estimated_usd, rig.plan.lanes[0].seen.output_tokens
+
+    spent_usd = (await rig.run(5)).spent_usd
+    before = await rig.readings(rig.latest)
+    await rig.start(8, dry_run=True)
+    from_redis = planned()
+    await moves.move_all(rig.store)
+    files_in(place)[0].write_bytes(b"")
+
+    await rig.start(8, dry_run=True)
+
+    assert planned() == from_redis
+    saved = await cache.get_bills(rig.store, [each.record.trail[0] for each in before])
+    assert sum(each.cost_nanousd for each in saved.values()) / 1e9 == spent_usd
+
+
 async def test_with_no_place_they_are_compressed_and_move_once_there_is_one(
     rig, simulator, redis, tmp_path
 ):

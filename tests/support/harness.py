@@ -66,10 +66,11 @@ class Harness(NamedTuple):
 
 @contextmanager
 def harness():
-    """Redis syncs each write, as the private one does. Drawn panels are kept between runs."""
+    """Redis syncs each write and has a folder, as the private one does. Drawn panels are kept."""
     with TemporaryDirectory() as folder, ExitStack() as cleanup:
         redis, simulator = RedisServer(folder, durable=True), Simulator()
         evalq = Evalq(folder, EVALQ_REDIS_URL=redis.url, EVALQ_HOME=str(_KEPT))
+        evalq.env["EVALQ_REPLIES_URL"] = Path(folder, "replies").as_uri()
         for close in (simulator.close, redis.kill, evalq.close):
             cleanup.callback(close)
         yield Harness(evalq, redis, simulator)

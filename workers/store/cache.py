@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Literal
 
 import msgspec
 
+from evalq.providers.messages import Reply, Usage
 from evalq.workers.job import StoredReply, Task
 from evalq.workers.store import packing
 from evalq.workers.store.connection import Store, key
@@ -17,6 +19,9 @@ KINDS: tuple[Kind, ...] = ("reply", "blob", "item")
 
 _PREFIX = key("")
 _decode_reply = msgspec.json.Decoder(StoredReply).decode
+_LONG_REPLY_BYTES = 1000  # A shorter one is as quickly read from its file.
+# Its cost, and its tokens of input, output and reasoning.
+_decode_bill = msgspec.msgpack.Decoder(tuple[int | None, tuple[int, int, int] | None]).decode
 _decode_task = msgspec.json.Decoder(Task).decode
 
 
@@ -25,8 +30,38 @@ def decode_task(data: bytes) -> Task:
 
 
 async def get_replies(store: Store, call_keys: Iterable[str]) -> dict[str, StoredReply]:
-    found = await get(store, "reply", call_keys)
+    return _as_replies(await get(store, "reply", call_keys))
+
+
+def _as_replies(found: Mapping[str, bytes]) -> dict[str, StoredReply]:
     return Found({name: decoded(_decode_reply, data, "a reply") for name, data in found.items()})
+
+
+async def get_bills(store: Store, call_keys: Iterable[str]) -> dict[str, StoredReply]:
+    """Replies that may have only their cost and main token counts, so that no long one is read."""
+    values = await get_values(store, [f"reply:{each}" for each in call_keys])
+    bills = {name: bill for name, value in values.items() if (bill := packing.bill_in(value))}
+    rest = {name: values[name] for name in values if name not in bills} if bills else values
+    found = _as_replies(await _followed(store, "reply", rest))
+    for name, bill in bills.items():
+        cost, tokens = decoded(_decode_bill, bill, "a reply")
+        usage = tokens and Usage(*tokens[:2], reasoning_tokens=tokens[2])
+        found[name.removeprefix("reply:")] = StoredReply(Reply("", usage=usage), cost)
+    return found
+
+
+def with_bills(filed: dict[str, bytes], values: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Adds to the address of each long reply what `get_bills` needs."""
+    for name, data in values.items():
+        if len(data) > _LONG_REPLY_BYTES and name.startswith("reply:"):
+            with suppress(
+                msgspec.DecodeError, ValueError, OverflowError
+            ):  # Whoever reads it is told.
+                stored = _decode_reply(data)
+                usage = stored.reply.usage
+                tokens = usage and (usage.input_tokens, usage.output_tokens, usage.reasoning_tokens)
+                filed[name] += msgspec.msgpack.encode((stored.cost_nanousd, tokens))
+    return filed
 
 
 async def put_replies(store: Store, replies: Mapping[str, StoredReply]) -> None:
@@ -61,13 +96,17 @@ async def put(
 
 async def get(store: Store, kind: Kind, hashes: Iterable[str]) -> dict[str, bytes]:
     """Those that Redis knows, from wherever they rest. A file that cannot be read is an error."""
-    names, start = [f"{kind}:{each}" for each in hashes], len(kind) + 1
-    values = await get_values(store, names)
+    values = await get_values(store, [f"{kind}:{each}" for each in hashes])
+    return await _followed(store, kind, values)
+
+
+async def _followed(store: Store, kind: Kind, values: dict[str, bytes]) -> dict[str, bytes]:
+    start = len(kind) + 1
     while True:
         try:
             return Found({name[start:]: data for name, data in (await _read(store, values))})
         except BadFileError:  # A prune may just have put what is left of it in another.
-            if values == (values := await get_values(store, names)):
+            if values == (values := await get_values(store, list(values))):
                 raise
         except DamageError as error:
             raise UnreadableError(

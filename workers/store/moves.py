@@ -62,6 +62,7 @@ async def _move(store: Store, values: dict[str, bytes], request: Mapping[str, ob
         await store.script("move_end", await asyncio.to_thread(_smaller, values), **request)
     elif plain := _unpacked(values):
         file, size, filed = await store.files.write(record, plain)
+        filed = cache.with_bills(filed, plain)
         if not await store.script("move_end", filed, **request, file=file, size=size):
             await store.files.delete(record, file)
     else:

@@ -2,8 +2,8 @@
 
 A value in Redis is its own bytes, or starts with a byte that no JSON or image starts with, and
 its size. After COMPRESSED comes a zstd frame. After FILED comes a block's address: a file's name,
-an offset and a length. A file is blocks end to end, each a zstd frame with a checksum, which holds
-a MessagePack map from names, such as `reply:KEY`, to values.
+an offset and a length; and for a long reply, its bill. A file is blocks end to end, each a zstd
+frame with a checksum, which holds a MessagePack map from names, such as `reply:KEY`, to values.
 """
 
 import struct
@@ -82,6 +82,10 @@ def size_of(head: bytes, length: int) -> int:
 
 def address_in(value: bytes) -> bytes:
     return value[HEAD_BYTES : HEAD_BYTES + _ADDRESS.size]
+
+
+def bill_in(value: bytes) -> bytes:
+    return value[HEAD_BYTES + _ADDRESS.size :] if value[:1] == FILED else b""
 
 
 def block_at(address: bytes) -> Block:

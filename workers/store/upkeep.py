@@ -64,6 +64,7 @@ async def _rewrite(
         blocks = await _blocks_of(store, list(held), {old})
         if kept := {name: held[name] for names in blocks.values() for name in names}:
             request["file"], request["size"], filed = await store.files.write(record, kept)
+            filed = cache.with_bills(filed, kept)
     await store.script("move_end", filed, **request)
 
 
