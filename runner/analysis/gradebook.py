@@ -54,7 +54,7 @@ class Gradebook:
     due: NDArray[np.bool_]
     scores: Floats
     latencies_s: Floats
-    replies: Floats  # Fingerprints: equal where the model wrote the same.
+    replies: Floats  # Fingerprints: equal where the model did the same.
     grades: dict[str, Floats]  # By field and check.
     areas: dict[str, Floats]
     criteria: list[Floats]  # By place among the item's criteria.
@@ -140,6 +140,8 @@ class GradebookWriter:
         self._spec, self._repeats = snapshot.spec, snapshot.repeats
         self._grader = Grader(self._spec)
         self._rules = {**self._spec.fields, **self._spec.checks}
+        self._graders = {rule.grade for rule in self._rules.values()}
+        self._grades_extra = any(rule.on or rule.grade == "python" for rule in self._rules.values())
         rows = [(model, variant) for model in stored.run.models for variant in snapshot.variants]
         self._rows = {(model.name, variant): row for row, (model, variant) in enumerate(rows)}
         self._services = [Service(model) for model, _ in rows]
@@ -169,21 +171,35 @@ class GradebookWriter:
             number = cell * self._repeats + reading.place.repeat
             self._add_service(number, self._services[row], reading)
             self._add_grades(number, reading)
-            self._renewed += reading.renewed
+            if reading.renewed:
+                self._renewed += 1
 
     def _add_service(self, number: int, service: Service, reading: GradedReading) -> None:
-        service.failed += reading.record.status == "failed"
+        if reading.record.status == "failed":
+            service.failed += 1
         if reading.grade is None:
             return
-        said = tuple(
-            (call.reply.text, call.reply.stop, call.reply.tool_calls) for call in reading.calls
-        )
-        self._replies.put(number, hash(said) % 2**53)
-        service.retried += reading.record.attempts > len(reading.record.trail)
+        self._replies.put(number, self._fingerprint(reading))
+        if reading.record.attempts > len(reading.record.trail):
+            service.retried += 1
         if answered_by := reading.calls[-1].reply.answered_by:
             service.answered_by[answered_by] += 1
         if (latency_ms := reading.latency_ms) is not None:
             self._latencies_s.put(number, latency_ms / 1000)
+
+    def _fingerprint(self, reading: GradedReading) -> int:
+        """Of all that is graded of what the model did. Where it is equal, only grading differs."""
+        replies = [call.reply for call in reading.calls]
+        done: list[object] = [(reply.text, reply.stop, reply.tool_calls) for reply in replies]
+        if self._grades_extra or reading.item.extras:
+            done += [repr(reply.extra) for reply in replies if reply.extra]
+        if "latency" in self._graders:
+            done.append(reading.latency_ms)
+        if "cost" in self._graders:
+            done.append(reading.cost_nanousd)
+        if self._spec.shuffled:  # A letter names one option only in the order that was shown.
+            done.append(reading.record.trail[0])
+        return hash(tuple(done)) % 2**53
 
     def _add_grades(self, number: int, reading: GradedReading) -> None:
         item, grade = reading.item, reading.grade
