@@ -154,7 +154,7 @@ async def read_moves(
     moved = {each.item for each in comparison.moved_items}
     old, new = [await _collect(store, run, moved, where) for run in (before, after)]
     changes = {each.after.label: each for each in comparison.models}
-    tasks = await load_tasks(store, [t for item in moved for t in new.tasks[item].values()])
+    tasks = await load_tasks(store, (task for own in new.sides.values() for _, task in own if task))
     found: dict[bool, list[MovedReply]] = {True: [], False: []}
     for each in comparison.moved_items:
         for label in (*each.worse, *each.better):
@@ -185,7 +185,7 @@ async def _collect(
                 found.tasks[item.id].setdefault(reading.variant, place.task)
             if item.id in moved and (shown := shower.reading(reading)).score is not None:
                 side = _side(shown, reply_shown(reading), item.expected)
-                task = found.tasks[item.id].get(reading.variant, "")
+                task = place.task if place.entry.tasks else ""
                 found.sides[item.id, shown.model].append((side, task))
     return found
 

@@ -19,8 +19,9 @@ _HALF_JUDGED = "judge: there is no verdict yet on the other order"
 
 class AnsweredItem(NamedTuple):
     item: Item
-    prompt: Prompt
-    replies: dict[int, dict[int, str]]  # By repeat, then by the model's place in the duel.
+    repeat: int
+    prompt: Prompt  # If it is shuffled, each repeat has its own.
+    replies: dict[int, str]  # By the model's place in the duel.
 
 
 class Bout(NamedTuple):
@@ -30,20 +31,19 @@ class Bout(NamedTuple):
 
 
 def bouts_of(question: AnsweredItem, models: Sequence[str], criterion: str) -> Iterator[Bout]:
-    source = question.item
-    for repeat, replies in question.replies.items():
-        for one, other in combinations(sorted(replies), 2):
-            again = f", repeat {repeat}" if repeat else ""
-            item = Item(
-                f"{source.id}: {models[one]} v {models[other]}{again}",
-                {"id": source.id, **source.columns},
-                source.slices,
-                criteria=(Criterion(SHOWN_FIRST, judge=criterion),),
-                cluster=source.unit,
-            )
-            rubric = Rubric((criterion,), source.reference, rivals=(replies[one], replies[other]))
-            pair = {one: replies[one], other: replies[other]}
-            yield Bout(item, Task(question.prompt, rubric), pair)
+    source, replies = question.item, question.replies
+    again = f", repeat {question.repeat}" if question.repeat else ""
+    for one, other in combinations(sorted(replies), 2):
+        item = Item(
+            f"{source.id}: {models[one]} v {models[other]}{again}",
+            {"id": source.id, **source.columns},
+            source.slices,
+            criteria=(Criterion(SHOWN_FIRST, judge=criterion),),
+            cluster=source.unit,
+        )
+        rubric = Rubric((criterion,), source.reference, rivals=(replies[one], replies[other]))
+        pair = {one: replies[one], other: replies[other]}
+        yield Bout(item, Task(question.prompt, rubric), pair)
 
 
 def in_both_orders(own: Grade | None, rivals: Grade | None) -> Grade | None:

@@ -1,6 +1,6 @@
 """Who is in a duel, and with which replies."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from math import comb
@@ -51,7 +51,7 @@ class Contestants:
                 self.models.append(Model(name, model.provider, "openai-chat", "", model.id))
         if len(self.models) < 2:
             raise InputError("A duel needs two models or variants. Name a second run, or model.")
-        self._questions: dict[str, AnsweredItem] = {}
+        self._questions: dict[str, dict[int, AnsweredItem]] = defaultdict(dict)  # By id and repeat.
         self._unanswered = 0
         self._others: set[str] = set()  # Ids under which the second run asks something else.
         self._promptless = False
@@ -72,7 +72,8 @@ class Contestants:
     async def read(self, store: Store, source: StoredRun, where: Sequence[str]) -> None:
         wanted = conditions(where)
         async for page, entries in source.pages(store):
-            tasks = await load_tasks(store, (entry.tasks[0] for entry in entries if entry.tasks))
+            firsts = (task for entry in entries for each in entry.every for task in each.tasks[:1])
+            tasks = await load_tasks(store, firsts)
             for reading in await read_page(store, source, page, entries):
                 item = reading.item
                 place = self._places.get((source.name, reading.model, reading.variant))
@@ -85,9 +86,9 @@ class Contestants:
 
     def bouts(self, criterion: str, limit: int | None) -> dict[str, Bout]:
         sized = [
-            (question, count)
-            for question in self._questions.values()
-            if (count := sum(comb(len(replies), 2) for replies in question.replies.values()))
+            (repeats.values(), count)
+            for repeats in self._questions.values()
+            if (count := sum(comb(len(each.replies), 2) for each in repeats.values()))
         ]
         if not sized:
             raise InputError(
@@ -101,12 +102,17 @@ class Contestants:
             )
         names = [model.name for model in self.models]
         return {
-            bout.item.id: bout for each, _ in sized for bout in bouts_of(each, names, criterion)
+            bout.item.id: bout
+            for repeats, _ in sized
+            for each in repeats
+            for bout in bouts_of(each, names, criterion)
         }
 
     def _add(self, reading: GradedReading, place: int, tasks: Mapping[str, Task]) -> None:
-        item, prompt = reading.item, self._prompt(reading, tasks)
-        question = self._questions.setdefault(item.id, AnsweredItem(item, prompt, {}))
+        item, repeat, prompt = reading.item, reading.place.repeat, self._prompt(reading, tasks)
+        question = self._questions[item.id].setdefault(
+            repeat, AnsweredItem(item, repeat, prompt, {})
+        )
         if question.item.columns != item.columns and question.prompt != prompt:
             self._others.add(item.id)
             return
@@ -114,7 +120,7 @@ class Contestants:
         # The judge's call finds a reply's rival by its text, which must by then be final.
         while (bare := without_reasoning(Reply(text)).text) != text:
             text = bare
-        question.replies.setdefault(reading.place.repeat, {})[place] = text
+        question.replies[place] = text
 
     def _prompt(self, reading: GradedReading, tasks: Mapping[str, Task]) -> Prompt:
         """The first variant's, so that both orders of a bout have the same one."""
