@@ -10,6 +10,7 @@ import msgspec
 from evalq.providers.errors import InputError
 from evalq.workers.values import as_text, caseless, decode_json, folded
 
+STARTS_A_FORMULA = r"[\t\r]|\s*[=+\-@]"  # In a spreadsheet's cell.
 _ABSENT = object()
 
 

@@ -123,7 +123,13 @@ def as_given(task: Task) -> Task:
 
 def _as_stored(answer: GivenAnswer, text: str) -> StoredReply:
     return StoredReply(
-        Reply(text, tool_calls=answer.tool_calls, reasoning=answer.reasoning, extra=answer.extra),
+        Reply(
+            text,
+            stop=answer.stop,
+            tool_calls=answer.tool_calls,
+            reasoning=answer.reasoning,
+            extra=answer.extra,
+        ),
         None if answer.cost_usd is None else round(answer.cost_usd * 1e9),
         None if answer.latency_s is None else round(answer.latency_s * 1000),
     )

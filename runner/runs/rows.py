@@ -7,12 +7,13 @@ from typing import IO, Any
 
 import msgspec
 
+from evalq.runner.columns import STARTS_A_FORMULA
 from evalq.runner.grading.tool_calls import as_written
 from evalq.runner.runs.graded import GradedReading
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.runner.runs.transcript import TranscriptTurn, transcript
 
-_STARTS_A_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
+_STARTS_A_FORMULA = re.compile(STARTS_A_FORMULA)
 _PLAIN_NUMBER = re.compile(r"-\d+(\.\d+)?")
 
 

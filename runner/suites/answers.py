@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from evalq.providers.apps.responses import read_calls
 from evalq.providers.errors import InputError
-from evalq.providers.messages import ToolCall
+from evalq.providers.messages import Stop, ToolCall
 from evalq.providers.toml_files import suggest
-from evalq.runner.columns import Columns, structured
+from evalq.runner.columns import STARTS_A_FORMULA, Columns, structured
 from evalq.runner.suites.numbers import read_number
 from evalq.runner.suites.tables import GivenRows, Row, read_rows
 from evalq.runner.suites.templates import missing_column
@@ -22,6 +22,8 @@ MAX_REPEAT = 999
 
 _NEEDED = ("model", "item", "reply")
 _READ = (*_NEEDED, "repeat", "variant", "cost_usd", "latency_s", "reasoning", "tool_calls")
+_STOPS: dict[str, Stop] = {"truncated": "truncated", "refused": "refused"}
+_GUARD = re.compile(f"^'(?={STARTS_A_FORMULA})")
 
 
 class GivenAnswer(NamedTuple):
@@ -35,6 +37,7 @@ class GivenAnswer(NamedTuple):
     latency_s: float | None
     tool_calls: tuple[ToolCall, ...]
     extra: dict[str, Any]
+    stop: Stop
 
 
 class AnswerColumns:
@@ -80,7 +83,7 @@ def read_answers(
     """A column that an export would have is never `extra`: it could hold the expected value."""
     not_extra = {*_NEEDED, *exported}
     names = names or AnswerColumns()
-    for row in map(names.renamed, read_rows(path, names.wanted)):
+    for row in map(names.renamed, map(_unguarded, read_rows(path, names.wanted))):
         columns = row.columns
         if missing := [name for name in _NEEDED if not columns.has(name)]:
             raise InputError(
@@ -111,7 +114,20 @@ def read_answers(
             _if_readable(partial(_amount, row, "latency_s"), "latency" in graders),
             _if_readable(partial(_tool_calls, row), "tool_call" in graders) or (),
             _extra(row, not_extra),
+            _STOPS.get(as_text(columns.get("outcome")), "done") if _is_exported(row) else "done",
         )
+
+
+def _is_exported(row: Row) -> bool:
+    return "judge_reply" in row.columns
+
+
+def _unguarded(row: Row) -> Row:
+    """An export in CSV, where even `repeat` is text, has an apostrophe before each formula."""
+    if not (_is_exported(row) and isinstance(row.columns.get("repeat"), str)):
+        return row
+    cells = {name: _GUARD.sub("", as_text(cell)) for name, cell in row.columns.items()}
+    return row._replace(columns=Columns(cells))
 
 
 def _if_readable(read: Callable[[], T], is_graded: bool) -> T | None:
