@@ -22,8 +22,7 @@ def conduct_marks(item: Item) -> list[str]:
 
 
 def _score(criteria: list[Criterion], grades: Mapping[str, float]) -> float:
-    """As for a whole item, a missed `required` or a hit `forbid` leaves nothing."""
-    if any((each.required or each.forbid) and grades[each.name] < 1 for each in criteria):
+    if any(each.voids(grades[each.name]) for each in criteria):
         return 0.0
     weights = [each.weight for each in criteria]
     return fmean([grades[each.name] for each in criteria], weights if any(weights) else None)

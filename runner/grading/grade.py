@@ -191,7 +191,7 @@ class Grader:
             self._weights |= {criterion.name: criterion.weight for criterion in item.criteria}
 
     def _score(self, item: Item, grades: dict[str, float]) -> float | None:
-        if any((each.required or each.forbid) and not grades[each.name] for each in item.criteria):
+        if any(each.voids(grades[each.name]) for each in item.criteria):
             return 0.0
         weights = self._weights
         if not (total := sum(weights.values())):
@@ -219,7 +219,7 @@ class Grader:
         """The model's own failure. It may still have been quick, or cheap."""
         item, limits = case.item, self._marker.mark(case, self._limits, ())
         grades = dict.fromkeys([*self._graded, *self._weights], 0.0) | limits.grades
-        score = 0.0 if self._weights else None
+        score = 0.0 if self._spec.scores(item) else None
         grade = Grade(
             outcome, None, grades, score, error, version=GRADERS_VERSION, read=limits.read
         )

@@ -80,6 +80,10 @@ class Criterion(Value, frozen=True, forbid_unknown_fields=True):
     turn: WhichTurn = "last"
     scale: dict[int, str] = {}
 
+    def voids(self, grade: float) -> bool:
+        """Whether this grade leaves nothing of a score. On a scale, only the worst rating does."""
+        return (self.required or self.forbid) and not grade
+
 
 class Rate(Value, frozen=True, forbid_unknown_fields=True):
     """The share of readings in which a field is wrong in a way that matters by itself."""
@@ -123,7 +127,7 @@ class SuiteSpec(Value, frozen=True):
 
     def scores(self, item: "Item") -> bool:
         """Whether the item has anything that counts towards a score."""
-        return bool(item.criteria or (item.conduct and item.conduct.weights)) or any(
+        return bool(item.criteria or (item.conduct and any(item.conduct.weights.values()))) or any(
             rule.grade == "python" or (name in item.expected and rule.grade != "none")
             for name, rule in (self.fields | self.checks).items()
             if rule.weight and not rule.canary
