@@ -6,6 +6,7 @@ from typing import NamedTuple
 from evalq.providers.errors import InputError
 from evalq.runner.analysis.leaderboard import Standing
 from evalq.runner.grading.spec import SuiteSpec
+from evalq.runner.runs.snapshot import Goal
 
 
 class Gate(NamedTuple):
@@ -13,7 +14,9 @@ class Gate(NamedTuple):
     least: float
 
 
-def parse_gates(texts: Sequence[str], spec: SuiteSpec) -> list[Gate]:
+def parse_gates(texts: Sequence[str], spec: SuiteSpec, pick: Goal | None) -> list[Gate]:
+    if pick and texts:
+        raise InputError("A pick scores most models on a few items only. Drop --fail-under.")
     gates = []
     for text in texts:
         field, _, number = text.rpartition("=")

@@ -22,7 +22,7 @@ from evalq.runner.runs.snapshot import load_run
 from evalq.runner.runs.status import State
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.readings import row_pages
-from evalq.runner.usecases.work import RunResult, graded, refuse_gates_of_a_pick
+from evalq.runner.usecases.work import RunResult, graded
 from evalq.runner.words import simulated_notice
 from evalq.workers.values import as_text
 
@@ -121,9 +121,7 @@ class EvalRun:
     async def _assert_at_least(self, wanted: Sequence[str]) -> None:
         __tracebackhide__ = True
         stored = self._result.stored
-        gates = parse_gates(wanted, stored.snapshot.spec)
-        if stored.snapshot.pick:
-            refuse_gates_of_a_pick(gates)
+        gates = parse_gates(wanted, stored.snapshot.spec, stored.snapshot.pick)
         async with open_store(self._settings) as store:
             now = await graded(store, await load_run(store, self._stored_name), gates)
         if not now.gate_failures:

@@ -17,7 +17,7 @@ from evalq.runner.runs.walk import queue_missing
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.listener import Listener
 from evalq.runner.usecases.options import nanousd
-from evalq.runner.usecases.work import RunResult, graded, refuse_gates_of_a_pick, work_on
+from evalq.runner.usecases.work import RunResult, graded, work_on
 from evalq.runner.words import counted
 from evalq.workers.job import Run
 from evalq.workers.store import queue
@@ -40,9 +40,8 @@ async def resume(
     new_budget = None if budget is None else nanousd(budget)
     async with open_store(settings) as store:
         stored = await load_run(store, name)
-        gates, is_pick = parse_gates(fail_under, stored.snapshot.spec), bool(stored.snapshot.pick)
-        if is_pick:
-            refuse_gates_of_a_pick(gates)
+        is_pick = bool(stored.snapshot.pick)
+        gates = parse_gates(fail_under, stored.snapshot.spec, stored.snapshot.pick)
         if is_pick and detach and settings.shared_redis_url:
             raise InputError(
                 "Workers make a pick's calls but do not decide its rounds, so on a shared Redis it "

@@ -97,7 +97,7 @@ async def report(
     checked_margin(margin)
     async with open_store(settings) as store:
         stored = await load_run(store, name)
-        gates = parse_gates(fail_under, stored.snapshot.spec)
+        gates = parse_gates(fail_under, stored.snapshot.spec, stored.snapshot.pick)
         book = await read_gradebook(store, stored, where)
         findings = analyse(book, margin)
         result = ReportResult(stored, book, findings, gates, breaches(gates, book.standings))

@@ -28,7 +28,7 @@ from evalq.runner.suites.suite import Suite, open_suite
 from evalq.runner.suites.tables import GivenRows
 from evalq.runner.usecases.listener import Listener
 from evalq.runner.usecases.options import GradeOptions, RunOptions, nanousd
-from evalq.runner.usecases.work import RunResult, refuse_gates_of_a_pick, work_on
+from evalq.runner.usecases.work import RunResult, work_on
 from evalq.runner.words import counted, listed, usd
 from evalq.workers.job import Run, Task
 from evalq.workers.store import runs
@@ -46,15 +46,13 @@ async def run(
     goal: Goal | None = None,
 ) -> RunResult:
     """With `detach` it returns once workers have the run. With a goal it is a pick."""
-    if goal:
-        refuse_gates_of_a_pick(options.fail_under)
     if detach and options.fail_under:
         raise InputError(
             "enqueue returns before there are scores. Give --fail-under to `evalq run`, "
             "or later to `evalq report`."
         )
     opened = _opened(settings, suite, options)
-    gates = parse_gates(options.fail_under, opened.spec)
+    gates = parse_gates(options.fail_under, opened.spec, goal)
     async with open_store(settings) as store:
         for_a_fleet = detach and bool(settings.shared_redis_url)
         stored, plan = await start_run(
@@ -200,7 +198,7 @@ async def grade(
         GivenAnswers(answers, opened.spec, AnswerColumns(columns, model, opened.id_column)),
     )
     opened.key.statements.kept = given.extras
-    gates = parse_gates(options.fail_under, spec)
+    gates = parse_gates(options.fail_under, spec, pick=None)
     new_run = Run(run_name(options.name, spec.name), spec.name, 0, given.models)
     with TemporaryFile() as spool:
         draft = Draft(new_run, Snapshot(spec, (None,), given.repeats, sparse=True), spool)

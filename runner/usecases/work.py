@@ -3,14 +3,13 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import msgspec
 
-from evalq.providers.errors import InputError
 from evalq.runner.analysis.gates import Gate, breaches, weak_passes
 from evalq.runner.analysis.head_start import HeadStart
 from evalq.runner.analysis.leaderboard import Standing
@@ -134,11 +133,6 @@ async def graded(
         notes += await stale_passes(store, stored.run)
     duel = bouts.result() if bouts else None
     return RunResult(stored, status, standings, errors, failures, notes, duel=duel)
-
-
-def refuse_gates_of_a_pick(gates: Sized) -> None:
-    if gates:
-        raise InputError("A pick scores most models on a few items only. Drop --fail-under.")
 
 
 async def _commonest_errors(store: Store, stored: StoredRun) -> list[str]:
