@@ -81,7 +81,7 @@ def bargain(
     undecided: list[str] = []
     for offer, gap in cheaper:
         low, high = gap.interval
-        if gap.value + caution * (high - gap.value) <= margin:
+        if min(1, gap.value + caution * (high - gap.value)) <= margin:
             return Bargain(offer, best, gap, margin, undecided)
         if low <= margin:
             undecided.append(offer.model)
