@@ -4,6 +4,8 @@ Put suites in that folder's `suites` first. Run it on the oldest Redis that eval
 files every later one can read.
 """
 
+import csv
+import io
 import json
 import shutil
 import sys
@@ -13,7 +15,7 @@ from tempfile import TemporaryDirectory
 from redis import Redis
 
 from evalq.runner.local.private_redis import PrivateRedis
-from tests.frozen.interface import MODELS, flags, json_shapes, keys, metrics
+from tests.frozen.interface import MODELS, flags, json_shapes, keys, metrics, python, routes
 from tests.support.command import Evalq
 from tests.support.waiting import until
 
@@ -26,6 +28,7 @@ def freeze(frozen):
         try:
             _store_runs(evalq, frozen)
             interface = {"flags": flags(), "metrics": metrics(), "json": json_shapes(evalq)}
+            interface |= {"routes": routes(), "python": python()}
         finally:
             evalq.close()
     for name, content in {"interface": interface, "keys": keys()}.items():
@@ -33,21 +36,27 @@ def freeze(frozen):
 
 
 def _store_runs(evalq, frozen):
-    rows = []
-    for suite in sorted(path.name for path in (frozen / "suites").iterdir()):
+    names = sorted(path.name for path in (frozen / "suites").iterdir())
+    for suite in names:
         evalq("run", f"suites/{suite}", "--simulate", MODELS, f"--name={suite}")
-        rows += evalq.rows(suite)
+    evalq("duel", "on-call", "--simulate", "--judge=sim/judge", "--limit=2", "--name=duel")
+    drawn = csv.DictReader(io.StringIO(evalq("label", "on-call", "--sample=2").stdout))
+    labels = (json.dumps(row | {"label": number % 2}) for number, row in enumerate(drawn))
+    evalq("label", "on-call", evalq.write("labels.jsonl", "\n".join(labels)))
+    rows = [row for name in (*names, "duel") for row in evalq.rows(name)]
     unfinished = ("--name=paused", "--repeats=2", "--budget=0")
     evalq("run", "suites/receipts", "--simulate", MODELS, *unfinished, status=3)
     spent = {run["run"]: run["spent_usd"] for run in evalq.json("runs")}
     (frozen / "spent.json").write_text(json.dumps(spent, indent=1) + "\n")
     (frozen / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    evalq("cache", "export", "receipts", frozen / "receipts.evalq")
+    for name in ("receipts", "on-call"):
+        evalq("cache", "export", name, frozen / f"{name}.evalq")
     with Redis.from_url(PrivateRedis(evalq.home).url) as redis:
         redis.bgrewriteaof()  # Keeps the data, and drops the history of commands.
         until(lambda: not redis.info("persistence")["aof_rewrite_in_progress"])
     evalq("down")
-    shutil.copytree(evalq.home / "redis/appendonlydir", frozen / "home/redis/appendonlydir")
+    for folder in ("redis/appendonlydir", "replies"):
+        shutil.copytree(evalq.home / folder, frozen / "home" / folder)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,21 @@
 """What users' programs and caches depend on, as today's evalq has it."""
 
+import inspect
+import typing
+
 from msgspec.structs import replace
 
+import evalq as api
 from evalq.providers.catalog import Catalog
 from evalq.providers.keys import call_key, model_digest, prompt_digest
 from evalq.providers.messages import Message, Prompt, Text, Tool, ToolCall, ToolResult
 from evalq.providers.model import Params
 from evalq.runner.cli.main import build_app
+from evalq.runner.settings import Settings
+from evalq.runner.web.app import build_app as build_site
+from evalq.runner.web.watcher import Watcher
 from evalq.workers.metrics import StoreCollector
+from evalq.workers.store.connection import Store
 from tests.support.providers import IMAGE, QUESTION
 
 # One for each protocol.
@@ -30,6 +38,13 @@ _COMMANDS = (
     "models",
     "suites",
     "init",
+    f"run suites/chat --simulate {MODELS}",
+    "export calls",
+    "report duel",
+    "label on-call --sample=2",
+    "regrade receipts",
+    "doctor --simulate --models=alder-nano",
+    "cache verify",
     "cache stats",
     "cache prune --dry-run",
     "cache export receipts",
@@ -58,6 +73,35 @@ def flags():
 
 def metrics():
     return [metric.name for metric in StoreCollector([], []).collect()]
+
+
+def routes():
+    store = Store("redis://127.0.0.1:1")  # Never connected.
+    site = build_site(store, Settings({}), Watcher(store))
+    return sorted({f"{route.method} {route.resource.canonical}" for route in site.router.routes()})
+
+
+def python():
+    """Each public name, with how its parameters may be passed."""
+    names = {name: getattr(api, name) for name in api.__all__}
+    names |= {f"EvalRun.{name}": each for name, each in vars(api.EvalRun).items() if name[0] != "_"}
+    return {
+        name: list(_parameters(each)) if inspect.isfunction(each) else []
+        for name, each in names.items()
+    }
+
+
+def _parameters(function):
+    for place, (name, parameter) in enumerate(inspect.signature(function).parameters.items()):
+        if parameter.kind is not parameter.VAR_KEYWORD:
+            yield name
+        else:
+            for keywords in typing.get_args(parameter.annotation):
+                yield from keywords.__annotations__
+        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
+            yield f"{name} at {place}"
+        if parameter.default is not parameter.empty:
+            yield f"{name}={parameter.default!r}"
 
 
 def json_shapes(evalq, commands=_COMMANDS):
@@ -89,6 +133,7 @@ def keys():
         "as it is": model,
         **{name: replace(model, params=Params(**{name: each})) for name, each in params.items()},
         "model": replace(model, id="other"),
+        "version": replace(model, version="2"),
         "protocol": replace(model, protocol="openai-chat"),
         "endpoint": replace(model, base_url="http://127.0.0.1/v1"),
         **{
@@ -101,6 +146,9 @@ def keys():
                 "ollama",
                 "llamacpp",
                 "vllm",
+                "mistral",
+                "deepseek",
+                "groq",
             )
         },
     }

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.frozen.interface import MODELS, flags, json_shapes, keys, metrics
+from tests.frozen.interface import MODELS, flags, json_shapes, keys, metrics, python, routes
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
@@ -34,8 +34,9 @@ def assert_rows_are_kept(frozen, evalq, run):
 
 def test_a_stored_data_folder_opens_whole_and_its_replies_are_not_bought_again(frozen, opened):
     assert {run["run"]: run["spent_usd"] for run in opened.json("runs")} == read(frozen, "spent")
+    for run in read(frozen, "spent").keys() - {"paused"}:
+        assert_rows_are_kept(frozen, opened, run)
     for suite in (frozen / "suites").iterdir():
-        assert_rows_are_kept(frozen, opened, suite.name)
         again = opened.json("run", suite, "--simulate", MODELS)
         assert (again["state"], again["calls"]) == ("done", 0)
 
@@ -45,9 +46,10 @@ def test_a_stored_data_folder_opens_whole_and_its_replies_are_not_bought_again(f
 
 
 def test_an_exported_run_opens_whole(frozen, evalq):
-    evalq("cache", "import", frozen / "receipts.evalq")
+    for name in {"receipts", *(path.stem for path in frozen.glob("*.evalq"))}:
+        evalq("cache", "import", frozen / f"{name}.evalq")
 
-    assert_rows_are_kept(frozen, evalq, "receipts")
+        assert_rows_are_kept(frozen, evalq, name)
 
 
 def test_call_keys_stay_as_they_were_and_each_change_to_a_call_misses(frozen):
@@ -57,10 +59,12 @@ def test_call_keys_stay_as_they_were_and_each_change_to_a_call_misses(frozen):
     assert len(set(then.values())) == len(then)
 
 
-def test_no_flag_metric_or_json_key_is_lost(frozen, opened):
+def test_no_flag_metric_route_parameter_or_json_key_is_lost(frozen, opened):
     then = read(frozen, "interface")
+    now = {"flags": flags(), "python": python(), "json": json_shapes(opened, then["json"])}
 
     assert set(then["metrics"]) <= set(metrics())
-    for kind, now in (("flags", flags()), ("json", json_shapes(opened, then["json"]))):
-        lost = {command: set(names) - set(now[command]) for command, names in then[kind].items()}
-        assert not any(lost.values()), lost
+    assert set(then.get("routes", ())) <= set(routes())
+    for kind in now.keys() & then.keys():
+        lost = {name: set(parts) - set(now[kind][name]) for name, parts in then[kind].items()}
+        assert {name: parts for name, parts in lost.items() if parts} == {}
