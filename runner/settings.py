@@ -59,6 +59,9 @@ class Settings:
     def simulator_url(self) -> str | None:
         return self.env.get("EVALQ_SIMULATOR_URL")
 
+    def redis_in_words(self, address: str) -> str:
+        return address if self.shared_redis_url else f"private, in {self.home}"
+
     @cached_property
     def catalog(self) -> Catalog:
         named = self.env.get("EVALQ_CONFIG")

@@ -36,6 +36,10 @@ def simulated_mark(run: HasModels) -> str:
     return " (partly simulated)" if run.simulated_models else ""
 
 
+def row_label(model: str, variant: str | None) -> str:
+    return f"{model} [{variant}]" if variant else model
+
+
 def usd(amount: float | None) -> str:
     if amount is None:
         return "unknown"

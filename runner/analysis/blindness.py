@@ -26,8 +26,7 @@ class CanaryKeys:
     """What the canaries expect, over all items."""
 
     def __init__(self, spec: SuiteSpec) -> None:
-        rules = {**spec.fields, **spec.checks}
-        self.names = [name for name, rule in rules.items() if rule.canary]
+        self.names = [name for name, rule in spec.rules.items() if rule.canary]
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
 
     def add(self, item: Item) -> None:
@@ -55,7 +54,7 @@ class Sight:
                 self._canaries[name].add(grades[name], cluster)
                 missed |= grades[name] < 1
         if missed:
-            self._empty.add(_is_mostly_empty(answer))
+            self._empty.add(1 if _is_mostly_empty(answer) else 0)
 
     @property
     def blindness(self) -> Blindness | None:

@@ -50,7 +50,7 @@ def classify(rule: Rule, given: object, expected: object, grade: float) -> tuple
 def find_confusions(book: Gradebook) -> list[Confusion]:
     return [
         found
-        for name, rule in book.rules.items()
+        for name, rule in book.spec.rules.items()
         if rule.grade == "choice" and not rule.canary and name in book.answers
         if (found := _confusion(book, name))
     ]
@@ -61,7 +61,7 @@ def _confusion(book: Gradebook, name: str) -> Confusion | None:
     for row, cell in _classified(book, name):
         tallies[row][cell] += 1
     seen = {each for tally in tallies for cell in tally for each in cell} - {NO_CHOICE}
-    listed = [choice for choice in book.rules[name].choices if choice in seen]
+    listed = [choice for choice in book.spec.rules[name].choices if choice in seen]
     classes = [*listed, *sorted(seen.difference(listed))]
     if not 2 <= len(classes) <= _MOST_CLASSES:
         return None

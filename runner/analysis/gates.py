@@ -26,8 +26,8 @@ def parse_gates(texts: Sequence[str], spec: SuiteSpec, pick: Goal | None) -> lis
             least = -1
         if not 0 <= least <= 1:
             raise InputError(f"--fail-under {text}: write a score from 0 to 1, or FIELD=SCORE.")
-        if field and field not in (names := [*spec.fields, *spec.checks]):
-            raise InputError(f"--fail-under {text}: the suite grades only {', '.join(names)}.")
+        if field and field not in spec.rules:
+            raise InputError(f"--fail-under {text}: the suite grades only {', '.join(spec.rules)}.")
         gates.append(Gate(field or None, least))
     return gates
 

@@ -18,7 +18,7 @@ from evalq.runner.analysis.areas import area_scores, conduct_marks
 from evalq.runner.analysis.leaderboard import Standing
 from evalq.runner.analysis.ratings import Duel, DuelTally
 from evalq.runner.grading.grade import Grader
-from evalq.runner.grading.spec import Item, Rule, SuiteSpec
+from evalq.runner.grading.spec import Item, SuiteSpec
 from evalq.runner.runs.readings import GradedReading
 from evalq.runner.runs.snapshot import StoredRun
 
@@ -86,10 +86,6 @@ class Gradebook:
     def labels(self) -> list[str]:
         return [standing.label for standing in self.standings]
 
-    @cached_property
-    def rules(self) -> dict[str, Rule]:
-        return {**self.spec.fields, **self.spec.checks}
-
     def parts(self, index: int) -> dict[str, Floats]:
         """One item's grades by field, check and criterion; then by row and repeat."""
         item = self.items[index]
@@ -139,7 +135,7 @@ class GradebookWriter:
         snapshot = stored.snapshot
         self._spec, self._repeats = snapshot.spec, snapshot.repeats
         self._grader = Grader(self._spec)
-        self._rules = {**self._spec.fields, **self._spec.checks}
+        self._rules = self._spec.rules
         self._graders = {rule.grade for rule in self._rules.values()}
         self._grades_extra = any(rule.on or rule.grade == "python" for rule in self._rules.values())
         rows = [(model, variant) for model in stored.run.models for variant in snapshot.variants]
@@ -184,8 +180,8 @@ class GradebookWriter:
             service.retried += 1
         if answered_by := reading.calls[-1].reply.answered_by:
             service.answered_by[answered_by] += 1
-        if (latency_ms := reading.latency_ms) is not None:
-            self._latencies_s.put(number, latency_ms / 1000)
+        if (latency_s := reading.latency_s) is not None:
+            self._latencies_s.put(number, latency_s)
 
     def _fingerprint(self, reading: GradedReading) -> int:
         """Of all that is graded of what the model did. Where it is equal, only grading differs."""

@@ -50,7 +50,7 @@ class HeadStart:
 
     async def _keep_up(self) -> None:
         snapshot = self._stored.snapshot
-        rules = (snapshot.spec.fields | snapshot.spec.checks).values()
+        rules = snapshot.spec.rules.values()
         is_slow = any(rule.grade in _NOT_BESIDE_CALLS or rule.extract for rule in rules)
         if is_slow or snapshot.sparse or snapshot.duel:
             return

@@ -17,7 +17,7 @@ from evalq.runner.grading.grade import GRADERS_VERSION, Grade
 from evalq.runner.grading.spec import SuiteSpec
 from evalq.runner.runs.labels import Draw
 from evalq.runner.runs.readings import GradedReading
-from evalq.runner.words import counted
+from evalq.runner.words import counted, row_label
 
 FEW_ITEMS = 10  # Below this an interval says little, so the counts themselves are shown.
 MOST_ITEMS_LISTED = 40
@@ -82,7 +82,7 @@ class Standing(msgspec.Struct):
 
     @property
     def label(self) -> str:
-        return f"{self.model} [{self.variant}]" if self.variant else self.model
+        return row_label(self.model, self.variant)
 
     @property
     def notes(self) -> list[str]:
@@ -133,7 +133,7 @@ class _Tally:
     def __init__(self, spec: SuiteSpec, keys: CanaryKeys, draw: Draw | None) -> None:
         self.sample = Sample(draw) if draw else None
         self.judged, self.overruled = False, 0
-        self.rules = list({**spec.fields, **spec.checks})
+        self.rules = list(spec.rules)
         self.items, self.scored = Mean(), Mean()
         self.readings = self.passed = 0
         self.outcomes: Counter[str] = Counter()
@@ -167,8 +167,8 @@ class _Tally:
         self.outcomes[grade.outcome] += 1
         self._add_doubts(reading, grade)
         item, cost, latency = reading.item, reading.cost_nanousd, reading.latency_ms
-        known = cost is not None and self.cost_nanousd is not None
-        self.cost_nanousd = (self.cost_nanousd or 0) + (cost or 0) if known else None
+        if self.cost_nanousd is not None:
+            self.cost_nanousd = None if cost is None else self.cost_nanousd + cost
         if latency is not None:
             self.latencies_ms[latency] += 1
         if grade.outcome == "ungraded":

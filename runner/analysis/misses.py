@@ -28,7 +28,7 @@ class Misses(Struct):
 def find_misses(book: Gradebook) -> list[Misses]:
     return [
         Misses(name, "minutes" if rule.grade == "clock" else "share", sizes)
-        for name, rule in book.rules.items()
+        for name, rule in book.spec.rules.items()
         if rule.grade in ("clock", "number") and not rule.canary and name in book.answers
         if (sizes := _sizes(book, name))
     ]

@@ -68,7 +68,7 @@ class DuelTally:
             unit, score = pair[0].item.unit, grades[0].score or 0
             self._games.append(Game(unit, pair[0].model, pair[1].model, score))
             verdicts = [grade.grades[SHOWN_FIRST] for grade in grades]
-            self._consistent.add(sum(verdicts) == 1)
+            self._consistent.add(1 if sum(verdicts) == 1 else 0)
             for verdict in verdicts:
                 if verdict != 0.5:
                     self._first.add(verdict, unit)

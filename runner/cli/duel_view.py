@@ -1,10 +1,9 @@
 """A duel's ratings on the terminal."""
 
 from evalq.runner.analysis.ratings import Duel
-from evalq.runner.cli.output import out, plain, say, table
+from evalq.runner.cli.output import out, plain, say, say_if_simulated, table
 from evalq.runner.report.duel_words import bout_sentences, judge_sentences, ratings_grid
 from evalq.runner.runs.snapshot import StoredRun
-from evalq.runner.words import simulated_notice
 
 
 def show_duel(stored: StoredRun, duel: Duel, *, in_report: bool = False) -> None:
@@ -17,5 +16,4 @@ def show_duel(stored: StoredRun, duel: Duel, *, in_report: bool = False) -> None
     # A report has them among its findings.
     for sentence in () if in_report else (*bout_sentences(duel), *judge_sentences(duel)):
         say(sentence)
-    if notice := simulated_notice(stored.run):
-        say(notice, "magenta")
+    say_if_simulated(stored.run)

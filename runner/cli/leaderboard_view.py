@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from evalq.runner.analysis.leaderboard import FEW_ITEMS, ItemScore, Standing
 from evalq.runner.cli.columns import Column, fits, print_columns, print_split, squeezed
-from evalq.runner.cli.output import out, plain, say
+from evalq.runner.cli.output import out, plain, say, say_if_simulated
 from evalq.runner.report.measures import (
     Measure,
     agreement_text,
@@ -21,7 +21,7 @@ from evalq.runner.report.measures import (
     seconds,
 )
 from evalq.runner.runs.snapshot import StoredRun
-from evalq.runner.words import simulated_notice, usd
+from evalq.runner.words import usd
 
 
 def show_leaderboard(
@@ -33,7 +33,7 @@ def show_leaderboard(
     shown = measures(spec, standings)
     _show_scores(stored, standings, [each for each in shown if each.kind != "area"])
     if areas := [_measure(each, standings) for each in shown if each.kind == "area"]:
-        print_split(_models(standings, "model"), areas)
+        print_split(_models(standings), areas)
     items = listed_items(standings)
     is_rubric = spec.pass_at is not None or not any(row.fields for row in standings) or areas
     if items and (is_rubric or (in_report and len(items) < FEW_ITEMS)):
@@ -42,12 +42,11 @@ def show_leaderboard(
     for doubt in () if in_report else doubts(stored.name, standings):
         say(doubt, "yellow")
     out.print()
-    if notice := simulated_notice(stored.run):
-        say(notice, "magenta")
+    say_if_simulated(stored.run)
 
 
 def _show_scores(stored: StoredRun, rows: Sequence[Standing], shown: Sequence[Measure]) -> None:
-    lead = [Column("#", [str(row.rank or "–") for row in rows]), _models(rows, "model")]
+    lead = [Column("#", [str(row.rank or "–") for row in rows]), _models(rows)]
     if stored.snapshot.spec.pass_at is not None:
         title = "tasks passed" if stored.snapshot.repeats == 1 else "readings passed"
         lead.append(Column(title, [passed_text(row) for row in rows], style="bold"))
@@ -74,7 +73,7 @@ def _show_scores(stored: StoredRun, rows: Sequence[Standing], shown: Sequence[Me
             if note:
                 say(f"* {row.label}: {note}", "yellow")
         if middle and not together:
-            print_split(_models(rows, "model"), middle)
+            print_split(_models(rows), middle)
     if meanings := legend(shown):
         say(meanings, "dim")
 
@@ -100,15 +99,15 @@ def _show_items(rows: Sequence[Standing], items: Sequence[str]) -> None:
             Column(str(number), [cell(row.items.get(item)) for row in rows])
             for number, item in enumerate(items, 1)
         ]
-        print_split(_models(rows, "model"), numbered)
+        print_split(_models(rows), numbered)
         names = (f"{number}:{item}" for number, item in enumerate(items, 1))
         out.print(plain("  ".join(names), "dim"))
     if pass_or_fail and counts:
         say("k/n: passed k of n repeats.", "dim")
 
 
-def _models(rows: Sequence[Standing], title: str) -> Column:
-    return Column(title, [row.label for row in rows], left=True)
+def _models(rows: Sequence[Standing]) -> Column:
+    return Column("model", [row.label for row in rows], left=True)
 
 
 def _measure(measure: Measure, rows: Sequence[Standing]) -> Column:

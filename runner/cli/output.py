@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from evalq.runner.words import HasModels, simulated_notice
+
 _WIDTH_IN_A_PIPE = 240
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -35,6 +37,11 @@ def say(text: str, style: str = "") -> None:
 
 def note(text: str, style: str = "") -> None:
     err.print(plain(text, style), soft_wrap=True)
+
+
+def say_if_simulated(*runs: HasModels) -> None:
+    if notice := simulated_notice(*runs):
+        say(notice, "magenta")
 
 
 def warn(text: str) -> None:

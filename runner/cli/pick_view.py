@@ -1,11 +1,11 @@
 """A pick's answer, and why each other model is out."""
 
-from evalq.runner.cli.output import out, plain, say, table, warn
+from evalq.runner.cli.output import out, plain, say, say_if_simulated, table, warn
 from evalq.runner.pick.claims import claims, outer_bounds, verdict_words
 from evalq.runner.pick.picker import Picker
 from evalq.runner.runs.progress import headline, reasons
 from evalq.runner.runs.status import RunStatus
-from evalq.runner.words import simulated_notice, usd
+from evalq.runner.words import usd
 
 _STYLES = {"picked": "bold green", "leading": "cyan", "open": "yellow"}
 
@@ -23,8 +23,7 @@ def show(picker: Picker, status: RunStatus) -> None:
             plain(verdict_words(picker, each, status), style),
         )
     out.print("", grid, "")
-    if notice := simulated_notice(status):
-        say(notice, "magenta")
+    say_if_simulated(status)
     out.print(plain(headline(status)))
     if full_usd := picker.full_run_usd:
         share = (

@@ -16,7 +16,7 @@ from evalq.runner.cli.duel_view import show_duel
 from evalq.runner.cli.ending import report_breaches
 from evalq.runner.cli.leaderboard_view import show_leaderboard
 from evalq.runner.cli.options import MARGIN, FailUnder, Json, RunName, Where
-from evalq.runner.cli.output import note, out, plain, print_json, say, table, warn
+from evalq.runner.cli.output import note, out, plain, print_json, say, say_if_simulated, table, warn
 from evalq.runner.report import changes
 from evalq.runner.report.headlines import Headline, headlines
 from evalq.runner.report.junit import report_junit
@@ -25,7 +25,6 @@ from evalq.runner.settings import Settings
 from evalq.runner.usecases.findings import compare as read_comparison
 from evalq.runner.usecases.findings import parse_pairs, show_comparison
 from evalq.runner.usecases.findings import report as read_report
-from evalq.runner.words import simulated_notice
 
 Markdown = Annotated[bool, Parameter(help="Print a summary in Markdown.")]
 _STYLES = {"better": "green", "worse": "red"}
@@ -168,8 +167,7 @@ async def compare(
         _show_grid(*changes.models_grid(comparison))
         _show_grid(*changes.items_grid(comparison))
         say("\n" + "\n".join(changes.summary(comparison)))
-        if notice := simulated_notice(result.before.run, result.after.run):
-            say(notice, "magenta")
+        say_if_simulated(result.before.run, result.after.run)
     for warning in result.warnings:
         warn(warning)
     if html:

@@ -11,7 +11,7 @@ from cyclopts.validators import Number
 
 from evalq.providers.errors import InputError
 from evalq.runner.cli.options import Json, RunName
-from evalq.runner.cli.output import out, plain, print_json, say, table
+from evalq.runner.cli.output import out, plain, print_json, say, say_if_simulated, table
 from evalq.runner.local.connect import open_store
 from evalq.runner.runs.parquet import ParquetWriter
 from evalq.runner.runs.rows import CsvWriter, ExportedRow
@@ -26,7 +26,7 @@ from evalq.runner.usecases.readings import (
     read_item,
     row_pages,
 )
-from evalq.runner.words import counted, simulated_notice, usd
+from evalq.runner.words import counted, usd
 from evalq.workers.judging import extra_text
 from evalq.workers.values import as_text
 
@@ -86,8 +86,7 @@ async def show(
             out.print()
     if found:
         say(_tally(found), "bold")
-    if notice := simulated_notice(stored.run):
-        say(notice, "magenta")
+    say_if_simulated(stored.run)
 
 
 def _tally(found: FoundItems) -> str:

@@ -32,9 +32,7 @@ async def show_status(run: str | None = None, watch: bool = False, json: bool = 
 
 
 async def _watch(store: Store, run: Run) -> RunStatus:
-    from evalq.workers.retry import (
-        through_outages,  # With its logger, a sixth of a plain status's time.
-    )
+    from evalq.workers.retry import through_outages  # Its logger is slow to load.
 
     with following() as show:
         while True:

@@ -52,14 +52,14 @@ class Grade(Struct, omit_defaults=True):
 
     def values(self, spec: SuiteSpec) -> dict[str, Any]:
         """What each field and check read. Graders of version 1 did not record it."""
-        names = (*spec.fields, *spec.checks) if self.version > 1 else ()
+        names = spec.rules if self.version > 1 else ()
         return {name: self.read.get(name, self.answer) for name in names if name in self.grades}
 
 
 class Grader:
     def __init__(self, spec: SuiteSpec) -> None:
         self._spec = spec
-        self._rules = {**spec.fields, **spec.checks}
+        self._rules = spec.rules
         self._marker = Marker(spec)
         # Of the latest item, whose readings come together.
         self._item: Item | None = None

@@ -141,13 +141,10 @@ class Marker:
             if fault := difference(made, case.item.expected[name]):
                 marks.reasons[name] = fault
             return float(not fault)
-        raw = (
-            _subject(case, rule)
-            if rule.on
-            else case.parsed.get(name)
-            if is_field
-            else case.reply.text
-        )
+        if rule.on:
+            raw = _subject(case, rule)
+        else:
+            raw = case.parsed.get(name) if is_field else case.reply.text
         if rule.extract and raw is not None:
             raw = last_match(rule.extract, as_text(raw))
             if len(self._spec.checks) == 1 and not self._spec.wants_json:

@@ -68,10 +68,7 @@ class PythonGrader:
             if not self._loaded:
                 self._takes_reading = _load(*where, self._timeout_s)
             self._loaded = True
-            columns, reading = (
-                {"id": item.id, **item.columns},
-                row() if self._takes_reading else None,
-            )
+            columns, reading = item.columns_with_id, row() if self._takes_reading else None
             return within(self._timeout_s, _grade, *where, answer, columns, reading)
         except InputError as error:
             raise UngradedError(str(error)) from None

@@ -125,11 +125,15 @@ class SuiteSpec(Value, frozen=True):
     shuffled: bool = False  # Then each repeat of an item has its own prompt and key.
     pass_at_k: tuple[int, ...] = ()
 
+    @property
+    def rules(self) -> dict[str, Rule]:
+        return self.fields | self.checks
+
     def scores(self, item: "Item") -> bool:
         """Whether the item has anything that counts towards a score."""
         return bool(item.criteria or (item.conduct and any(item.conduct.weights.values()))) or any(
             rule.grade == "python" or (name in item.expected and rule.grade != "none")
-            for name, rule in (self.fields | self.checks).items()
+            for name, rule in self.rules.items()
             if rule.weight and not rule.canary
         )
 
@@ -151,6 +155,10 @@ class Item(Value, frozen=True):
     def unit(self) -> str:
         """What was drawn independently of the rest: its cluster, or else the item itself."""
         return f"item {self.id}" if self.cluster is None else f"cluster {self.cluster}"
+
+    @property
+    def columns_with_id(self) -> dict[str, Any]:
+        return {"id": self.id, **self.columns}
 
     @property
     def reference(self) -> str | None:

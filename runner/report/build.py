@@ -63,9 +63,6 @@ def _templates() -> Environment:
     templates = templates_of("evalq.runner.report")
     templates.filters.update(signed=headlines.signed)
     templates.globals.update(charts=charts, heat=heat, words=headlines, measures=measures)
-    templates.globals.update(
-        link=heat.link,
-        QUORUM=QUORUM,
-    )
-    templates.globals.update(FEW_ITEMS=FEW_ITEMS, DISPUTES_SHOWN=DISPUTES_SHOWN)
+    templates.globals.update(link=heat.link, QUORUM=QUORUM, FEW_ITEMS=FEW_ITEMS)
+    templates.globals.update(DISPUTES_SHOWN=DISPUTES_SHOWN)
     return templates

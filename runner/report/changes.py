@@ -49,9 +49,7 @@ def warnings(before: StoredRun, after: StoredRun, comparison: Comparison) -> lis
 
 def _grading(stored: StoredRun) -> object:
     spec = stored.snapshot.spec
-    rules = {
-        name: replace(rule, description=None) for name, rule in (spec.fields | spec.checks).items()
-    }
+    rules = {name: replace(rule, description=None) for name, rule in spec.rules.items()}
     return rules, spec.pass_at, spec.grader_digests
 
 

@@ -30,12 +30,11 @@ class Measure(NamedTuple):
 
 
 def measures(spec: SuiteSpec, standings: Sequence[Standing]) -> list[Measure]:
-    rules = {**spec.fields, **spec.checks}
     areas = dict.fromkeys(area for row in standings for area in row.areas)
     every = [
         *(Measure(name, "rate") for name in spec.rates),
-        *(Measure(name, "field") for name, rule in rules.items() if not rule.canary),
-        *(Measure(name, "canary") for name, rule in rules.items() if rule.canary),
+        *(Measure(name, "field") for name, rule in spec.rules.items() if not rule.canary),
+        *(Measure(name, "canary") for name, rule in spec.rules.items() if rule.canary),
         *(Measure(area, "area") for area in areas),
     ]
     return [each for each in every if any(each.of(row) is not None for row in standings)]

@@ -16,6 +16,7 @@ from evalq.runner.grading.spec import Criterion, Rule
 from evalq.runner.runs.readings import GradedReading
 from evalq.runner.runs.snapshot import Entry, StoredRun
 from evalq.runner.runs.transcript import TranscriptTurn, prompt_text, transcript
+from evalq.runner.words import row_label
 from evalq.workers.job import Task
 from evalq.workers.judging import extra_text
 from evalq.workers.values import as_text
@@ -74,10 +75,6 @@ class ShownReading(msgspec.Struct, omit_defaults=True):
         return [text for text in texts if text]
 
 
-def row_label(model: str, variant: str | None) -> str:
-    return f"{model} [{variant}]" if variant else model
-
-
 def about_run(stored: StoredRun, standings: Sequence[Standing]) -> dict[str, object]:
     spec, variants = stored.snapshot.spec, stored.snapshot.variants
     unranked = [row_label(model.name, each) for model in stored.run.models for each in variants]
@@ -85,7 +82,7 @@ def about_run(stored: StoredRun, standings: Sequence[Standing]) -> dict[str, obj
         "run": stored.name,
         "models": [row.label for row in standings] or unranked,
         "blind": [row.label for row in standings if row.blind],
-        "canaries": [name for name, rule in (spec.fields | spec.checks).items() if rule.canary],
+        "canaries": [name for name, rule in spec.rules.items() if rule.canary],
         "variants": variants,
         "repeats": stored.snapshot.repeats,
     }
@@ -105,7 +102,7 @@ def tasks_of(entries: Iterable[Entry]) -> list[str]:
 class Shower:
     def __init__(self, stored: StoredRun) -> None:
         spec = stored.snapshot.spec
-        self._grader, self._rules = Grader(spec), spec.fields | spec.checks
+        self._grader, self._rules = Grader(spec), spec.rules
 
     def item(self, entry: Entry, tasks: Mapping[str, Task]) -> ShownItem:
         item, own = entry.item, [tasks[task] for task in entry.tasks]
@@ -157,9 +154,8 @@ class Shower:
             shown.extra = {name: extra_text(value) for name, value in reply.extra.items()}
         if grade.outcome == "ungraded" and reading.judge_calls:
             shown.judge_reply = reading.judge_calls[-1].reply.text
-        cost, latency = reading.cost_nanousd, reading.latency_ms
-        shown.cost_usd = None if cost is None else cost / 1e9
-        shown.latency_s = None if latency is None else latency / 1000
+        shown.cost_usd = reading.cost_usd
+        shown.latency_s = reading.latency_s
         for name in filter(grade.grades.__contains__, self._rules):
             given = self._grader.given(item, name, grade) if grade.outcome == "ok" else None
             if isinstance(given, str) and len(given) > _LONGEST_REPEATED and given == shown.reply:

@@ -36,7 +36,7 @@ def bouts_of(question: AnsweredItem, models: Sequence[str], criterion: str) -> I
     for one, other in combinations(sorted(replies), 2):
         item = Item(
             f"{source.id}: {models[one]} v {models[other]}{again}",
-            {"id": source.id, **source.columns},
+            source.columns_with_id,
             source.slices,
             criteria=(Criterion(SHOWN_FIRST, judge=criterion),),
             cluster=source.unit,

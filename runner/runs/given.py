@@ -1,6 +1,6 @@
 """Makes a run from replies that were obtained elsewhere."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -79,27 +79,21 @@ class GivenAnswers:
         router = Router(stored.run)
         async for page, entries in stored.pages(store):
             places = list(stored.places(page, entries))
-            starts = await self._store_replies(store, stored, places)
+            starts = await start_with(store, self._replies(stored, places))
             await queue.put(store, stored.name, list(self._lacking(stored, places)))
             if stored.run.judge:
                 await queue_readings(store, router, starts, asked=True)
             else:
                 await queue.put(store, stored.name, [_answered(*start) for start in starts])
 
-    async def _store_replies(
-        self, store: Store, stored: StoredRun, places: Sequence[Place]
-    ) -> list[tuple[Place, Reading]]:
-        starts, replies = [], {}
+    def _replies(
+        self, stored: StoredRun, places: Sequence[Place]
+    ) -> Iterator[tuple[Place, StoredReply]]:
         for place in places:
             model = stored.run.models[place.model].name
             answer = self._answers.get((model, place.entry.item.id, place.repeat))
             if answer and answer.reply is not None:
-                reply = _as_stored(answer, answer.reply)
-                key = digest(b"given" + msgspec.json.encode(reply))
-                replies[key] = reply
-                starts.append((place, Reading("pending", (key,))))
-        await cache.put_replies(store, replies)
-        return starts
+                yield place, _as_stored(answer, answer.reply)
 
     def _lacking(self, stored: StoredRun, places: Sequence[Place]) -> Iterator[Planned]:
         """A model need not have every repeat, but it must have every item."""
@@ -112,6 +106,19 @@ class GivenAnswers:
             if lacks:
                 move = Move.to_record(Reading("failed", error=NO_ROW))
                 yield Planned(place.number, move, asked=as_json(UNSTARTED))
+
+
+async def start_with(
+    store: Store, given: Iterable[tuple[Place, StoredReply]]
+) -> list[tuple[Place, Reading]]:
+    """Stores each reply under a key that no call has, as the first of its reading."""
+    starts, replies = [], {}
+    for place, reply in given:
+        key = digest(b"given" + msgspec.json.encode(reply))
+        replies[key] = reply
+        starts.append((place, Reading("pending", (key,))))
+    await cache.put_replies(store, replies)
+    return starts
 
 
 def as_given(task: Task) -> Task:

@@ -65,6 +65,14 @@ class GradedReading:
         return _total([call.latency_ms for call in self.calls])
 
     @property
+    def cost_usd(self) -> float | None:
+        return None if (cost := self.cost_nanousd) is None else cost / 1e9
+
+    @property
+    def latency_s(self) -> float | None:
+        return None if (latency := self.latency_ms) is None else latency / 1000
+
+    @property
     def tokens(self) -> tuple[int | None, int | None]:
         usages = [call.reply.usage for call in self.calls]
         return (

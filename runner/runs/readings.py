@@ -187,13 +187,12 @@ def _grade(
     if reading.judge_calls:
         replies = [call.reply for call in (*reading.calls, *reading.judge_calls)]
         found = verdicts(tasks[reading.place.task], replies)
-    cost, latency = reading.cost_nanousd, reading.latency_ms
     only_the_last = stored.snapshot.spec.has_turns and not stored.run.models[0].base_url
     earlier = [call.reply for call in reading.calls[:-1]]
     around = Circumstances(
         None if only_the_last else earlier,
-        None if latency is None else latency / 1000,
-        None if cost is None else cost / 1e9,
+        reading.latency_s,
+        reading.cost_usd,
         lambda: msgspec.json.decode(msgspec.json.encode(to_row(stored, reading))),
     )
     return grader.grade(reading.item, _answer(reading), found, reading.play, around)

@@ -59,7 +59,6 @@ def to_row(stored: StoredRun, reading: GradedReading) -> ExportedRow:
     record, grade = reading.record, reading.grade
     reply = reading.reply
     input_tokens, output_tokens = reading.tokens
-    cost, latency = reading.cost_nanousd, reading.latency_ms
     first_token = reading.calls[0].reply.first_token_ms if reading.calls else None
     return ExportedRow(
         run=stored.name,
@@ -79,10 +78,10 @@ def to_row(stored: StoredRun, reading: GradedReading) -> ExportedRow:
         slices=reading.item.slices,
         input_tokens=input_tokens,
         output_tokens=output_tokens,
-        cost_usd=None if cost is None else cost / 1e9,
+        cost_usd=reading.cost_usd,
         cached=record.status == "answered" and not record.attempts,
         attempts=record.attempts,
-        latency_s=None if latency is None else latency / 1000,
+        latency_s=reading.latency_s,
         answered_by=reply.answered_by if reply else None,
         reasons=grade.reasons if grade else {},
         judge_reply=reading.judge_calls[-1].reply.text if reading.judge_calls else None,

@@ -55,7 +55,7 @@ def shortfall_words(state: RunState) -> str:
     if unconfirmed:
         used += f" and {usd(unconfirmed / 1e9)} unconfirmed"
     figures = f"Of {usd(ledger.budget / 1e9)}, {used}"
-    if least <= left:  # Some write-off has been taken back since, or the release paused it.
+    if least <= left:  # Some write-off has been taken back since, or evalq 0.1 paused it.
         return f"the budget could not cover another call's worst case. {figures}"
     left_text, least_text = usd(left), usd(least)
     if left_text == least_text:

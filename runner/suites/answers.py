@@ -14,6 +14,7 @@ from evalq.runner.columns import STARTS_A_FORMULA, Columns, structured
 from evalq.runner.suites.numbers import read_number
 from evalq.runner.suites.tables import GivenRows, Row, read_rows
 from evalq.runner.suites.templates import missing_column
+from evalq.runner.words import row_label
 from evalq.workers.values import as_text, folded
 
 T = TypeVar("T")
@@ -94,8 +95,6 @@ def read_answers(
         model, item = as_text(columns["model"]).strip(), as_text(columns["item"]).strip()
         if not (model and item):
             raise InputError(f"{row.place}: the model or the item is empty. Fill it in.")
-        if variant := as_text(columns.get("variant")).strip():
-            model += f" [{variant}]"
         repeat = _amount(row, "repeat") or 0
         if repeat > MAX_REPEAT or repeat % 1:
             raise InputError(f"{row.place}: `repeat` must be a whole number up to {MAX_REPEAT}.")
@@ -104,7 +103,7 @@ def read_answers(
         )
         reasoning, cost_usd = as_text(columns.get("reasoning")), _amount(row, "cost_usd")
         yield GivenAnswer(
-            model,
+            row_label(model, as_text(columns.get("variant")).strip()),
             item,
             reply,
             int(repeat),

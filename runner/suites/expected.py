@@ -78,9 +78,8 @@ def _read_one(rule: Rule, value: Any, mark: DecimalMark) -> Any:
         case "clock":
             return RANGE.join(_time(as_text(end).strip()) for end in _ends(value))
         case "boolean":
-            if (truth := TRUTHS.whole(tidy(as_text(value)))) is None or len(
-                as_text(value).split()
-            ) > 1:
+            truth = TRUTHS.whole(tidy(as_text(value)))
+            if truth is None or len(as_text(value).split()) > 1:
                 raise ValueError("it is not true, false, yes, no, 1 or 0")
             return truth
         case "choice":

@@ -22,7 +22,8 @@ from evalq.runner.suites.templates import Templates, is_template, missing_column
 from evalq.runner.suites.tools import Tools
 from evalq.workers.values import as_text
 
-_KEYS = ("expected", "value", *Rule.__struct_fields__, "at_most", "ready")
+_OF_THE_KEY = ("expected", "value")
+_KEYS = (*_OF_THE_KEY, *Rule.__struct_fields__, "at_most", "ready")
 _SAME_FOR_ALL_ITEMS = ("grade", "file", "on", "scale")
 _NEED_NO_KEY = ("none", "python")
 _TAKE_LITERALS = ("contains", "regex", "judge", "code")
@@ -116,7 +117,7 @@ class AnswerKey:
             raise InputError(f"{place}: unknown key `{unknown[0]}`. {suggest(unknown[0], _KEYS)}")
         if "expected" in table and "value" in table:
             raise InputError(f"{place}: it has both `expected` and `value`. Keep one.")
-        options = {option: table[option] for option in table if option not in _KEYS[:2]}
+        options = {option: table[option] for option in table if option not in _OF_THE_KEY}
         templated = {
             option: value
             for option, value in options.items()
@@ -151,9 +152,8 @@ class AnswerKey:
                 return None
             error = missing_column(row, written.column, f"{written.key} in {self._source.path}")
             raise InputError(f"{error} For a fixed answer, write `value` in place of `expected`.")
-        empty = (value == [] and rule.grade not in ("set", "tool_call")) or not as_text(
-            value
-        ).strip()
+        lists_nothing = value == [] and rule.grade not in ("set", "tool_call")
+        empty = lists_nothing or not as_text(value).strip()
         if empty and rule.grade != "f1":  # There, it says that the question has no answer.
             return None
         try:
@@ -189,7 +189,7 @@ def _spelt_out(table: dict[str, Any], place: str) -> dict[str, Any]:
         rest, statement, _ = ready(table, place)
         table = {"grade": "judge", "value": statement} | rest
     is_limit = table.get("grade") in LIMITS
-    if is_limit != ("at_most" in table) and not (is_limit and table.keys() & _KEYS[:2]):
+    if is_limit != ("at_most" in table) and not (is_limit and table.keys() & _OF_THE_KEY):
         raise InputError(
             f'{place}: `at_most` goes with grade = "latency" (seconds) or "cost" (US dollars), '
             "and they need it."

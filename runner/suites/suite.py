@@ -45,7 +45,7 @@ def open_suite(
 class Suite:
     def __init__(self, source: Source, items_file: Path | GivenRows | None, home: Path) -> None:
         file = source.file
-        self._source = source
+        self.source = source
         self._files = RowFiles(source, items_file or file.items or "")
         self._templates = Templates(source.path, source.folders)
         self._prompts = Prompts(source, self._templates)
@@ -68,10 +68,6 @@ class Suite:
             self._generated = Generated(source, file.generator, home)
 
     @property
-    def source(self) -> Source:
-        return self._source
-
-    @property
     def has_images(self) -> bool:
         return bool(self.image_columns)
 
@@ -85,7 +81,7 @@ class Suite:
     ) -> Iterator[Item]:
         """As the file has them. `as_asked` gives what a model is shown."""
         with_images &= self.has_images
-        rows = chosen(self._source, self._rows(with_images=with_images), where, limit, progress)
+        rows = chosen(self.source, self._rows(with_images=with_images), where, limit, progress)
         if self._generated and with_images:
             listed = list(rows)
             self._generated.draw(path for _, row in listed for path in self._image_paths(row))
@@ -95,7 +91,7 @@ class Suite:
             yield self.key.item(item_id, self._images_set_aside(row))
 
     def ids(self) -> Iterator[str]:
-        yield from (item_id for item_id, _ in chosen(self._source, self._rows(with_images=False)))
+        yield from (item_id for item_id, _ in chosen(self.source, self._rows(with_images=False)))
 
     def as_asked(self, item: Item, repeat: int) -> Item:
         return self._shuffle.of(item, self._row_of(item), repeat) if self._shuffle else item
@@ -123,7 +119,7 @@ class Suite:
         return self._images.bytes_of(image)
 
     def _make_spec(self, home: Path) -> SuiteSpec:
-        source, file = self._source, self._source.file
+        source, file = self.source, self.source.file
         rules = {name: written.rule for name, written in self.key.written.items()}
         for name, rate in file.rates.items():
             if rate.field not in rules:
@@ -186,17 +182,17 @@ class Suite:
 
     @cached_property
     def _examples(self) -> WorkedExamples | None:
-        shots = self._source.file.shots
+        shots = self.source.file.shots
         if not (shots and shots.n):
             return None
-        rows = RowFiles(self._source, shots.source)
-        return WorkedExamples(shots, self._source.file, rows, self._templates, self._prompt)
+        rows = RowFiles(self.source, shots.source)
+        return WorkedExamples(shots, self.source.file, rows, self._templates, self._prompt)
 
     def _image_paths(self, row: Row) -> list[Path]:
         names: list[object] = []
         for column in self.image_columns:
             if not row.columns.has(column):
-                raise missing_column(row, column, f"`images` in {self._source.path}")
+                raise missing_column(row, column, f"`images` in {self.source.path}")
             cell = row.columns[column] or []
             several = not isinstance(cell, str) or cell.startswith('["')
             listed = list_in_cell(cell, f"{row.place}: `{column}`") if several else cell

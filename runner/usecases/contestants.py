@@ -15,7 +15,7 @@ from evalq.runner.runs.snapshot import StoredRun
 from evalq.runner.runs.transcript import question_shown, reply_shown
 from evalq.runner.runs.walk import load_tasks
 from evalq.runner.suites.rows import spread
-from evalq.runner.words import counted, listed
+from evalq.runner.words import counted, listed, row_label
 from evalq.workers.job import Task
 from evalq.workers.replies import without_reasoning
 from evalq.workers.store.connection import Store
@@ -32,7 +32,7 @@ class Contestants:
         if old := next((source for source in sources if source.snapshot.duel), None):
             raise InputError(f"{old.name} is itself a duel. Name {listed(old.snapshot.duel)}.")
         rows = [
-            (source.name, model, variant, f"{model.name} [{variant}]" if variant else model.name)
+            (source.name, model, variant, row_label(model.name, variant))
             for source in sources
             for model in source.run.models
             for variant in source.snapshot.variants

@@ -100,7 +100,7 @@ async def diagnose(
 async def _redis_health(settings: Settings) -> RedisHealth:
     try:
         async with open_store(settings.without_replies_url(), reads_replies=False) as store:
-            address = store.address if settings.shared_redis_url else f"private, in {settings.home}"
+            address = settings.redis_in_words(store.address)
             if await store.is_full():  # A replica, or a Redis that cannot save, raises.
                 step = "run `evalq cache prune`, or raise its maxmemory"
                 return RedisHealth(False, address, f"Redis is full. To mend it, {step}.")

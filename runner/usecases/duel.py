@@ -3,15 +3,13 @@
 from collections.abc import Iterator, Sequence
 from tempfile import TemporaryFile
 
-import msgspec
-
 from evalq.providers.errors import InputError
-from evalq.providers.keys import digest
 from evalq.providers.messages import Image, Reply
 from evalq.runner.grading.spec import SuiteSpec
 from evalq.runner.local.connect import open_store
 from evalq.runner.runs.bouts import Bout
 from evalq.runner.runs.draft import Draft, run_name
+from evalq.runner.runs.given import start_with
 from evalq.runner.runs.models import ModelChooser, key_like_earlier_runs, split_list
 from evalq.runner.runs.plan import Plan
 from evalq.runner.runs.plan_words import plan_warnings
@@ -24,7 +22,7 @@ from evalq.runner.usecases.options import DuelOptions, nanousd
 from evalq.runner.usecases.work import RunResult, work_on
 from evalq.workers.job import Reading, Run, StoredReply
 from evalq.workers.steps import Router
-from evalq.workers.store import cache, runs
+from evalq.workers.store import runs
 from evalq.workers.store.connection import Store
 from evalq.workers.store.prune import relying
 
@@ -53,8 +51,7 @@ async def duel(
             await key_like_earlier_runs(store, draft)
             async with relying(store, name):
                 plan = await _plan(store, draft, bouts, options.budget)
-                private = f"private, in {settings.home}"
-                plan.redis = store.address if settings.shared_redis_url else private
+                plan.redis = settings.redis_in_words(store.address)
                 plan.warnings = [*contestants.warnings, *plan_warnings(plan, settings.catalog)]
                 listener.planned(plan)
                 if options.dry_run:
@@ -86,15 +83,9 @@ async def _starts(
     store: Store, places: Iterator[Place], bouts: dict[str, Bout]
 ) -> list[tuple[Place, Reading]]:
     """Each reading starts with its reply given, so only the judge is ever called."""
-    starts, replies = [], {}
-    for place in places:
-        if (text := bouts[place.entry.item.id].replies.get(place.model)) is not None:
-            reply = StoredReply(Reply(text))
-            key = digest(b"given" + msgspec.json.encode(reply))
-            replies[key] = reply
-            starts.append((place, Reading("pending", (key,))))
-    await cache.put_replies(store, replies)
-    return starts
+    texts = ((place, bouts[place.entry.item.id].replies.get(place.model)) for place in places)
+    given = [(place, StoredReply(Reply(text))) for place, text in texts if text is not None]
+    return await start_with(store, given)
 
 
 def _pruned(_: Image) -> bytes:

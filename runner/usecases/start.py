@@ -138,7 +138,7 @@ async def start_run(
             plan = await make_plan(store, draft, options.budget_usd, listener.progress)
         if options.budget is None and not goal:
             plan = await fitted(store, draft, plan, selection, settings.catalog)
-        plan.redis = store.address if settings.shared_redis_url else f"private, in {settings.home}"
+        plan.redis = settings.redis_in_words(store.address)
         plan.left_out = selection.left_out
         plan.warnings = [*await store.warnings(), *selection.notes, *draft.warnings, *fit.warnings]
         plan.warnings += plan_warnings(plan, settings.catalog)
