@@ -12,10 +12,9 @@ from evalq.runner.runs.readings import read_page
 from evalq.runner.runs.snapshot import load_run
 from evalq.runner.usecases.listener import Listener
 from evalq.workers.store import moves, runs
-from evalq.workers.store.connection import FORMAT_VERSION, Store, is_outage
+from evalq.workers.store.connection import Store, is_outage
 from evalq.workers.store.errors import PlaceAwayError
 from evalq.workers.store.prune import relying
-from evalq.workers.store.state import live_workers
 
 _LOOK_EVERY_S, _AFTER_A_FAILURE_S = 0.25, 3
 _STAYS = "Replies stay in Redis until a run, a worker or `evalq cache move` can move them."
@@ -40,6 +39,7 @@ async def keep_moving(
         except RedisError as error:
             if not is_outage(error):
                 raise
+            wait_s = _AFTER_A_FAILURE_S
         except InputError as error:  # No fault of the place's may stop the calls.
             if not warned:
                 warn(f"{error} {_STAYS}")
@@ -61,13 +61,8 @@ async def move_everything(store: Store, listener: Listener) -> None:
 
 
 async def migrate(store: Store, stopped: asyncio.Event) -> None:
-    """Each step leaves a store that can be read, and may be repeated.
-
-    It waits for the workers of an older evalq to leave, since they cannot follow a value to a file.
-    """
-    if not any(backlog := await moves.backlog(store)):
-        return
-    if any(worker.format < FORMAT_VERSION for worker in await live_workers(store)):
+    """Each step leaves a store that can be read, and may be repeated."""
+    if not any(backlog := await moves.backlog(store)) or await moves.has_older_workers(store):
         return
     async for _ in _steps(store, backlog):
         if stopped.is_set():

@@ -1,6 +1,7 @@
 """Replies rest outside Redis, and neither a crash, a prune nor a bad file loses one unnoticed."""
 
 import asyncio
+import errno
 import shutil
 import subprocess
 
@@ -14,11 +15,12 @@ from evalq.runner.archive.pruning import Pruning
 from evalq.runner.archive.verifying import verify
 from evalq.runner.runs.rows import to_row
 from evalq.runner.usecases.moving import keep_moving
-from evalq.workers.store import cache, moves, prune, upkeep
+from evalq.workers.store import cache, moves, prune, queue, upkeep
 from evalq.workers.store.connection import Store
-from evalq.workers.store.errors import BadFileError, PlaceAwayError
+from evalq.workers.store.errors import BadFileError, LostError, PlaceAwayError
 from evalq.workers.store.files import Files
 from evalq.workers.store.places import Folder, normal_url
+from evalq.workers.store.state import Presence
 from tests.support.tools import need
 from tests.support.waiting import eventually
 
@@ -190,6 +192,46 @@ async def test_a_slow_move_never_points_to_a_lost_file_or_an_old_reply(
     assert await cache.get(rig.store, "reply", ["a"]) == {"a": newest}
     assert len(files_in(place)) == 1
     assert (await moves.occupancy(rig.store)).waiting_bytes == 0
+
+
+async def test_nothing_moves_while_a_worker_of_format_1_could_need_it(rig, place):
+    await rig.run(3)
+    await queue.heartbeat(rig.store, Presence("old", [], 0, 0), {})
+    await moves.move_all(rig.store)
+    assert not files_in(place)
+
+    await queue.sign_off(rig.store, "old")
+    await moves.move_all(rig.store)
+    assert files_in(place)
+
+
+async def test_a_place_that_takes_no_write_is_still_read_and_pruned(rig, place, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    other = rig.evalq.write("other.csv", "prompt,target\nWhy?,yes\n").name
+    await finished(rig, other, name="old")
+    kept, before = await finished(rig, 3, name="kept")
+    await cache.put(rig.store, "reply", {"a": b"waits"})
+    monkeypatch.setattr(Folder, "write", full)
+    with pytest.raises(PlaceAwayError, match="No space left"):
+        await moves.move_all(rig.store)
+
+    assert await rig.readings(kept)
+    assert (await moves.occupancy(rig.store)).failed_moves == 1
+    await pruned(rig.store, "old")
+    assert await rows(rig, kept) == before
+    assert len(files_in(place)) == 1
+
+
+async def test_no_file_is_deleted_when_redis_has_lost_their_list(rig, place, redis):
+    stored, before = await finished(rig, 3)
+    redis.delete("evalq:files")
+
+    with pytest.raises(LostError, match="list of the replies' files"):
+        await pruned(rig.store)
+
+    assert await rows(rig, stored) == before
 
 
 async def test_a_prune_frees_the_files_space_under_a_reader(rig, place, monkeypatch):

@@ -90,14 +90,10 @@ class Files:
                 self._places[record.address] = open_place(record.address)
             return action(self._places[record.address])
 
-        until, why = self._away.get(record.address, (0, ""))
-        if time.monotonic() >= until:
-            try:
-                return await asyncio.to_thread(act)
-            except OSError as error:
-                why = error.strerror or str(error)
-                self._away[record.address] = time.monotonic() + _AWAY_FOR_S, why
-        raise PlaceAwayError(record.url, why)
+        try:
+            return await asyncio.to_thread(act)
+        except OSError as error:
+            raise PlaceAwayError(record.url, error.strerror or str(error)) from None
 
     async def write(
         self, record: Record, values: Mapping[str, bytes]
@@ -197,7 +193,14 @@ class Files:
             except DamageError as error:
                 raise BadFileError(f"{record.address}/{name}", f"is damaged ({error})") from None
 
-        return await self.on(record, named)
+        until, why = self._away.get(record.url, (0, ""))
+        if time.monotonic() < until:
+            raise PlaceAwayError(record.url, why)
+        try:
+            return await self.on(record, named)
+        except PlaceAwayError as error:
+            self._away[record.url] = time.monotonic() + _AWAY_FOR_S, error.args[1]
+            raise
 
 
 def _spans(blocks: Iterable[Block]) -> list[list[Block]]:

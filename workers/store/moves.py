@@ -13,11 +13,13 @@ from typing import NamedTuple
 import msgspec
 
 from evalq.workers.store import cache, packing
-from evalq.workers.store.connection import Store, key
+from evalq.workers.store.connection import FORMAT_VERSION, Store, key
 from evalq.workers.store.errors import PlaceAwayError
 from evalq.workers.store.files import MOVES
 from evalq.workers.store.packing import COMPRESSED, FILED, DamageError
+from evalq.workers.store.state import live_workers
 
+_WORTH_COMPRESSING_BYTES = 500
 _UNMOVED, _BACKLOG = key("unmoved"), key("backlog")
 
 
@@ -44,7 +46,7 @@ async def move_some(store: Store, *, until: bytes | None = None) -> bool:
     With no `until` it waits for enough to be worth a file, and leaves that to one process.
     """
     taken = await store.script("move_take", last=until and until.decode(), mover=os.getpid())
-    if not taken:
+    if not taken or await has_older_workers(store):
         return False
     sweeps, first, last, waiting, names = taken
     values = await cache.get_values(store, names.decode().split())
@@ -55,6 +57,11 @@ async def move_some(store: Store, *, until: bytes | None = None) -> bool:
         await store.write_although_full("HINCRBY", MOVES, "failed_moves", 1)
         raise
     return True
+
+
+async def has_older_workers(store: Store) -> bool:
+    """They cannot follow a value to a file, so nothing moves until they have left."""
+    return any(worker.format < FORMAT_VERSION for worker in await live_workers(store))
 
 
 async def _move(store: Store, values: dict[str, bytes], request: Mapping[str, object]) -> None:
@@ -78,7 +85,11 @@ def _unpacked(values: Mapping[str, bytes]) -> dict[str, bytes]:
 
 
 def _smaller(values: Mapping[str, bytes]) -> dict[str, bytes]:
-    tried = {n: packing.compressed(each) for n, each in values.items() if each[:1] != COMPRESSED}
+    tried = {
+        name: packing.compressed(each)
+        for name, each in values.items()
+        if len(each) > _WORTH_COMPRESSING_BYTES and each[:1] != COMPRESSED
+    }
     return {name: each for name, each in tried.items() if len(each) < len(values[name])}
 
 

@@ -8,13 +8,13 @@ from evalq.providers.errors import InputError
 from evalq.workers.store import cache, packing
 from evalq.workers.store.cache import KINDS, Kind
 from evalq.workers.store.connection import Store, key
-from evalq.workers.store.errors import BadFileError
+from evalq.workers.store.errors import BadFileError, LostError
 from evalq.workers.store.files import MOVES, Record
 from evalq.workers.store.packing import FILED, Block
 
 _FILES, _FILE_USES, _THINNED = key("files"), key("file-uses"), key("thinned-files")
 _SYNCED_WITHIN_S = 2  # With `appendfsync everysec`.
-_AT_ONCE = 1000
+_AT_ONCE, _REWRITTEN_AT_ONCE = 1000, 32
 
 
 async def tidy(store: Store, *, syncs_each_write: bool) -> list[str]:
@@ -24,12 +24,25 @@ async def tidy(store: Store, *, syncs_each_write: bool) -> list[str]:
     """
     if not (record := await store.files.recorded()):
         return []
-    faults = []
+    uses, faults, thinned = await store.redis.hgetall(_FILE_USES), [], []
     for file in await store.redis.smembers(_THINNED):
-        try:
+        if int(uses.get(file, 0)):
+            thinned.append(file.decode())
+        else:
             await _rewrite(store, record, file.decode())
-        except BadFileError as error:
-            faults.append(error.fault)
+    # First what needs no writing, and then a few at a time, since the disk may be full.
+    await _delete_strays(store, record, syncs_each_write)
+    for start in range(0, len(thinned), _REWRITTEN_AT_ONCE):
+        for file in thinned[start : start + _REWRITTEN_AT_ONCE]:
+            try:
+                await _rewrite(store, record, file)
+            except BadFileError as error:
+                faults.append(error.fault)
+        await _delete_strays(store, record, syncs_each_write)
+    return faults
+
+
+async def _delete_strays(store: Store, record: Record, syncs_each_write: bool) -> None:
     present = await store.files.names(record)
     # After this, no move that had begun can end, so a file is either known or of no use.
     await store.write_although_full("HINCRBY", MOVES, "sweeps", 1)
@@ -39,7 +52,6 @@ async def tidy(store: Store, *, syncs_each_write: bool) -> list[str]:
         strays -= (await _file_sizes(store)).keys()
     for file in strays:
         await store.files.delete(record, file)
-    return faults
 
 
 async def retire(store: Store, record: Record, files: Collection[str]) -> None:
@@ -80,7 +92,11 @@ async def _blocks_of(
 
 
 async def _file_sizes(store: Store) -> dict[str, int]:
-    return {name.decode(): int(size) for name, size in (await store.redis.hgetall(_FILES)).items()}
+    total, listed = await store.script("list_files")
+    sizes = {name.decode(): int(size) for name, size in zip(listed[::2], listed[1::2], strict=True)}
+    if sum(sizes.values()) != total:  # Files that are needed would look like strays.
+        raise LostError("its list of the replies' files")
+    return sizes
 
 
 async def check_files(store: Store, record: Record) -> dict[str, str | None]:
