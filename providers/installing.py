@@ -1,6 +1,21 @@
-"""What to tell a user whose own code imports a package that evalq's Python lacks."""
+"""Packages that evalq's Python lacks: those of its own extras, and those of a user's code."""
 
 import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from evalq.providers.errors import InputError
+
+
+def require(module: str, extra: str, use: str) -> None:
+    if find_spec(module.partition(".")[0]) is None:
+        raise InputError(f"{use} needs {module}. Install it: pip install 'evalq[{extra}]'")
+
+
+def need(module: str, extra: str, use: str) -> Any:
+    require(module, extra, use)
+    return import_module(module)
 
 
 def how_to_install(error: BaseException) -> str:

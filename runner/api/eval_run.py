@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from evalq.providers.errors import InputError
+from evalq.providers.installing import need
 from evalq.runner.analysis.gates import breaches, parse_gates
 from evalq.runner.analysis.intervals import DEFAULT_MARGIN
 from evalq.runner.api.blocking import blocking
 from evalq.runner.api.display import Display, template
 from evalq.runner.api.inputs import FilePath, Gates, Where, as_texts
-from evalq.runner.extras import need
 from evalq.runner.local.connect import open_store
 from evalq.runner.report.measures import measures, score_text
 from evalq.runner.runs.plan_words import plan_lines

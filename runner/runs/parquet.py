@@ -6,7 +6,7 @@ from typing import IO, Any, get_args
 
 import msgspec
 
-from evalq.runner.extras import need
+from evalq.providers.installing import need
 from evalq.runner.runs.rows import ExportedRow
 
 _TYPES = {str: "string", int: "int64", float: "float64", bool: "bool"}

@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from evalq.providers.errors import InputError
-from evalq.runner.extras import need
+from evalq.providers.installing import need
 from evalq.runner.settings import Settings
 
 _FORM = "hf://datasets/OWNER/NAME/PATH[@REVISION]"

@@ -9,10 +9,10 @@ from cachetools import LRUCache
 from msgspec.structs import replace
 
 from evalq.providers.errors import InputError
+from evalq.providers.installing import require
 from evalq.providers.messages import Image, Prompt
 from evalq.providers.toml_files import suggest
 from evalq.runner.columns import Columns
-from evalq.runner.extras import require
 from evalq.runner.grading.grade import Grader
 from evalq.runner.grading.python import trust
 from evalq.runner.grading.spec import Item, SuiteSpec

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import unquote, urlsplit
 
 from evalq.providers.errors import InputError
+from evalq.providers.installing import require
 
 _FORMS = "Write it as file:///ABSOLUTE/FOLDER or s3://BUCKET/PREFIX."
 _CONNECT_S, _SILENCE_S, _ATTEMPTS = 3, 10, 3
@@ -100,8 +100,7 @@ class Bucket:
     """Its address and credentials are found as by any AWS tool, and never come from Redis."""
 
     def __init__(self, bucket: str, prefix: str) -> None:
-        if not find_spec("botocore"):
-            raise InputError("Replies in S3 need botocore. Install it: pip install 'evalq[s3]'")
+        require("botocore", "s3", "Keeping replies in S3")
         from botocore.config import Config
         from botocore.session import Session
 

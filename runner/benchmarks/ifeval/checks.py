@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from evalq.runner.extras import need
+from evalq.providers.installing import need
 
 langdetect = need("langdetect", "benchmarks", "IFEval")
 langdetect.DetectorFactory.seed = 0  # It samples, and a grade must not vary.

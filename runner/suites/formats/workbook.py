@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from evalq.providers.errors import InputError
-from evalq.runner.extras import need
+from evalq.providers.installing import need
 from evalq.runner.suites.formats.cells import plain
 from evalq.runner.suites.formats.packed import check_unpacked, damaged
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from evalq.providers.errors import InputError
+from evalq.providers.installing import need
 from evalq.providers.toml_files import syntax_advice
-from evalq.runner.extras import need
 from evalq.runner.suites.formats.cells import plain
 from evalq.runner.suites.formats.packed import check_unpacked
 
