@@ -1,8 +1,8 @@
-"""The functions of `import evalq`. Each calls one use case."""
+"""The functions of `import evalq` that make a run, or go on with one."""
 
 import asyncio
 import os
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Unpack
@@ -12,7 +12,7 @@ from evalq.providers.errors import InputError
 from evalq.runner.api.apps import Models, read_models, refuse_to_detach
 from evalq.runner.api.blocking import blocking
 from evalq.runner.api.display import Display
-from evalq.runner.api.eval_run import EvalRun, GateError, as_dict
+from evalq.runner.api.eval_run import EvalRun, GateError
 from evalq.runner.api.inputs import (
     DuelKeywords,
     Gates,
@@ -20,21 +20,18 @@ from evalq.runner.api.inputs import (
     Rows,
     RunKeywords,
     SuiteGiven,
-    Where,
     as_texts,
     check_numbers,
     file_or_rows,
     options_from,
     suite_table,
 )
-from evalq.runner.local.connect import open_store
-from evalq.runner.runs.snapshot import Goal, load_run
+from evalq.runner.api.stored import name_of
+from evalq.runner.runs.snapshot import Goal
 from evalq.runner.settings import Settings
 from evalq.runner.suites.suite import Suite, open_suite
 from evalq.runner.usecases import control, start
 from evalq.runner.usecases.duel import duel as start_duel
-from evalq.runner.usecases.label_file import read_labels
-from evalq.runner.usecases.labels import draw_sample, unmarked
 from evalq.runner.usecases.options import DuelOptions, GradeOptions, RunOptions
 from evalq.runner.usecases.work import RunResult
 
@@ -136,65 +133,22 @@ def resume(
     gates = as_texts(fail_under)
 
     latest = next(reversed(_functions_of_runs), "")
-    functions = {**_functions_of_runs.get(_name(run) or latest, {}), **read_models(models)[1]}
+    functions = {**_functions_of_runs.get(name_of(run) or latest, {}), **read_models(models)[1]}
     if detach:
         refuse_to_detach(functions)
 
     async def resuming(settings: Settings, display: Display) -> RunResult:
         return await control.resume(
-            settings, _name(run), display, budget=budget, detach=detach, wait=wait, fail_under=gates
+            settings,
+            name_of(run),
+            display,
+            budget=budget,
+            detach=detach,
+            wait=wait,
+            fail_under=gates,
         )
 
     return blocking(_attend(resuming, progress, gates, functions))
-
-
-def load(run: str | EvalRun | None = None) -> EvalRun:
-    """A stored run as it stands now; by default the latest. It makes no call."""
-    settings = Settings.load()
-    return EvalRun(settings, blocking(control.load(settings, _name(run))))
-
-
-def cancel(run: str | EvalRun | None = None) -> EvalRun:
-    """Stops a run. What was paid for is kept."""
-    return load(blocking(control.cancel(Settings.load(), _name(run), Display(False))).run)
-
-
-def compare(
-    a: str | EvalRun,
-    b: str | EvalRun,
-    *,
-    pair: Mapping[str, str] = {},
-    where: Where = (),
-    fail_on_regression: bool = False,
-    max_drop: float | None = None,
-    margin: float | None = None,
-) -> dict[str, Any]:
-    """What moved from run `a` to `b`, as `evalq compare --json` prints it.
-
-    `pair` sets a model against its successor. A gate that fails raises GateError.
-    """
-    __tracebackhide__ = True
-    from evalq.runner.usecases import findings  # It loads scipy.
-
-    check_numbers(max_drop=max_drop)
-    found = blocking(
-        findings.compare(
-            Settings.load(),
-            _name(a) or "",
-            _name(b) or "",
-            pairs=pair,
-            where=as_texts(where),
-            fail_on_regression=fail_on_regression,
-            max_drop=max_drop,
-            margin=margin,
-        )
-    )
-    document = as_dict(found.as_json())
-    for doubt in found.gate_notes:
-        Display(False).warn(doubt)
-    if found.gate_failures:
-        raise GateError("\n".join(found.gate_failures), document)
-    return document
 
 
 def duel(
@@ -210,36 +164,12 @@ def duel(
     """
     __tracebackhide__ = True
     chosen = options_from(options, DuelOptions)
-    names = [_name(run), _name(other)] if other else [_name(run)]
+    names = [name_of(run), name_of(other)] if other else [name_of(run)]
     return blocking(
         _attend(
             lambda settings, display: start_duel(settings, names, chosen, display), progress, ()
         )
     )
-
-
-def label(
-    run: str | EvalRun | None = None, labels: Rows | None = None, *, sample: int | None = None
-) -> list[dict[str, Any]]:
-    """With `sample`, draws that many readings a model, and returns them without their grades.
-
-    With `labels`, those rows with `label` filled in, it stores them and returns the leaderboard.
-    """
-    __tracebackhide__ = True
-    if (labels is None) == (sample is None):
-        raise InputError("Give `sample=N` to draw readings, or the labelled rows; one of the two.")
-    check_numbers(sample=sample)
-    source = None if labels is None else file_or_rows(labels, "labels")
-
-    async def labelling() -> Sequence[object]:
-        async with open_store(Settings.load()) as store:
-            stored, display = await load_run(store, _name(run)), Display(False)
-            if source is not None:
-                return (await read_labels(store, stored, source, display)).leaderboard
-            draw = await draw_sample(store, stored, int(sample or 0), display)
-            return await unmarked(store, stored, draw.readings)
-
-    return [as_dict(row) for row in blocking(labelling())]
 
 
 async def _start(
@@ -316,7 +246,3 @@ async def _attend(
     for problem in found.problems if not result.detached else ():
         display.warn(problem)
     return found
-
-
-def _name(run: str | EvalRun | None) -> str | None:
-    return run.name if isinstance(run, EvalRun) else run

@@ -242,3 +242,23 @@ def test_a_program_labels_a_sample_and_runs_a_duel():
     assert duel.scores["right"] > 0.5 > duel.scores["wrong"]
     assert duel.report()["duel"]["bouts"] == 10
     assert get_type_hints(DuelKeywords).keys() == get_type_hints(DuelOptions).keys()
+
+
+def test_regrade_replaces_an_earlier_releases_grades(monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(Grader, "grade", lambda *_: Grade("ok", "4", {"a": 0.0}, 0.0))
+        old = evalq.run(SUMS, items=ITEMS, models="lab/m")
+
+    assert evalq.load().scores == {"lab/m": 0.0}
+    assert evalq.regrade(old).scores == evalq.load().scores == {"lab/m": 0.5}
+
+
+def test_a_run_moves_as_one_file_and_is_the_same_after():
+    run = evalq.run(SUMS, items=ITEMS, models="lab/m", name="here")
+
+    evalq.export_run(run, "run.evalq")
+    copy = evalq.import_run("run.evalq", name="there")
+
+    assert copy.rows() == [row | {"run": "there"} for row in run.rows()]
+    found = evalq.compare()
+    assert ({found["before"], found["after"]}, found["moved_items"]) == ({"here", "there"}, [])

@@ -1,0 +1,130 @@
+"""The functions of `import evalq` that work on stored runs, and call no model."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from evalq.providers.errors import InputError
+from evalq.runner.api.blocking import blocking
+from evalq.runner.api.display import Display
+from evalq.runner.api.eval_run import EvalRun, GateError, as_dict
+from evalq.runner.api.inputs import (
+    FilePath,
+    Rows,
+    Where,
+    as_texts,
+    check_numbers,
+    file_or_rows,
+)
+from evalq.runner.local.connect import open_store
+from evalq.runner.runs.snapshot import load_run
+from evalq.runner.settings import Settings
+from evalq.runner.usecases import control
+from evalq.runner.usecases.label_file import read_labels
+from evalq.runner.usecases.labels import draw_sample, unmarked
+
+
+def load(run: str | EvalRun | None = None) -> EvalRun:
+    """A stored run as it stands now; by default the latest. It makes no call."""
+    settings = Settings.load()
+    return EvalRun(settings, blocking(control.load(settings, name_of(run))))
+
+
+def cancel(run: str | EvalRun | None = None) -> EvalRun:
+    """Stops a run. What was paid for is kept."""
+    return load(blocking(control.cancel(Settings.load(), name_of(run), Display(False))).run)
+
+
+def compare(
+    a: str | EvalRun | None = None,
+    b: str | EvalRun | None = None,
+    *,
+    pair: Mapping[str, str] = {},
+    where: Where = (),
+    fail_on_regression: bool = False,
+    max_drop: float | None = None,
+    margin: float | None = None,
+) -> dict[str, Any]:
+    """What moved from run `a` to `b`, as `evalq compare --json` prints it.
+
+    A lone run is set against the one before it; with none, it is the last two of a suite.
+    `pair` sets a model against its successor. A gate that fails raises GateError.
+    """
+    __tracebackhide__ = True
+    from evalq.runner.usecases import findings  # It loads scipy.
+
+    check_numbers(max_drop=max_drop, margin=margin)
+    found = blocking(
+        findings.compare(
+            Settings.load(),
+            name_of(a),
+            name_of(b),
+            pairs=pair,
+            where=as_texts(where),
+            fail_on_regression=fail_on_regression,
+            max_drop=max_drop,
+            margin=margin,
+        )
+    )
+    document = as_dict(found.as_json())
+    for doubt in found.gate_notes:
+        Display(False).warn(doubt)
+    if found.gate_failures:
+        raise GateError("\n".join(found.gate_failures), document)
+    return document
+
+
+def label(
+    run: str | EvalRun | None = None, labels: Rows | None = None, *, sample: int | None = None
+) -> list[dict[str, Any]]:
+    """With `sample`, draws that many readings a model, and returns them without their grades.
+
+    With `labels`, those rows with `label` filled in, it stores them and returns the leaderboard.
+    """
+    __tracebackhide__ = True
+    if (labels is None) == (sample is None):
+        raise InputError("Give `sample=N` to draw readings, or the labelled rows; one of the two.")
+    check_numbers(sample=sample)
+    source = None if labels is None else file_or_rows(labels, "labels")
+
+    async def labelling() -> Sequence[object]:
+        async with open_store(Settings.load()) as store:
+            stored, display = await load_run(store, name_of(run)), Display(False)
+            if source is not None:
+                return (await read_labels(store, stored, source, display)).leaderboard
+            draw = await draw_sample(store, stored, int(sample or 0), display)
+            return await unmarked(store, stored, draw.readings)
+
+    return [as_dict(row) for row in blocking(labelling())]
+
+
+def regrade(run: str | EvalRun | None = None) -> EvalRun:
+    """Replaces the grades of an earlier release with today's. It makes no call."""
+    settings = Settings.load()
+    return EvalRun(settings, blocking(control.regrade(settings, name_of(run), Display(False))))
+
+
+def export_run(run: str | EvalRun | None, file: FilePath) -> None:
+    """Writes a run, with its prompts, images, replies, grades and labels, to one file."""
+    from evalq.runner.archive import exporting
+
+    async def writing() -> None:
+        async with open_store(Settings.load()) as store:
+            await exporting.export_run(store, await load_run(store, name_of(run)), Path(file))
+
+    blocking(writing())
+
+
+def import_run(file: FilePath, *, name: str | None = None) -> EvalRun:
+    """Adds an exported run and its replies to this cache. It makes no call."""
+    from evalq.runner.archive import importing
+
+    async def reading() -> str:
+        async with open_store(Settings.load()) as store:
+            return (await importing.import_run(store, Path(file), name)).run
+
+    return load(blocking(reading()))
+
+
+def name_of(run: str | EvalRun | None) -> str | None:
+    return run.name if isinstance(run, EvalRun) else run
