@@ -63,7 +63,11 @@ class EvalRun:
     @property
     def scores(self) -> dict[str, float | None]:
         """By model. One that is not wholly answered and graded has None."""
-        return {name: model.score for name, model in self._result.status.models.items()}
+        stored, models = self._result.stored, self._result.status.models
+        # A pick asks most models a few items only.
+        every = stored.snapshot.item_count * stored.readings_an_item // len(models)
+        least = every if stored.snapshot.pick else 0
+        return {name: it.score if it.readings >= least else None for name, it in models.items()}
 
     @property
     def model(self) -> str | None:

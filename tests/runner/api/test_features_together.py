@@ -77,12 +77,13 @@ def test_a_duel_meets_on_every_repeat_of_shuffled_options(capsys):
     assert "different things" not in capsys.readouterr().err
 
 
-def test_a_report_takes_no_gate_for_a_pick(user):
+def test_a_pick_has_no_score_and_takes_no_gate_from_its_few_items(user):
     items = [{"q": f"Question {n}?", "a": 4} for n in range(100)]
     suite = {"prompt": "{{ q }}", "checks": {"a": {"grade": "number"}}}
     pick = evalq.pick(suite, "lab/m", items=items, at_least=0.2)
 
     assert pick.status["readings"] < 100
+    assert pick.scores == evalq.load().scores == {"lab/m": None}
     assert "Drop --fail-under" in user("report", "--fail-under", "0.99", status=2).stderr
 
 
