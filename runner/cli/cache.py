@@ -34,18 +34,23 @@ for _command in (cache_files.move, cache_files.verify, cache_files.relocate):
 @cache.command
 async def stats(*, json: Json = False) -> None:
     """Show how much is stored, and what it has saved."""
-    async with open_store(Settings.load()) as store:
+    settings = Settings.load()
+    async with open_store(settings) as store:
         found = await read_stats(store)
     if json:
         print_json(found)
         return
+    if found.replies_url:
+        files = f"{found.files:,} ({decimal(found.file_bytes)}), in {found.replies_url}"
+    elif settings.shared_redis_url and not settings.replies_url:
+        files = "none: set EVALQ_REPLIES_URL to keep replies out of Redis"
+    else:
+        files = "none yet: the next run moves the replies, or `evalq cache move`"
     lines = {
         "Runs": f"{found.runs:,}",
         "Replies": f"{found.replies:,} ({decimal(found.reply_bytes)})",
         "Prompts and images": f"{found.blobs:,} ({decimal(found.blob_bytes)})",
-        "Files": f"{found.files:,} ({decimal(found.file_bytes)}), in {found.replies_url}"
-        if found.replies_url
-        else "none: set EVALQ_REPLIES_URL to keep replies out of Redis",
+        "Files": files,
         "Redis memory": decimal(found.redis_bytes),
         "Readings": f"{found.readings:,} answered, {found.cached:,} of them from the cache",
         "Spent": _money(found.spent_usd, found.simulated_spent_usd),
@@ -139,7 +144,7 @@ async def import_(
 
 
 def _money(total_usd: float, simulated_usd: float) -> str:
-    real = usd(round(total_usd - simulated_usd, 9))
+    real = usd(max(0.0, round(total_usd - simulated_usd, 9)))
     return f"{real}, and {usd(simulated_usd)} on simulated models" if simulated_usd else real
 
 

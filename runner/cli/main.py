@@ -46,7 +46,7 @@ _COMMANDS = {
     },
     "Services": {
         "worker:worker": "Work on the jobs of every run in this Redis.",
-        "cache:cache": "Measure, prune, export or import what is stored.",
+        "cache:cache": "Measure, check, prune, export or import what is stored.",
         "serve:serve": "Serve the live page and the metrics.",
         "services:simulator": "Serve the simulated models.",
         "services:down": "Stop the private Redis and all that runs in the background.",
