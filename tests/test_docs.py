@@ -23,7 +23,9 @@ STAND_INS = {
     r"--fail-under \S+| >>? .*": "",
 }
 # These need files or rows that only a reader has, or are run by tests of their own.
-ONLY_PARSED = re.compile(r"--items|id=ours|examples/|\$SUITE|current|--help|cache import")
+ONLY_PARSED = re.compile(
+    r"--items|questions.csv|doctor|id=ours|examples/|\$SUITE|current|--help|cache import"
+)
 # A page that begins with a run at hand.
 STARTS_WITH = {"report.md": ["run dashboard --models MODELS"]}
 # Enough to reach the items that are then shown.
