@@ -12,7 +12,7 @@ from evalq.runner.cli.main import build_app
 from tests.frozen.interface import flags
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))}
 STAND_INS = {
     r"MODELS|CANDIDATES|(?<=--models )\w+/\S+": "sim/alder-nano",
     "JUDGE": "sim/judge",

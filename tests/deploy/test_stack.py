@@ -117,7 +117,7 @@ def test_the_stack_loses_nothing_when_a_worker_stops_and_the_dashboard_shows_the
     metrics = fetch(f"{stack.page}/metrics").text
     subprocess.run([need("promtool"), "check", "metrics"], input=metrics, text=True, check=True)
     exported = set(re.findall(r"# TYPE (\w+)", metrics))
-    manual = (DEPLOY.parent / "docs/metrics.md").read_text()
+    manual = (DEPLOY.parent / "docs/operating/metrics.md").read_text()
     assert exported == set(re.findall(r"`(evalq_\w+)`", manual))
     for path in ("prometheus/alerts.yml", "kubernetes/scaling.yaml"):
         assert set(re.findall(r"evalq_\w+", (DEPLOY / path).read_text())) <= exported

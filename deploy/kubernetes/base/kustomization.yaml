@@ -1,5 +1,5 @@
 # Needs the Secrets evalq-redis and evalq-keys, and evalq-replies, which names the bucket in which
-# replies rest. Without that one they stay in Redis. docs/operating.md has the commands.
+# replies rest. Without that one they stay in Redis. docs/operating/operating.md has the commands.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: evalq

@@ -1,4 +1,4 @@
-"""The statistics against a known truth. `pytest -s` prints the figures in docs/report.md."""
+"""The statistics against a known truth. `pytest -s` prints the figures that the manual gives."""
 
 import numpy as np
 import pytest

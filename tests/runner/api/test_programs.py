@@ -24,7 +24,11 @@ def python(*arguments):
 def test_the_manuals_examples_run_as_a_script_and_in_pytest(user, simulator):
     user.write("my-suite/suite.toml", 'prompt = "{{ prompt }}"\nitems = "q.csv"\n[checks.target]\n')
     user.questions(2, "my-suite/q.csv")
-    page = (ROOT / "docs/python.md").read_text().replace('"openai/gpt-5.5"', "providers.MODEL")
+    page = (
+        (ROOT / "docs/reference/python.md")
+        .read_text()
+        .replace('"openai/gpt-5.5"', "providers.MODEL")
+    )
     script, test = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)[:2]
     user.write("script.py", f"import providers, workers\n{script}")
     user.write("test_it.py", f"import providers, workers\n{test}")

@@ -297,7 +297,7 @@ def test_an_examples_gate_fails_once_its_helper_is_broken(user, name, helper, mi
     folder = shutil.copytree(EXAMPLES / name, user.folder / name)
     written = [path.read_text() for path in (*folder.glob("test_*"), *folder.glob("*.toml"))]
     assert len("".join(written).splitlines()) < 20
-    manual = (EXAMPLES.parent / "docs" / "apps.md").read_text()
+    manual = (EXAMPLES.parent / "docs/writing/apps.md").read_text()
     assert all(text in manual for text in written)
 
     def gate():

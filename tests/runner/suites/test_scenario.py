@@ -10,7 +10,7 @@ from evalq.runner.grading.grade import Grader
 from evalq.runner.suites.suite import open_suite
 from evalq.workers.scenario import replay
 
-DOCS = Path(__file__).parents[3] / "docs" / "tools.md"
+DOCS = Path(__file__).parents[3] / "docs/writing/tools.md"
 PRINTER = re.search(r"```toml\n(.*?)```", DOCS.read_text(), re.DOTALL)[1]
 ITEMS = "id,room,cause\nfirst,12,paper_jam\n"
 
