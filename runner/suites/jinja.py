@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from functools import partial, wraps
 from pathlib import Path
 from random import Random
@@ -111,6 +111,10 @@ class SuiteEnvironment(ImmutableSandboxedEnvironment):
         tree = super()._parse(source, name, filename)
         _Guarded().visit(tree)
         return tree
+
+    def make_globals(self, d: MutableMapping[str, Any] | None) -> dict[str, Any]:
+        """Jinja's own is a ChainMap, and copying that is half of a short template's time."""
+        return {**self.globals, **(d or {})}
 
     def compile_value(self, expression: str) -> Callable[[Columns], Any]:
         template = self.from_string(f"{{% set result = {expression} %}}")
