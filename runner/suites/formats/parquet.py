@@ -12,7 +12,7 @@ from evalq.runner.suites.formats.packed import check_unpacked, damaged
 # A column that repeats one long text packs very well, and is common.
 _ALWAYS_ALLOWED_BYTES = 2**30
 _LEAST_BYTES_A_ROW = 64
-_MOST_ROWS_AT_ONCE = 1024
+_MOST_ROWS_AT_ONCE, _MOST_BYTES_AT_ONCE = 1024, 2**28
 
 
 def read_parquet(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
@@ -25,7 +25,11 @@ def read_parquet(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
             names, size = file.schema_arrow.names, 0
             if twice := next((name for name in names if names.count(name) > 1), None):
                 raise InputError(f"{path}: two columns are named {twice}. Rename one.")
-            for batch in file.iter_batches(_rows_at_once(path, file.metadata), use_threads=False):
+            at_once = _rows_at_once(path, file.metadata)
+            if at_once < _MOST_ROWS_AT_ONCE:  # Some value may be long.
+                leaves = list(range(file.metadata.num_columns))
+                _check_repeated(path, parquet.ParquetFile(data, read_dictionary=leaves))
+            for batch in file.iter_batches(at_once, use_threads=False):
                 check_unpacked(path, size := size + batch.nbytes, _ALWAYS_ALLOWED_BYTES)
                 each = batch.nbytes // max(1, batch.num_rows)
                 for values in zip(*(_values(arrow, one) for one in batch.columns), strict=True):
@@ -44,7 +48,18 @@ def _rows_at_once(path: Path, metadata: Any) -> int:
     ]
     size = max(sum(sizes), metadata.num_rows * _LEAST_BYTES_A_ROW)
     check_unpacked(path, size, _ALWAYS_ALLOWED_BYTES)
-    return max(1, min(_MOST_ROWS_AT_ONCE, _ALWAYS_ALLOWED_BYTES // max([1, *sizes])))
+    return max(1, min(_MOST_ROWS_AT_ONCE, _MOST_BYTES_AT_ONCE // max([1, *sizes])))
+
+
+def _check_repeated(path: Path, file: Any) -> None:
+    """The stated sizes count a repeated text once. Here each use counts, and none is unpacked."""
+    compute, size = need("pyarrow.compute", "data", "Reading Parquet"), 0
+    names = [each.name for each in file.schema_arrow if hasattr(each.type, "index_type")]
+    for batch in file.iter_batches(columns=names, use_threads=False) if names else ():
+        for column in batch.columns:
+            lengths = compute.binary_length(column.dictionary).take(column.indices)
+            size += compute.sum(lengths).as_py() or 0
+        check_unpacked(path, size, _ALWAYS_ALLOWED_BYTES)
 
 
 def _values(arrow: Any, column: Any) -> list[Any]:

@@ -167,6 +167,11 @@ def test_parquet_is_read_as_json_would_be(tmp_path):
     ]
 
 
+def test_a_long_text_in_parquet_is_read_beside_columns_of_any_kind(tmp_path):
+    rows = [{"a": "x" * 2**20, "b": ["y"], "c": {"d": "z"}, "e": 1, "f": None}] * 2
+    assert rows_of(tmp_path, "i.parquet", as_parquet(rows)) == rows
+
+
 def zip_bomb():
     with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", bytes(65 << 20))
@@ -176,6 +181,11 @@ def zip_bomb():
 def parquet_bomb():
     column = pyarrow.chunked_array([pyarrow.nulls(10**6)] * 20)
     return as_parquet(pyarrow.table({"a": column}))
+
+
+def repeated_text():
+    column = pyarrow.DictionaryArray.from_arrays([0] * 3000, ["x" * 2**20])
+    return as_parquet(pyarrow.table({"a": column, "b": range(3000)}), store_schema=False)
 
 
 LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in range(1, 12))
@@ -188,6 +198,7 @@ REFUSALS = {
     "cut.parquet": (lambda: as_parquet(ITEMS)[:-40], "damaged"),
     "empty.parquet": (lambda: b"", "damaged"),
     "bomb.parquet": (parquet_bomb, "unpacks to over 1,024 MB"),
+    "repeated.parquet": (repeated_text, "unpacks to over 1,024 MB"),
     "cut.xlsx": (lambda: as_xlsx([["a"], [1]])[:-40], "damaged"),
     "bomb.xlsx": (zip_bomb, "unpacks to over 64 MB"),
     "formula.xlsx": (lambda: as_xlsx([["a"], ["=1+1"]]), "A4: its formula has no saved value"),
