@@ -9,6 +9,7 @@ from evalq.runner.runs.status import ModelStatus, RunStatus
 from evalq.runner.words import counted, duration, usd
 
 _RATE_OVER_S, _FEWEST_FOR_A_RATE = 20, 5
+_LIMIT_MOVES_BY = 1.5
 _SLOW_CALL_S = 30
 _HOLDS = {
     "requests": "request limit",
@@ -32,6 +33,7 @@ _HOLDS = {
 class _Seen(NamedTuple):
     at_s: float
     finished: int
+    limit_rpm: float
 
 
 class Pace:
@@ -46,8 +48,11 @@ class Pace:
 
     def observe(self, status: RunStatus) -> None:
         for name, lane in status.lanes:
-            now = _Seen(self._clock(), lane.answered + lane.failed)
-            if lane.state != "running":
+            now = _Seen(self._clock(), lane.answered + lane.failed, lane.limit_rpm or 1)
+            # A limit that is being learned moves, and the rate under an earlier one is no guide.
+            change = now.limit_rpm / self._first.get(name, now).limit_rpm
+            has_moved = max(change, 1 / change) > _LIMIT_MOVES_BY and name not in self._held
+            if lane.state != "running" or has_moved:
                 self._flowing.discard(name)
             # Neither a pause nor the wait for a first reply says anything of the rate after it.
             if name not in self._flowing:
