@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 from tests.support.harness import MODELS, Figure, harness
+from tests.support.pacing import LARGE_FIRST
 from tests.support.waiting import until
 
 RUN_S = 40
@@ -17,16 +18,18 @@ LATENCY_S = [0.1, 0.3]
 LIMITS = [{"rpm": 300}, {"rpm": 1700}, {"rpm": 12_000}, {"tpm": TPM}]
 # Whether it has headers, and its limiter.
 PROVIDERS = [(True, "bucket"), (False, "bucket"), (False, "window")]
+_UNTOLD = {"headers": False, "retry_after": False, "latency_s": LATENCY_S}
 _AT_ONCE = 4  # These runs mostly wait.
 
 
 def figures():
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        runs = []
+        runs = [pool.submit(tripled)]
         for (headers, limiter), limit, workers in product(PROVIDERS, LIMITS, (1, 4)):
-            runs.append(pool.submit(one_model, limit, headers, limiter, workers))
             time.sleep(RUN_S / _AT_ONCE * (len(runs) < _AT_ONCE))  # So that they start apart.
-        yield from (run.result() for run in runs)
+            runs.append(pool.submit(one_model, limit, headers, limiter, workers))
+        runs.append(pool.submit(large_first))
+        yield from (run.result() for run in [*runs[1:], runs[0]])
     yield many_models()
 
 
@@ -36,24 +39,44 @@ def one_model(limit, headers, limiter, workers):
     behaviour = {"headers": headers, "retry_after": headers, "limiter": limiter}
     with harness() as at:
         at.serve({"m": limit | behaviour | {"latency_s": LATENCY_S}})
-        length = 4 * TOKENS_A_CALL - 3 if unit == "tpm" else 100
-        prompts = (f"{number} ".ljust(length, "x") for number in range(calls))
-        at.evalq.write("items.csv", "prompt,target\n" + "".join(f"{p},yes\n" for p in prompts))
+        items = _items(at, [TOKENS_A_CALL if unit == "tpm" else 25] * calls)
         for _ in range(workers - 1):
             at.evalq.start("worker")
         until(lambda: at.redis.client.hlen("evalq:workers") == workers - 1)
-        cost, account = at.run("items.csv"), at.simulator.account("m")
+        cost, account = at.run(items), at.simulator.account("m")
     used = account["input_tokens" if unit == "tpm" else "billed_calls"]
     ratio, found = _against(60 * used / per_minute, cost, [account])
-    refused = account["faults"].get("rate_limit", 0) / account["requests"]
-    most_ratio, most_refused = (1.05, 0.01) if headers else (1.08, 0.04)
+    refused = _refused(account)
+    most_ratio, most_refused = (1.025, 0.001) if headers else (1.05, 0.03)
     told = "headers" if headers else f"no headers, {limiter}"
     return Figure(
         f"{per_minute:,} {unit}, {told}, workers: {workers}",
         f"{found}, {refused:.1%} refused",
-        f"≤ {most_ratio}×, < {most_refused:.0%}",
-        ratio <= most_ratio and refused < most_refused,
+        f"≤ {most_ratio}×, ≤ {100 * most_refused:g}%",
+        ratio <= most_ratio and refused <= most_refused,
     )
+
+
+def large_first():
+    with harness() as at:
+        at.serve({"m": _UNTOLD | {"tpm": TPM}})
+        cost, account = at.run(_items(at, LARGE_FIRST)), at.simulator.account("m")
+    ratio, found = _against(60 * account["input_tokens"] / TPM, cost, [account])
+    found += f", {_refused(account):.1%} refused"
+    return Figure(f"{TPM:,} tpm, no headers, large prompts first", found, "≤ 1.15×", ratio <= 1.15)
+
+
+def tripled(rpm=300):
+    with harness() as at, ThreadPoolExecutor(1) as pool:
+        at.serve({"m": _UNTOLD | {"rpm": rpm}})
+        running = pool.submit(at.run, at.evalq.questions(RUN_S * 4 * rpm // 60))
+        started = until(lambda: at.simulator.account("m").get("first_request_at"))
+        time.sleep(started + RUN_S - time.time())
+        at.simulator.put("m", **_UNTOLD, rpm=3 * rpm)
+        cost, account = running.result(), at.simulator.account("m")
+    ratio, found = _against(2 * RUN_S, cost, [account])
+    found += f", {_refused(account):.1%} refused"
+    return Figure(f"{rpm} rpm, then {3 * rpm}, no headers", found, "≤ 1.08×", ratio <= 1.08)
 
 
 def many_models():
@@ -73,6 +96,15 @@ def many_models():
     bound_s = max(60 * calls / each["rpm"] + each["latency_s"][0] for each in behaviours.values())
     ratio, found = _against(bound_s, cost, books.values())
     return Figure("30 models with different limits and latencies", found, "≤ 1.05×", ratio <= 1.05)
+
+
+def _items(at, sizes):
+    prompts = (f"{number} ".ljust(4 * tokens - 3, "x") for number, tokens in enumerate(sizes))
+    return at.evalq.write("items.csv", "prompt,target\n" + "".join(f"{p},yes\n" for p in prompts))
+
+
+def _refused(account):
+    return account["faults"].get("rate_limit", 0) / account["requests"]
 
 
 def _against(bound_s, cost, accounts):

@@ -1,10 +1,13 @@
-"""The limiter's scripts against the simulator's meters, on a clock that costs nothing to move."""
+"""The limiter's scripts against providers' limiters, on a clock that costs nothing to move."""
 
 import heapq
 import random
-from itertools import count
+from itertools import count, cycle
+from types import SimpleNamespace
 from typing import NamedTuple
+from unittest.mock import patch
 
+import limits
 from msgspec.structs import replace
 
 from evalq.providers.model import Gauge, Gauges
@@ -18,7 +21,13 @@ from tests.support.providers import model
 
 RUN = Run("paced", "suite", 0, (model(),))
 TERMS = Terms(RUN.lane_id(0), (StatedLimit("pool", True),), 5, 600_000, 2**50, 0, 0, True, True)
+LARGE_FIRST = [8000] * 30 + [50] * 600
 _START_MS = 10**12
+_STRATEGIES = {
+    "fixed window": limits.strategies.FixedWindowRateLimiter,
+    "sliding log": limits.strategies.MovingWindowRateLimiter,
+    "sliding counter": limits.strategies.SlidingWindowCounterRateLimiter,
+}
 
 
 class Pacing(NamedTuple):
@@ -26,28 +35,85 @@ class Pacing(NamedTuple):
     refused: float
 
 
-class Race:
-    """`stages` are (calls a minute, seconds): the limit, and how long it is meant to last."""
+class Simulated:
+    """The simulator's `bucket` or `window`."""
 
-    def __init__(self, url, stages, limiter="bucket", headers=False, workers=1, seed=0, gate=None):
+    def __init__(self, kind, per_minute, period_s):
+        self._meter = Meter("", per_minute, Behaviour(limiter=kind, period_s=period_s))
+
+    def accepts(self, amount, now_s):
+        if self._meter.wait_s(amount, now_s):
+            return False
+        self._meter.take(amount)
+        return True
+
+    def gauge(self, now_s):
+        return Gauge(*self._meter.level(now_s)[1:])
+
+
+class Published:
+    """One of the `limits` package's, which `Race` gives its clock."""
+
+    def __init__(self, kind, per_minute, period_s):
+        self._limiter = _STRATEGIES[kind](limits.storage.MemoryStorage())
+        self._item = limits.RateLimitItemPerSecond(round(per_minute * period_s / 60), period_s)
+        self._per_minute = per_minute
+
+    def accepts(self, amount, _):
+        return self._limiter.hit(self._item, cost=amount)
+
+    def gauge(self, _):
+        return Gauge(self._per_minute, self._limiter.get_window_stats(self._item).remaining)
+
+
+class Race:
+    """`stages` are (limit a minute, seconds that it is meant to last). A limit of 0 refuses all.
+
+    The limit is on calls, or with `tokens` on their `sizes`. `noise` is the share of calls that
+    are refused at any rate.
+    """
+
+    def __init__(
+        self,
+        url,
+        stages,
+        limiter="bucket",
+        *,
+        period_s=1,
+        headers=False,
+        sizes=(1,),
+        tokens=False,
+        noise=0,
+        workers=1,
+        seed=0,
+        gate=None,
+    ):
         self._terms = replace(TERMS, gates=(gate,)) if gate else TERMS
         self._random, self._numbers = random.Random(seed), count(1)
-        self._now_ms = self._start_ms = _START_MS + self._random.randrange(1000)
+        self._now_ms = self._start_ms = _START_MS + self._random.randrange(round(1000 * period_s))
         self._store = Store(url, lambda: self._now_ms)
-        self._stages, self._headers = stages, headers
-        self._meters = [Meter("requests", rpm, Behaviour(limiter=limiter)) for rpm, _ in stages]
-        self._calls = round(sum(rpm * seconds / 60 for rpm, seconds in stages))
+        self._stages, self._headers, self._tokens, self._noise = stages, headers, tokens, noise
+        kind = Published if limiter in _STRATEGIES else Simulated
+        self._meters = [limit and kind(limiter, limit, period_s) for limit, _ in stages]
+        self._sizes, work = [], round(sum(limit * seconds / 60 for limit, seconds in stages))
+        for size in cycle(sizes):
+            if (work := work - (size if tokens else 1)) < 0:
+                break
+            self._sizes.append(size)
+        self._calls = len(self._sizes)
         self._in_flight = [[] for _ in range(workers)]
         self._ask_at = [0] * workers
         self._answered = self._refused = 0
 
     async def run(self):
-        async with self._store:
-            await self._queue_jobs()
-            while self._answered < self._calls:
-                wake_at = [self._wakes_at(worker) for worker in range(len(self._ask_at))]
-                self._now_ms = max(self._now_ms + 1, min(wake_at))
-                await self._turn(wake_at.index(min(wake_at)))
+        clock = SimpleNamespace(time=lambda: self._now_ms / 1000)
+        with patch("limits.storage.memory.time", clock), patch("limits.strategies.time", clock):
+            async with self._store:
+                await self._queue_jobs()
+                while self._answered < self._calls:
+                    wake_at = [self._wakes_at(worker) for worker in range(len(self._ask_at))]
+                    self._now_ms = max(self._now_ms + 1, min(wake_at))
+                    await self._turn(wake_at.index(min(wake_at)))
         bound_ms = 1000 * sum(seconds for _, seconds in self._stages)
         refused = self._refused / (self._calls + self._refused)
         return Pacing((self._now_ms - self._start_ms) / bound_ms, refused)
@@ -56,7 +122,7 @@ class Race:
         await self._store.redis.flushall()
         await runs.stage_items(self._store, "draft", [b""])
         await runs.create(self._store, RUN, "draft", b"", self._calls, 0)
-        jobs = [Job(number, str(number), "task", 1) for number in range(self._calls)]
+        jobs = [Job(number, str(number), "task", size) for number, size in enumerate(self._sizes)]
         planned = [Planned(job.reading, Move.to_job(TERMS.lane, job)) for job in jobs]
         await queue.put(self._store, RUN.name, planned)
 
@@ -82,15 +148,17 @@ class Race:
     def _call(self, ticket):
         job, now_s, meter = ticket.job, self._now_ms / 1000, self._meter()
         result = Result(ticket.lane, job.reading, job.key, "reply", ticket.attempt_id)
-        if meter.wait_s(1, now_s):
+        amount = job.input_tokens if self._tokens else 1
+        is_noise = self._noise and self._random.random() < self._noise
+        if meter and not is_noise and meter.accepts(amount, now_s):
+            result.stored, result.latency_ms = "{}", self._random.randrange(100, 300)
+            result.input_tokens = job.input_tokens
+            result.move = Move.to_record(Reading("answered", (job.key,), 1))
+        else:
             self._refused += 1
             result.kind, result.refunded = "rate_limited", True
-        else:
-            meter.take(1)
-            result.stored, result.latency_ms = "{}", self._random.randrange(100, 300)
-            result.move = Move.to_record(Reading("answered", (job.key,), 1))
         if self._headers:
-            result.gauges = Gauges(Gauge(*meter.level(now_s)[1:]))
+            result.gauges = Gauges(**{"tokens" if self._tokens else "requests": meter.gauge(now_s)})
         return result
 
     def _meter(self):

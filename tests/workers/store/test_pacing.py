@@ -2,10 +2,10 @@ import pytest
 from msgspec.structs import replace
 
 from evalq.workers.store.queue import StatedLimit
-from tests.support.pacing import Race
+from tests.support.pacing import LARGE_FIRST, Race
 
 
-@pytest.mark.parametrize("limiter", ["bucket", "window"])
+@pytest.mark.parametrize("limiter", ["bucket", "window", "sliding counter"])
 async def test_a_limit_is_learned_from_refusals_alone(redis_url, limiter):
     pacing = await Race(redis_url, [(600, 40)], limiter).run()
 
@@ -27,7 +27,7 @@ async def test_an_eager_pool_is_not_paced_until_it_is_refused_and_then_learns(re
 async def test_a_limit_in_headers_is_kept_to_with_no_refusal(redis_url):
     pacing = await Race(redis_url, [(600, 40)], "window", headers=True).run()
 
-    assert pacing.ratio <= 1.05
+    assert pacing.ratio <= 1.025
     assert pacing.refused == 0
 
 
@@ -41,5 +41,26 @@ async def test_refusals_that_come_back_out_of_order_do_not_collapse_the_rate(red
 async def test_a_limit_that_changes_is_followed(redis_url, limits):
     pacing = await Race(redis_url, [(rpm, 40) for rpm in limits]).run()
 
-    assert pacing.ratio <= 1.2
-    assert pacing.refused < 0.08
+    assert pacing.ratio <= 1.08
+    assert pacing.refused < 0.05
+
+
+@pytest.mark.parametrize("sizes", [LARGE_FIRST, LARGE_FIRST[::-1]], ids=["shrink", "grow"])
+async def test_a_limit_on_tokens_is_followed_when_the_prompts_change_in_size(redis_url, sizes):
+    pacing = await Race(redis_url, [(600_000, 27)], sizes=sizes, tokens=True).run()
+
+    assert pacing.ratio <= 1.15
+    assert pacing.refused < 0.06
+
+
+async def test_a_provider_that_refused_everything_for_a_while_is_not_taken_to_be_slow(redis_url):
+    pacing = await Race(redis_url, [(600, 10), (0, 40), (600, 20)]).run()
+
+    assert pacing.ratio <= 1.12
+
+
+async def test_a_window_of_a_minute_is_learned(redis_url):
+    pacing = await Race(redis_url, [(180, 240)], "sliding log", period_s=60).run()
+
+    assert pacing.ratio <= 1.05
+    assert pacing.refused < 0.12

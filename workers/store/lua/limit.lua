@@ -15,6 +15,7 @@ local LIMIT = {
 
   -- The provider's own word, a minute: requests, tokens and output tokens.
   told_rpm = UNKNOWN, told_tpm = UNKNOWN, told_otpm = UNKNOWN,
+  roomy_at = UNKNOWN, -- From when it counts as having room to spare.
   tpm_told_at = 0, -- So that a token limit which is no longer stated can be unlearned.
 
   -- What a call takes from a token limit (tokens.lua).
@@ -25,17 +26,27 @@ local LIMIT = {
   -- The request rate, learned from refusals (pace.lua).
   rate = UNKNOWN, -- Calls a second.
   known_rpm = UNKNOWN, -- The stated or told limit that `rate` began at. A change starts it anew.
-  at_ceiling = UNKNOWN, -- `rate` is that limit, so a refusal is no sign of an overshoot.
-  doubt = UNKNOWN, -- What each call adds to `rate`. Unknown until the first refusal.
-  calm_s = 0, -- Since the last refusal. A long calm adds more, to find a limit that has risen.
-  sent = 0, refused = 0, -- Calls, ever. Their difference is what the provider accepted.
-  accepted = -1, learned_at = 0, -- That difference, and the time, at the last lesson.
-  mark = UNKNOWN, -- {at, accepted, measured}: the refusal that the rate is measured from.
-  shut = 0, -- Refusals in a row with nothing accepted between. Each doubles the rest.
-  hurried = 0, -- Refusals in a row with little accepted between. Three mean a lower limit.
+  at_ceiling = UNKNOWN, -- A known limit holds the pool back, so a refusal is no sign of an overshoot.
+  level = UNKNOWN, -- What the last refusal set `rate` to. Unknown during a ramp.
+  calm_s = 0, patience_s = 1, -- Since that refusal; and after how long `rate` climbs steeply.
+  sent = 0, refused = 0, -- Calls, ever, by weight. Their difference is what the provider accepted.
+  accepted = 0, learned_at = 0, -- That difference, and the time, at the last lesson.
+  refused_at = UNKNOWN, -- When that lesson's call left, if the pool has been busy since.
+  measured = UNKNOWN, measured_s = 0, -- Calls accepted a second, and over how long.
+  trusted_s = 0, -- How much of that time the next measure keeps.
+
+  -- Times when nothing is accepted (pace.lua).
+  open_at = 0, -- The last lesson that calls were accepted before.
+  long_shut_at = 0, shuts_often = false, -- The last long closure; and whether the next is believed.
+  window_s = 0, -- The longest believed lately. Climbing must wait for several such windows.
+
+  -- Calls' sizes, in input tokens, for a limit that may be on those (pace.lua).
+  size = 1, size_measured = 1, -- A moving mean; and what it was at the last lesson.
+  least_size = UNKNOWN,
+  large_refused = 0, -- By what share refused calls are larger than `size`, a moving mean.
 
   -- Refusals that come at any rate (pace.lua).
-  series = UNKNOWN, -- {refusals, accepted}: those that slowing down has not stopped.
+  refusals = UNKNOWN, -- {count, at, accepted, best_per_ms}: a series of them that are close together.
   noise = UNKNOWN, -- Twice their share of calls. Each call adds it to `forgiven`.
   forgiven = 0, -- Refusals that may still be ignored.
 
@@ -45,6 +56,10 @@ local LIMIT = {
   finished = 0, busy_ms = 0, -- Replies, over the time with a call in flight: the server's pace.
   busy_at = UNKNOWN, -- When `in_flight` last changed.
 }
+
+local function average(old, new)
+  return old and 0.8 * old + 0.2 * new or new
+end
 
 local WITH_DEFAULTS = { __index = LIMIT }
 local limits = memo(function(scope) return setmetatable(load('limit', scope), WITH_DEFAULTS) end)

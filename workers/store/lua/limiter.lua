@@ -2,11 +2,11 @@
 -- A gate is a `StatedLimit` with, as `limit`, the state that limit.lua declares.
 -- Calls are spaced evenly, because a minute's limit is often enforced by the second.
 
-local SLACK_MS = 50 -- A late worker may catch up by this much.
+local SLACK_MS, ROOM_MS = 50, 200 -- A late worker may catch up by this much; with room to spare, by that.
 local GATHER_MS = 20 -- At a high rate, a worker takes several calls in one round trip.
 local POLL_MS, MINUTE_MS = 50, 60000
 local UNTOLD_MS = 600000 -- A token limit that replies have not stated for this long is tried anew.
-local MARGIN = 0.985 -- Under a known limit, for calls that arrive closer than they left.
+local MARGIN, ROOMY_MARGIN = 0.99, 0.999 -- Under a known limit, for calls that arrive closer than they left.
 local UNHURRIED_MS, IDLE_POOL_MS, FORGOTTEN_MS = 1000, 30000, 86400000
 -- Providers round waits up to a second. Shutting a pool for that would waste most of a one-second
 -- window, so such a wait holds only the job that was told.
@@ -46,52 +46,90 @@ local function daily_quota_spent(gate, terms)
   return limit.today >= gate.rpd
 end
 
-local function spend(limit, clock, amount, per_minute)
-  if per_minute then limit[clock] = max(limit[clock], now - SLACK_MS) + amount * MINUTE_MS / per_minute end
+-- Returns the share of a known limit to use, and by how much a late worker may catch up.
+local function leeway(limit)
+  if (limit.roomy_at or math.huge) <= now then return ROOMY_MARGIN, ROOM_MS end
+  return MARGIN, SLACK_MS
 end
 
-local function pace_requests(gate)
+local function spend(limit, clock, amount, per_minute)
+  if not per_minute then return end
+  local _, slack_ms = leeway(limit)
+  limit[clock] = max(limit[clock], now - slack_ms) + amount * MINUTE_MS / per_minute
+end
+
+local function forget_after_idling(limit, idle_ms)
+  if idle_ms > UNHURRIED_MS then limit.refused_at = nil end -- It would count as a lower limit.
+  if idle_ms < IDLE_POOL_MS or limit.in_flight > 0 then return end
+  forget_latency(limit)
+  limit.noise, limit.forgiven, limit.roomy_at = nil, nil, nil
+  if not limit.level then limit.rate = nil end -- It never met a limit, so it measured none.
+  if idle_ms > FORGOTTEN_MS then limit.told_rpm, limit.told_tpm, limit.told_otpm = nil, nil, nil end
+end
+
+-- Returns the rate, and how many calls this one counts as.
+local function pace_requests(gate, attempt, margin)
   local limit = gate.limit
   local known_rpm = smaller(gate.rpm, limit.told_rpm)
-  local ceiling = known_rpm and known_rpm * MARGIN / 60
-  if not gate.learns then return ceiling end
+  local ceiling = known_rpm and known_rpm * margin / 60
+  if not gate.learns then return ceiling, 1 end
   local late_ms = now - max(limit.next_request_at, limit.closed_until)
-  if late_ms > UNHURRIED_MS then limit.mark = nil end -- Idle time would count as a lower limit.
-  if late_ms > IDLE_POOL_MS and limit.in_flight == 0 then
-    forget_latency(limit)
-    limit.noise, limit.forgiven, limit.series = nil, nil, nil
-    if not limit.doubt then limit.rate = nil end -- It never met a limit, so it measured none.
-    if late_ms > FORGOTTEN_MS then limit.told_rpm, limit.told_tpm, limit.told_otpm = nil, nil, nil end
-  end
+  forget_after_idling(limit, late_ms)
   if known_rpm ~= limit.known_rpm then
-    limit.known_rpm, limit.rate, limit.doubt, limit.mark = known_rpm, ceiling or limit.rate, nil, nil
+    limit.known_rpm = known_rpm
+    start_ramp(limit, ceiling or limit.rate)
   end
-  if gate.eager and not ceiling and limit.refused == 0 then return end
+  if gate.eager and not ceiling and limit.refused == 0 then return nil, 1 end
+  local weight = weigh(limit, max(1, attempt.input))
+  if ceiling or limit.tpm then weight = 1 end
   local rate = smaller(limit.rate or ceiling or FIRST_RATE, ceiling)
-  limit.rate, limit.at_ceiling = rate, rate == ceiling or nil
-  if late_ms < SLACK_MS and not limit.at_ceiling then quicken(limit) end
+  limit.rate, limit.at_ceiling = rate, rate == ceiling or limit.next_token_at > limit.next_request_at or nil
+  -- It climbs only while it is in use. A ceiling moves with the margin, and is followed.
+  if rate == ceiling or (late_ms < SLACK_MS and not limit.at_ceiling) then quicken(limit, weight) end
   if limit.noise then limit.forgiven = min(10, limit.forgiven + limit.noise) end
-  return rate
+  return rate, weight
 end
 
 local function take_permit(gate, attempt)
-  local limit, rate, tpm = gate.limit, pace_requests(gate), smaller(gate.tpm, gate.limit.told_tpm)
-  add(limit, 'sent', 1)
+  if gate.rpm or gate.tpm then gate.limit.roomy_at = nil end -- No header speaks for the user's own.
+  local limit, margin = gate.limit, leeway(gate.limit)
+  local rate, weight = pace_requests(gate, attempt, margin)
+  local tpm = smaller(gate.tpm, limit.told_tpm)
+  limit.sent = limit.sent + weight
   if gate.rpd then add(limit, 'today', 1) end
   limit.rpm, limit.tpm = rate and rate * 60, tpm
-  spend(limit, 'next_request_at', 1, limit.rpm)
+  spend(limit, 'next_request_at', weight, limit.rpm)
   if exceeds(limit.told_tpm, limit, attempt.counts, attempt.cap, attempt.input) then attempt.tokens = 0 end
-  spend(limit, 'next_token_at', attempt.tokens, tpm and tpm * MARGIN)
-  spend(limit, 'next_output_at', attempt.output, limit.told_otpm and limit.told_otpm * MARGIN)
-  if gate.learns then attempt.sent, attempt.tokens_paced = limit.sent, tpm and true end
+  spend(limit, 'next_token_at', attempt.tokens, tpm and tpm * margin)
+  spend(limit, 'next_output_at', attempt.output, limit.told_otpm and limit.told_otpm * margin)
+  if not gate.learns then return end
+  attempt.sent, attempt.tokens_paced, attempt.weight = limit.sent, tpm and true, weight ~= 1 and weight or nil
 end
 
-local function learn_from_gauges(limit, gauges)
+-- A bucket that is drawn on evenly stays nearly full, so uneven calls do it no harm. A window runs
+-- out before its end, and shows that within a second or only once a minute.
+local function note_room(limit, gauges)
+  limit.roomy_at = limit.roomy_at or now + 1500
+  for _, gauge in pairs(gauges) do
+    if (gauge.remaining or 0) < 2 * ROOM_MS * gauge.limit / MINUTE_MS then limit.roomy_at = now + 2 * MINUTE_MS end
+  end
+end
+
+-- The calls that left before a limit was told have used some of this second's share of it.
+local function charge_first_calls(limit, attempt, clock, each, gauge)
+  if not gauge then return end
+  local used_ms = (limit.in_flight + 1) * each * MINUTE_MS / (MARGIN * gauge.limit)
+  limit[clock] = max(limit[clock], attempt.sent_at + min(used_ms, 1000))
+end
+
+local function learn_from_gauges(limit, attempt, gauges)
   local told = {
     told_rpm = gauges.requests,
     told_tpm = gauges.input_tokens or gauges.tokens,
     told_otpm = gauges.output_tokens,
   }
+  if not limit.told_rpm then charge_first_calls(limit, attempt, 'next_request_at', 1, told.told_rpm) end
+  if not limit.told_tpm then charge_first_calls(limit, attempt, 'next_token_at', attempt.tokens, told.told_tpm) end
   if told.told_tpm then
     if told.told_tpm.limit > (limit.told_tpm or math.huge) and limit.tpm == limit.told_tpm then
       limit.tpm, limit.next_token_at = nil, nil -- The debt was run up against the old limit.
@@ -118,6 +156,7 @@ end
 local function learn_from_refusal(pool, attempt, retry_after_ms)
   -- Calls that left unpaced measure nothing, so the ramp starts only now.
   if not pool.rate then pool.learned_at = now end
+  pool.roomy_at = pool.roomy_at and now + 2 * MINUTE_MS
   local rest_ms = slow_down(pool, attempt)
   if rest_ms > 0 then pool.next_request_at = max(pool.next_request_at, now + rest_ms) end
   -- A very long wait pauses the lane instead, which `resume` can lift.
@@ -128,7 +167,10 @@ end
 
 local function learn(attempt, result)
   local pool = limits[attempt.scopes[1]]
-  if result.gauges then learn_from_gauges(pool, result.gauges) end
+  if result.gauges then
+    learn_from_gauges(pool, attempt, result.gauges)
+    note_room(pool, result.gauges)
+  end
   if result.streams_next then pool.streams = true end
   learn_what_counts(pool, attempt, result)
   if result.kind == 'reply' and now - pool.tpm_told_at > UNTOLD_MS then pool.told_tpm = nil end

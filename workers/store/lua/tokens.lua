@@ -1,10 +1,6 @@
 -- What a call takes from a token limit. Providers count its input, its input and output, or its
 -- output cap. The catalog knows which for some; for the rest, their headers give it away.
 
-local function average(old, new)
-  return old and 0.8 * old + 0.2 * new or new
-end
-
 local function tokens_counted(pool, counts, cap, input, output)
   counts = counts or pool.counts or (pool.told_tpm and 'input' or 'both')
   if counts == 'cap' then return max(input, cap or 0) end
