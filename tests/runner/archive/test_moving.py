@@ -181,8 +181,8 @@ async def test_an_imported_run_never_runs_a_grader_even_one_that_this_machine_kn
 
 
 def test_the_ci_recipe_pays_only_for_what_changed_and_stops_a_worse_model(private_evalq, simulator):
-    page = (Path(__file__).parents[3] / "docs/paying-less/cache.md").read_text()
-    recipe = re.search(r"## In CI.*?```sh\n(.*?)```", page, re.DOTALL)[1]
+    page = (Path(__file__).parents[3] / "docs/results/ci.md").read_text()
+    recipe = re.search(r"## A whole job.*?```sh\n(.*?)```", page, re.DOTALL)[1]
     folder, baseline = private_evalq.folder, private_evalq.folder / "baseline.evalq"
     path = os.pathsep.join([str(Path(sys.executable).parent), private_evalq.env["PATH"]])
     env = private_evalq.env | {"PATH": path, "MODELS": "lab/m", "TMPDIR": str(folder)}

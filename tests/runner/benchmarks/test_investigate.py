@@ -17,7 +17,7 @@ from tests.support.panels import made_by
 from tests.support.simulator import PROTOCOLS
 from tests.support.waiting import until
 
-DOCS = Path(__file__).parents[3] / "docs/writing/tools.md"
+DOCS = Path(__file__).parents[3] / "docs/ready-suites/investigate.md"
 CAUSES = make.CAUSES | {
     symptom: tuple(causes) for symptom, causes in made_by("investigate-v2")["MISMATCHES"].items()
 }
