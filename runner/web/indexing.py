@@ -22,20 +22,22 @@ from evalq.runner.runs.walk import load_tasks
 from evalq.runner.settings import Settings
 from evalq.workers.store.connection import Store
 
-# Text is kept apart from what filters go through, so that they read little.
+# Text is kept apart from what filters go through, so that they read little. Columns that are
+# joined have a type, without which SQLite cannot use their index.
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 CREATE TABLE readings (
-    number INTEGER PRIMARY KEY, place, model, variant, repeat, outcome, score, split, label
+    number INTEGER PRIMARY KEY, place INTEGER, model, variant, repeat, outcome, score, split, label
 );
-CREATE TABLE marks (kind, name, number, grade, expected, answer, PRIMARY KEY (kind, name, number))
-    WITHOUT ROWID;
+CREATE TABLE marks (
+    kind, name, number INTEGER, grade, expected, answer, PRIMARY KEY (kind, name, number)
+) WITHOUT ROWID;
 CREATE INDEX marks_of_a_reading ON marks (number);
 CREATE TABLE replies (number INTEGER PRIMARY KEY, text, shown);
 CREATE TABLE items (place INTEGER PRIMARY KEY, id, shown);
 CREATE INDEX items_by_id ON items (id);
-CREATE TABLE prompts (place, variant, text);
-CREATE TABLE slices (slice, place, PRIMARY KEY (slice, place)) WITHOUT ROWID;
+CREATE TABLE prompts (place INTEGER, variant, text);
+CREATE TABLE slices (slice, place INTEGER, PRIMARY KEY (slice, place)) WITHOUT ROWID;
 CREATE TABLE options (filter, value, UNIQUE (filter, value));
 CREATE TABLE images (digest PRIMARY KEY, media_type);
 CREATE TABLE pages (page INTEGER PRIMARY KEY, fingerprint);

@@ -5,7 +5,18 @@ from importlib import import_module
 
 from tests.support.harness import show
 
-PARTS = ("scale", "limits", "latency", "cpu", "streams", "apps", "grading", "peers", "error_rates")
+PARTS = (
+    "scale",
+    "limits",
+    "latency",
+    "cpu",
+    "streams",
+    "apps",
+    "grading",
+    "peers",
+    "error_rates",
+    "workbench",
+)
 
 
 def main(only=None):

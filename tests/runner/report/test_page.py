@@ -140,5 +140,8 @@ async def test_a_reading_with_tools_shows_its_transcript(evalq, store, page):
     await page.set_content(await report_html(evalq, None))
     await expect(page.locator("header")).to_contain_text("SIMULATED")
     await page.get_by_role("link", name="Readings").click()
+    await expect(page.locator("#reading summary").first).to_have_text("Prompt")
+    await expect(page.locator(".turns li b").nth(1)).to_have_text("Turn 2")
     call = page.locator("#reading .turns details").first
+    await expect(call.locator("pre")).to_be_visible()
     await expect(call.locator("pre")).to_have_text(row["transcript"][0]["calls"][0]["result"])

@@ -1,5 +1,6 @@
 import asyncio
 import socket
+import time
 
 import pytest
 from aiohttp import web
@@ -15,6 +16,7 @@ from evalq.workers.job import Job, Run
 from evalq.workers.store import queue, runs
 from evalq.workers.store.connection import Store
 from tests.support.redis_server import RedisServer
+from tests.support.waiting import eventually
 
 MODEL = Model('lab/"odd"\\name', "lab", "openai-chat", "http://127.0.0.1:1", "odd")
 
@@ -73,6 +75,24 @@ async def test_every_run_can_be_reached_from_the_list(client, store):
     first, second = await text(client, "/"), await text(client, "/?page=2")
     assert '"/runs/r25"' in first and '"/?page=2"' in first and '"/runs/r0"' not in first
     assert '"/runs/r0"' in second and "Older" not in second
+    assert "the list has 26 runs on 2 pages" in await text(client, "/?page=3")
+    found = await (await client.get("/api/runs?q=R2+odd")).json()
+    assert [each["run"] for each in found["runs"]] == [f"r{n}" for n in (*range(25, 19, -1), 2)]
+
+
+async def test_a_run_that_awaits_its_first_worker_is_starting_and_only_later_paused(client, store):
+    await add_run(store, "new", time.time(), queued=True)
+    await add_run(store, "old", time.time() - 60, queued=True)
+    new, old = await text(client, "/runs/new"), await text(client, "/runs/old")
+    assert "0% starting" in new and "evalq resume" not in new
+    assert "0% paused" in old and "evalq resume old --detach" in old
+
+
+async def test_a_failure_that_repeats_is_listed_once(rig, simulator, client):
+    simulator.put("m", script=["cut"] * 5)
+    await rig.run(5, hurry_s=10, name="r")
+    failures = (await text(client, "/runs/r")).partition('id="failures"')[2]
+    assert failures.count("<li>") == 1 and "(5 times)" in failures
 
 
 async def test_a_cancelled_run_shows_how_to_go_on(client, store):
@@ -103,12 +123,16 @@ async def test_a_scrape_fails_while_redis_is_away_and_works_when_it_is_back(tmp_
         assert (await client.get("/metrics")).status == 503
         assert "Redis is away" in await text(client, "/")
         assert (await client.get("/healthz")).status == 200
-        await Watcher(store).watch(
-            asyncio.Event(), lambda: True
-        )  # It gives up, and does not raise.
+        await Watcher(store).watch(asyncio.Event(), lambda: True)  # An orphan does not raise.
+        stopped, misses = asyncio.Event(), []
+        watching = asyncio.create_task(Watcher(store).watch(stopped, lambda: misses.append(1)))
+        await eventually(lambda: misses)
         redis.start()
         try:
             assert "evalq_workers 0" in await text(client, "/metrics")
+            assert not watching.done()
+            stopped.set()
+            await watching
         finally:
             redis.kill()
 

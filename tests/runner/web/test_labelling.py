@@ -1,0 +1,114 @@
+"""Who may label, and labelling by keyboard."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.http import fetch
+
+
+def sums(served, name):
+    """Ten replies that `exact` fails. They are this run's own, as labels follow a reply."""
+    evalq = served.evalq
+    rows = (f"secret-model,q{n},Yes: {name}\n" for n in range(10))
+    answers = evalq.write(f"{name}.csv", "model,item,reply\n" + "".join(rows))
+    evalq("grade", evalq.questions(10, f"{name}-items.csv"), answers, f"--name={name}")
+    return f"{served.url}/api/runs/{name}"
+
+
+def standing(api):
+    return json.loads(fetch(api).text)["leaderboard"][0]
+
+
+def test_a_sample_is_labelled_blind_and_one_grade_is_overruled(tab, served, browser):
+    name = f"keys-{browser.browser_type.name}"
+    api = sums(served, name)
+    tab.goto(f"{served.url}/runs/{name}/label")
+    tab.get_by_label("Token").fill(served.token)
+    tab.keyboard.press("Enter")
+    expect(tab.locator("#scores")).to_be_visible()
+    tab.get_by_label("Readings a model").evaluate("each => each.value = 4")
+    assert served.token not in tab.evaluate("location.href + document.cookie")
+    tab.get_by_role("button", name="Draw").click()
+    for done, key in enumerate("yyyn"):
+        expect(tab.locator("#place")).to_have_text(f"{done + 1} of 4 · {done} labelled")
+        expect(tab.locator("#reading")).to_contain_text(f"Yes: {name}")
+        expect(tab.locator("#reading")).not_to_contain_text("secret-model")
+        tab.keyboard.press(key)
+    # The grader gives 0 to all, and so tells nothing: the corrected score is the labels' mean.
+    expect(tab.locator("#scores b")).to_have_text("0.750")
+    tab.keyboard.press("k")
+    expect(tab.locator("#place")).to_contain_text("3 of 4")
+    tab.reload()
+    expect(tab.locator("#place")).to_have_text("3 of 4 · 4 labelled · this one 1")
+
+    drawn = {each["number"] for each in json.loads(fetch(f"{api}/sample").text)["readings"]}
+    tab.goto(f"{served.url}/runs/{name}/readings#readings?open={min({*range(10)} - drawn)}")
+    expect(tab.locator(".labeller")).to_contain_text("score is 0.000")
+    tab.keyboard.press("y")
+    expect(tab.locator(".labeller")).to_contain_text(
+        "score is 0.100, with 1 grade overruled; corrected by the sample, 0.750"
+    )
+    assert sorted(row["label"] for row in served.evalq.rows(name) if row["label"]) == [1] * 4
+
+
+def test_nothing_changes_without_the_token_or_from_another_origin(served):
+    api = sums(served, "guarded")
+    bearer = {"Authorization": f"Bearer {served.token}"}
+    label, draw = (f"{api}/readings/0/label", "PUT"), (f"{api}/sample", "POST", b'{"size": 2}')
+
+    def stored():
+        client = served.redis.client
+        return {
+            name: client.dump(name) for name in client.keys("*guarded*") + client.keys("*label*")
+        }
+
+    standing(api)
+    before = stored()
+    for headers, status in (
+        ({}, 401),
+        ({"Authorization": "Bearer wrong"}, 401),
+        (bearer | {"Origin": "http://127.0.0.1:1"}, 403),
+        (bearer | {"Origin": "null"}, 403),
+        (bearer | {"Sec-Fetch-Site": "same-site"}, 403),
+        (bearer | {"Host": "other.test"}, 403),
+    ):
+        assert fetch(*label, b'{"label": 1}', **headers).status == status
+        assert fetch(*draw, **headers).status == status
+    for body in (b'{"label": 2}', b'{"label": "1"}', b"{}", b"\xff"):
+        assert fetch(*label, body, **bearer).status == 400
+    assert fetch(*label, b'{"label": 1, "drawn": true}', **bearer).status == 409
+    assert stored() == before
+
+    for value, score in ((b"0.5", 0.05), (b"null", 0)):
+        assert fetch(*label, b'{"label": %s}' % value, Origin=served.url, **bearer).status == 200
+        assert standing(api)["score"] == score
+
+
+@pytest.mark.parametrize(
+    ("path", "status"),
+    [
+        ("runs/one/readings?min=2", 400),
+        ("runs/one/readings?colour=red", 400),
+        ("runs/one/readings/120", 404),
+        ("runs/one/images/x", 404),
+        ("runs/none", 404),
+        ("compare?after=one", 409),
+    ],
+)
+def test_a_bad_request_gets_an_error_in_json(served, path, status):
+    answer = fetch(f"{served.url}/api/{path}")
+    assert (answer.status, list(json.loads(answer.text))) == (status, ["error"])
+
+
+def test_a_server_can_ask_for_the_token_to_read(served):
+    token = "a-token-of-the-users-own"
+    server = served.evalq.start("serve", "--port=0", "--require-token", EVALQ_SERVE_TOKEN=token)
+    url = server.stdout.readline().strip()
+    for path in ("/", "/api/runs", "/runs/one/status", "/metrics"):
+        assert fetch(url + path).status == 401
+        assert fetch(url + path, Authorization=f"Bearer {token}").status == 200
+    assert fetch(f"{url}/healthz").status == 200
+    server.terminate()
+    assert token not in served.evalq.finish(server).stderr
