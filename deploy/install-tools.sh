@@ -6,11 +6,12 @@ set -eu
 folder=${1:?usage: install-tools.sh FOLDER}
 PATH=$folder/bin:$PATH
 
-# A program, its Debian package, and its conda-forge package. conda-forge has no Chromium, luacheck or promtool.
+# A program, its Debian package, and its conda-forge package. A dash where there is none to use.
 tools='
 bwrap           bubblewrap    bubblewrap
 chromium        chromium      -
 docker-compose  -             docker-compose
+firefox         firefox-esr   -
 kubectl         -             kubernetes-client
 luacheck        lua-check     -
 make            make          make
@@ -53,7 +54,7 @@ fi
 
 if programs=$(missing 1) && [ -n "$programs" ]; then
     echo "Still missing: $programs." >&2
-    echo "Install Chromium, luacheck and Prometheus with your system's package manager." >&2
+    echo "Install Chromium, Firefox, luacheck and Prometheus with your system's package manager." >&2
     echo "For any other, put micromamba on PATH and run this again." >&2
     exit 1
 fi

@@ -9,7 +9,7 @@ from loky import get_reusable_executor
 
 T = TypeVar("T")
 
-_PROCESSES = 2
+_PROCESSES = 3  # One more than may be reading runs, so that a label need not wait for those.
 _END_WHEN_IDLE_S = 600  # So that a labeller who reads slowly does not wait for a new one.
 
 
