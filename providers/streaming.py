@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from codecs import BOM_UTF8
 from contextlib import suppress
 
 import aiohttp
@@ -91,12 +92,13 @@ class StreamReader:
 
     async def read(self, lulls: Lulls, response: aiohttp.ClientResponse) -> bytes:
         """Gives the body of a server that answers whole, although it was asked for a stream."""
-        content, size = response.content, 0
+        content, size, leave_at = response.content, 0, 0.0
         while (chunk := await content.readany()).isspace():
             pass
         if not chunk or chunk.lstrip().startswith((b"{", b"[", b"<")):
             return chunk + await read_at_most(response, self._max_bytes)
         self.response = response
+        chunk = chunk.removeprefix(BOM_UTF8) or await content.readany()
         while chunk:
             size += len(chunk)
             if size > _FRAMING * self._max_bytes:
@@ -104,11 +106,10 @@ class StreamReader:
             self.add(chunk)
             if content.at_eof() or self._spoilt:
                 break
-            if any(ending in chunk for ending in self.stream.ENDINGS):
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_WAIT_AFTER_THE_END_S):
-                        self.add(await read_at_most(response, self._max_bytes))
-                break
+            if leave_at or any(ending in chunk for ending in self.stream.ENDINGS):
+                leave_at = leave_at or time.monotonic() + _WAIT_AFTER_THE_END_S
+                chunk = await self._more_of_the_end(content, leave_at)
+                continue
             if self.stream.spoke:
                 await self._gather(response, lulls)
             chunk = await content.readany()
@@ -119,6 +120,7 @@ class StreamReader:
         if self._spoilt:
             raise ValueError("an event could not be read")
         rest = self.stream.feed(b"".join(self._unfed))
+        self._unfed = [rest]
         if self.first_token_ms is None and self.stream.spoke:
             self.first_token_ms = self._elapsed_ms()
         if rest.strip() and closed_cleanly:  # The last event may lack its blank line, or be cut.
@@ -145,6 +147,17 @@ class StreamReader:
         self._feed_at_bytes = max(_FOLD_AT_BYTES, 2 * len(rest))
         if self.stream.spoke and not spoke:
             self.first_token_ms = self._elapsed_ms()
+
+    async def _more_of_the_end(self, content: aiohttp.StreamReader, leave_at: float) -> bytes:
+        """A response that stays open is left, but not while its last event is still coming."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(leave_at - time.monotonic()):
+                return await content.readany()
+        try:
+            has_ended = self.whole(closed_cleanly=False) is not None
+        except ODD_SHAPE:
+            has_ended = self._spoilt = True
+        return b"" if has_ended else await content.readany()
 
     def _elapsed_ms(self) -> int:
         return round((time.monotonic() - self._started) * 1000)

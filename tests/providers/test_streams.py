@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from evalq.providers import streaming
 from evalq.providers.catalog import Catalog
 from evalq.providers.client import MAX_REPLY_BYTES
 from evalq.providers.messages import Guess, Hint, Prompt, Reply, Tool, ToolCall, Usage
@@ -213,6 +214,21 @@ async def test_a_stream_that_never_ends_is_stopped_by_the_attempts_deadline(clie
 async def test_a_response_that_stays_open_after_its_last_event_is_not_waited_for(client):
     async with sending(*chunks({"content": "4"}), b"data: [DONE]\n\n", then_wait=True) as (url, _):
         assert (await asyncio.wait_for(ask(client, url), 30)).text == "4"
+
+
+@pytest.mark.parametrize("late_s", [0.02, 0.3])
+async def test_a_last_event_that_comes_in_parts_is_not_lost(client, monkeypatch, late_s):
+    monkeypatch.setattr(streaming, "_WAIT_AFTER_THE_END_S", 0.15)
+    data = b"".join(both_forms("openai-responses")[1])
+    parts = data[:-50], lambda: asyncio.sleep(late_s), data[-50:]
+    async with sending(*parts, then_wait=True) as (url, _):
+        assert (await ask(client, url, "openai-responses")).text == "Yes, it is up."
+
+
+async def test_a_byte_order_mark_does_not_hide_the_first_event(client):
+    events = b"".join(chunks({"content": "1"}, {"content": "4"}))
+    async with sending("\ufeff".encode() + events) as (url, _):
+        assert (await ask(client, url)).text == "14"
 
 
 async def test_the_first_token_is_timed_from_the_request_and_is_no_empty_event(client):
