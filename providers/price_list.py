@@ -74,7 +74,9 @@ def refresh(url: str | None) -> None:
     fetched.replace(_file)
 
 
-def listed_usd(of: Edition, price_list: str, model_id: str, usage: Usage) -> float:
+def listed_usd(
+    of: Edition, price_list: str, model_id: str, usage: Usage, at: datetime | None = None
+) -> float:
     """Raises LookupError for a model that is in neither that list nor the bundled one."""
     import genai_prices
     from genai_prices.data_snapshot import set_custom_snapshot
@@ -91,7 +93,12 @@ def listed_usd(of: Edition, price_list: str, model_id: str, usage: Usage) -> flo
     )
     context = {"service_tier": usage.service_tier} if usage.service_tier else None
     price = partial(
-        genai_prices.calc_price, counts, model_id, provider_id=price_list, price_context=context
+        genai_prices.calc_price,
+        counts,
+        model_id,
+        provider_id=price_list,
+        genai_request_timestamp=at,
+        price_context=context,
     )
     if of.file:
         set_custom_snapshot(_fetched(of.file, of.written_ns))

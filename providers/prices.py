@@ -1,6 +1,7 @@
 """What a call costs. The user's price comes first, then the provider's bill, then the list."""
 
 import time
+from datetime import UTC, datetime
 from functools import lru_cache
 
 from evalq.providers.messages import Usage
@@ -9,12 +10,17 @@ from evalq.providers.price_list import Edition, edition, listed_usd
 
 NANOUSD_PER_TOKEN = 1000  # At one dollar a million.
 _SAMPLE_TOKENS = 1000
-_DAY_S = 86400
+_PERIOD_S = 900  # Peak hours, and every time zone's days, begin on a quarter of an hour.
 _LONG_PROMPT_TOKENS = 100_000  # No listed price changes with length below this.
 
 
+def price_period() -> int:
+    """When the time began in which no listed price changes, in seconds since the epoch."""
+    return int(time.time()) // _PERIOD_S * _PERIOD_S
+
+
 def rates(model: Model) -> Price | None:
-    """Today's prices for a prompt of ordinary length, or None when they are unknown."""
+    """Present prices for a prompt of ordinary length, or None when they are unknown."""
     return model.price or _listed(model) or model.quirks.unlisted_price
 
 
@@ -41,16 +47,16 @@ def cost_nanousd(model: Model, usage: Usage | None, billed: int | None) -> int |
 def _listed(model: Model) -> Price | None:
     if not model.quirks.price_list:
         return None
-    return _listed_rates(edition(), model.quirks.price_list, model.id, int(time.time() // _DAY_S))
+    return _listed_rates(edition(), model.quirks.price_list, model.id, price_period())
 
 
 @lru_cache(maxsize=1024)
-def _listed_rates(of: Edition, price_list: str, model_id: str, day: int) -> Price | None:
-    """Kept for a `day`, since asking the list costs more than all the rest of a reply."""
-    some = _SAMPLE_TOKENS
+def _listed_rates(of: Edition, price_list: str, model_id: str, period: int) -> Price | None:
+    """Kept for a `period`, since asking the list costs more than all the rest of a reply."""
+    some, at = _SAMPLE_TOKENS, datetime.fromtimestamp(period, UTC)
     samples = (Usage(some, 0), Usage(0, some), Usage(some, 0, some), Usage(some, 0, 0, some))
     try:
-        costs = [listed_usd(of, price_list, model_id, usage) for usage in samples]
+        costs = [listed_usd(of, price_list, model_id, usage, at) for usage in samples]
     except LookupError:
         return None
     return Price(*(round(usd * 1e6 / some, 9) for usd in costs))

@@ -1,14 +1,13 @@
 """A lane as one worker serves it: its model, today's access to it, and when to ask again."""
 
-import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 
 from evalq.providers.clock import next_midnight
 from evalq.providers.keys import digest
 from evalq.providers.model import Access, Limits, Model
-from evalq.providers.prices import NANOUSD_PER_TOKEN, rates
+from evalq.providers.prices import NANOUSD_PER_TOKEN, price_period, rates
 from evalq.workers.steps import Router
 from evalq.workers.store.queue import StatedLimit, Terms
 from evalq.workers.store.state import Hold
@@ -22,6 +21,7 @@ class ServedLane:
     terms: Terms
     ask_at: float = 0.0
     hold: Hold = "idle"
+    period: int = field(default_factory=price_period)  # That of its terms.
 
     @classmethod
     def open(cls, router: Router, index: int, access: Access) -> "ServedLane":
@@ -38,8 +38,9 @@ class ServedLane:
         return {"run": self.router.run.name, "model": self.model.name, "key": call_key}
 
     def todays_terms(self) -> Terms:
-        """Quotas and prices both change with the date."""
-        if self.terms.day_ends_at <= time.time() * 1000:
+        """Quotas change with the date, and prices also with the hour."""
+        if self.period != (period := price_period()):
+            self.period = period
             self.terms = _terms(self.terms.lane, self.model, self.access, self.terms.batched)
         return self.terms
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -14,6 +15,10 @@ from evalq.providers.errors import InputError
 from evalq.providers.messages import Usage
 from evalq.providers.model import Params
 from evalq.providers.prices import cost_nanousd, rates
+from evalq.workers.job import Run
+from evalq.workers.lane import ServedLane
+from evalq.workers.steps import Router
+from tests.support.providers import access
 
 PLACES = {"AWS_REGION": "us-east-1", "GOOGLE_CLOUD_PROJECT": "acme"}
 OPUS = {"id": "opus", "match": {"equals": "claude-opus-5-6"}}
@@ -53,6 +58,16 @@ def usd(name):
 )
 def test_the_newest_models_have_their_prices(name, price):
     assert usd(name) == price
+
+
+def test_a_price_that_doubles_at_peak_hours_is_booked_and_reserved_by_the_hour(monkeypatch):
+    model, found = resolved("deepseek/deepseek-flash"), []
+    lane = ServedLane.open(Router(Run("r", "s", 0, (model,))), 0, access(""))
+    for hour in (0, 2, 5):
+        moment = datetime(2026, 12, 1, hour, tzinfo=UTC)
+        monkeypatch.setattr(time, "time", moment.timestamp)
+        found.append((cost_nanousd(model, Usage(1, 0), None), lane.todays_terms().input_nanousd))
+    assert found == [(150, 150), (300, 300), (150, 150)]
 
 
 def test_every_trial_model_and_every_new_route_through_openrouter_has_a_price():
