@@ -59,9 +59,9 @@ class Client(Http):
             outcome, gauges = await self._apps.send(model, access, prompt, images)
         else:
             outcome, gauges = await self._whole_reply(model, access, prompt, images, hint)
-        if isinstance(outcome, Failure):
-            return presentable(outcome, access), gauges
-        return without_key(outcome, access), gauges
+        if isinstance(outcome, Reply):
+            return without_key(outcome, access), gauges
+        return presentable(_counted_if_billed(outcome), access), gauges
 
     async def _whole_reply(
         self, model: Model, access: Access, prompt: Prompt, images: Images, hint: Hint | None
@@ -70,7 +70,7 @@ class Client(Http):
         deadline = asyncio.get_running_loop().time() + access.timeout_s
         outcome, gauges = await self._ask(model, access, prompt, body, deadline)
         for _ in range(_MOST_CONTINUATIONS):
-            if not isinstance(outcome, Unfinished) or _reached_cap(model, outcome.reply):
+            if not isinstance(outcome, Unfinished) or reached_cap(model, outcome.reply):
                 break
             rest, gauges = await self._ask(model, access, prompt, body | outcome.ask, deadline)
             outcome = _joined(outcome.reply, rest)
@@ -153,9 +153,7 @@ def read_stream(
     if isinstance(leg, Failure):
         if not reader.stream.spoke:
             return leg
-        # Its tokens may be billed, so it must use up an attempt, as a rate limit would not.
-        kind = "transient" if leg.kind == "rate_limited" else leg.kind
-        return replace(leg, kind=kind, maybe_billed=not leg.usage)
+        return _counted_if_billed(replace(leg, maybe_billed=not leg.usage))
     reply = leg.reply if isinstance(leg, Unfinished) else leg
     if len(reply.text) + len(reply.reasoning) + len(reply.native or "") > MAX_REPLY_BYTES:
         return replace(too_long(MAX_REPLY_BYTES), usage=reply.usage)
@@ -184,7 +182,14 @@ def _garbled(model: Model, body: bytes) -> Failure:
     return Failure("transient", "garbled", message, maybe_billed=True)
 
 
-def _reached_cap(model: Model, reply: Reply) -> bool:
+def _counted_if_billed(failure: Failure) -> Failure:
+    """A rate limit uses up no attempt, so a call that paid for one could pay without end."""
+    if failure.kind == "rate_limited" and (failure.usage or failure.maybe_billed):
+        return replace(failure, kind="transient")
+    return failure
+
+
+def reached_cap(model: Model, reply: Reply) -> bool:
     cap = model.params.max_output_tokens
     return bool(cap and reply.usage and reply.usage.output_tokens >= cap)
 

@@ -12,7 +12,7 @@ from yarl import URL
 from evalq.providers.batches import anthropic, gemini, openai
 from evalq.providers.batches.reading import line_reader, parsed_in_steps
 from evalq.providers.batches.wire import Ask, BatchAdapter, CallResponse, Upstream
-from evalq.providers.client import Client, read_response, request_body
+from evalq.providers.client import Client, reached_cap, read_response, request_body
 from evalq.providers.errors import Failure
 from evalq.providers.hiding import presentable, without_key
 from evalq.providers.http import Reader, Response
@@ -146,9 +146,8 @@ class BatchApi:
         if isinstance(leg, Reply):
             return without_key(leg, self._access)
         # Part of a reply must not be cached as the whole, unless the cap has ended it.
-        usage, cap = leg.reply.usage, self._model.params.max_output_tokens
-        if not (usage and cap and usage.output_tokens >= cap):
-            return Failure("invalid", "too_long", _UNFINISHED, usage=usage)
+        if not reached_cap(self._model, leg.reply):
+            return Failure("invalid", "too_long", _UNFINISHED, usage=leg.reply.usage)
         return without_key(leg.reply, self._access)
 
     def rest(self, batch: Upstream) -> Failure:

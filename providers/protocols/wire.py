@@ -95,8 +95,8 @@ def count(table: Json | None, name: str) -> int:
 
 
 def has_counts(usage: Json, inputs: str, outputs: str) -> bool:
-    """With neither count the cost is unknown, which is not 0."""
-    return usage.get(inputs) is not None or usage.get(outputs) is not None
+    """With neither count the cost is unknown, which is not 0. Some gateways write 0 for both."""
+    return bool(usage.get(inputs) or usage.get(outputs))
 
 
 def arguments_text(arguments: object) -> str:

@@ -210,7 +210,8 @@ async def test_a_continued_reply_stops_at_the_cap(client):
     assert reply == Reply("ye", "truncated", Usage(20, 6))
 
 
-async def test_the_legs_before_a_failure_are_still_billed(client):
-    async with in_turn(leg("y", "t1"), {"error": {"code": 503}}) as (url, _):
+@pytest.mark.parametrize("code", [503, 429])
+async def test_the_legs_before_a_failure_are_still_billed_and_use_up_an_attempt(client, code):
+    async with in_turn(leg("y", "t1"), {"error": {"code": code}}) as (url, _):
         failure = await ask(client, url, "gemini")
     assert (failure.kind, failure.usage) == ("transient", Usage(10, 3))

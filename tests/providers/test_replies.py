@@ -100,7 +100,15 @@ def test_a_model_with_no_price_has_an_unknown_cost():
     assert cost(reply, id="in-no-list", quirks=Quirks(price_list="openai")) is None
 
 
-@pytest.mark.parametrize("usage", [None, {}, {"tier": "standard", "output_tokens": None}])
+@pytest.mark.parametrize(
+    "usage",
+    [
+        None,
+        {},
+        {"tier": "standard", "output_tokens": None},
+        dict.fromkeys(("prompt_tokens", "input_tokens", "output_tokens", "promptTokenCount"), 0),
+    ],
+)
 def test_a_reply_with_no_counts_has_an_unknown_cost(usage):
     bodies = (
         chat(usage=usage),
