@@ -16,6 +16,7 @@ from evalq.providers.toml_files import checked, read_toml, suggest
 _BUILT_IN = Path(__file__).with_name("catalog.toml")
 _ENDPOINT = re.compile(r"/(chat/completions|responses|messages)/?$")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
+_SECTIONS = ("providers", "models")
 _APP_KEYS = ("url", "python", "command")
 _Positive = Annotated[float, Meta(gt=0, le=1e12)]
 _Count = Annotated[int, Meta(ge=1, le=10**12)]
@@ -33,7 +34,7 @@ class CallSettings(Struct, kw_only=True, forbid_unknown_fields=True):
     price: Price | None = None
     params: Params = Params()
     quirks: dict[str, Any] = {}
-    version: str | int | float | None = None
+    version: str | int | None = None
     version_env: str | None = None
 
     def version_in(self, env: Mapping[str, str]) -> str | None:
@@ -106,14 +107,7 @@ class Config(NamedTuple):
 
 def read_config(path: Path | None) -> Config:
     """The user's tables are laid over the built-in ones, key by key."""
-    built_in, own = read_toml(_BUILT_IN), read_toml(path) if path else {}
-    for key, table in own.items():
-        if key not in ("providers", "models"):
-            raise InputError(
-                f"{path}: unknown key `{key}`. {suggest(key, ['providers', 'models'])}"
-            )
-        if not isinstance(table, dict):
-            raise InputError(f"{path}: write `{key}` as tables, such as [{key}.NAME].")
+    built_in, own = read_toml(_BUILT_IN), _read_own(path) if path else {}
     _drop_displaced(built_in, own.get("providers", {}))
     providers, models, apps = {}, {}, {}
     for name, table in _overlaid(built_in, own, "providers").items():
@@ -123,7 +117,7 @@ def read_config(path: Path | None) -> Config:
             _check_provider(name, providers[name], own["providers"][name], place)
     for name, table in _overlaid(built_in, own, "models").items():
         place = f'{path}, [models."{name}"]'
-        if isinstance(table, dict) and not table.keys().isdisjoint(_APP_KEYS):
+        if not table.keys().isdisjoint(_APP_KEYS):
             apps[name] = own["models"][name]
             continue
         provider, _, model_id = name.partition("/")
@@ -161,20 +155,33 @@ def check_base_url(url: str, place: str) -> None:
         )
 
 
+def _read_own(path: Path) -> dict[str, Any]:
+    own = read_toml(path)
+    for key, tables in own.items():
+        if key not in _SECTIONS:
+            raise InputError(f"{path}: unknown key `{key}`. {suggest(key, _SECTIONS)}")
+        if not isinstance(tables, dict):
+            raise InputError(f"{path}: write `{key}` as tables, such as [{key}.NAME].")
+        for name, table in tables.items():
+            if not isinstance(table, dict):
+                raise InputError(f'{path}: write `{name}` as a table, [{key}."{name}"].')
+            if isinstance(table.get("version"), float):  # As a number, 1.10 has the keys of 1.1.
+                table["version"] = read_toml(path, parse_float=str)[key][name]["version"]
+    return own
+
+
 def _drop_displaced(built_in: dict[str, Any], own_providers: dict[str, Any]) -> None:
     """A user's provider may have had its name first. It must not get another's key or prices."""
     for name, table in own_providers.items():
         is_newer = built_in["providers"].get(name, {}).get("since", 1) > 1
-        if is_newer and isinstance(table, dict) and table.keys() & {"base_url", "base_url_env"}:
+        if is_newer and table.keys() & {"base_url", "base_url_env"}:
             del built_in["providers"][name]
             for model in [each for each in built_in["models"] if each.startswith(f"{name}/")]:
                 del built_in["models"][model]
 
 
-def _with_aws_credentials(table: object) -> object:
-    if not isinstance(table, dict) or table.get("protocol") != "bedrock-converse":
-        return table
-    if table.keys() & {"credentials", "api_key_env"}:
+def _with_aws_credentials(table: dict[str, Any]) -> dict[str, Any]:
+    if table.get("protocol") != "bedrock-converse" or table.keys() & {"credentials", "api_key_env"}:
         return table
     return table | {"credentials": "aws", "credentials_if_set_up": True}
 
@@ -183,11 +190,9 @@ def _overlaid(built_in: dict[str, Any], own: dict[str, Any], section: str) -> di
     tables = dict(built_in[section])
     for name, table in own.get(section, {}).items():
         base = tables.get(name, {})
-        tables[name] = table
-        if isinstance(table, dict):
-            tables[name] = _inherited(base, table) | table
-            if "quirks" in base and isinstance(table.get("quirks"), dict):
-                tables[name]["quirks"] = base["quirks"] | table["quirks"]
+        tables[name] = _inherited(base, table) | table
+        if "quirks" in base and isinstance(table.get("quirks"), dict):
+            tables[name]["quirks"] = base["quirks"] | table["quirks"]
     return tables
 
 

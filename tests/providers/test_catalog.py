@@ -126,3 +126,12 @@ def test_a_model_that_cannot_be_used_is_refused_with_the_next_step(load, name, w
 def test_a_mistake_in_the_settings_is_named_with_its_place(load, text, words):
     with pytest.raises(InputError, match=rf"(?s)evalq\.toml.*({words})"):
         load(text)
+
+
+def test_a_version_is_taken_as_it_is_written_although_it_looks_like_a_number(load):
+    def versions(written):
+        tables = '[models."lab/m"]', '[models.bot]\nurl = "http://127.0.0.1:1"'
+        catalog = load(LAB + "".join(f"{table}\nversion = {written}\n" for table in tables))
+        return {catalog.resolve("lab/m", Params()).version, catalog.apps.model("bot").version}
+
+    assert [versions(each) for each in ("1.1", "1.10", "2")] == [{"1.1"}, {"1.10"}, {"2"}]
