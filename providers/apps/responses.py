@@ -82,9 +82,14 @@ def events_in(stream: str) -> str:
     """Server-sent events, as JSON: a list of their data, or one text if all are text."""
     blocks = stream.replace("\r\n", "\n").split("\n\n")
     datas = ["\n".join(lines) for block in blocks if (lines := _DATA.findall(block))]
-    events = [_parsed(data) if data[:1] in '{"' else data for data in datas if data != "[DONE]"]
+    datas = [data for data in datas if data not in ("", "[DONE]")]
     if failed := _ERROR_EVENT.search(stream):  # What came before it is no whole answer.
         return msgspec.json.encode({"error": stream[failed.start() :].strip()}).decode()
+    events = [_parsed(data) if data[0] in '{"' else data for data in datas]
+    pairs = list(zip(events, datas, strict=True))
+    # Where most are bare text, a piece such as "," or {} only looks like JSON.
+    if len([event for event, data in pairs if event == data]) > len(pairs) / 2:
+        events = [event if event and isinstance(event, dict) else data for event, data in pairs]
     is_text = all(isinstance(event, str) for event in events)
     return msgspec.json.encode("".join(events) if is_text else events).decode()
 

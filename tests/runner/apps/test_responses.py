@@ -1,10 +1,14 @@
 """What apps really return: only an answer is graded as one."""
 
+import json
 from collections import namedtuple
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 import evalq
+from evalq.providers.apps.responses import events_in
 from tests.runner.apps.test_apps import ITEMS, SUM, bot, run
 
 
@@ -58,6 +62,18 @@ def test_a_urls_events_are_joined_and_its_error_is_no_answer(user, service):
         "broken": "the app reports an error: event: error data: no index",
         "sorry": "the app reports an error: no index 4",
     }
+
+
+TOKENS = st.lists(st.text(st.sampled_from('a é"{},:\n\\')), min_size=1)
+
+
+@given(TOKENS, st.sampled_from(["\n", "\r\n"]), st.sampled_from([str, json.dumps]))
+@example(['{"', "a", '":"', "1", '","', "b", '":', "{}", "}"], "\n", str)
+def test_events_of_text_are_joined_into_the_very_text(tokens, line_end, write):
+    tokens = [*tokens, *"." * (len(tokens) + 1)]  # So that most bare ones cannot pass for JSON.
+    events = ["".join(f"data: {line}\n" for line in write(each).split("\n")) for each in tokens]
+    stream = "\n".join([*events, "data: [DONE]\n\n"]).replace("\n", line_end)
+    assert json.loads(events_in(stream)) == "".join(tokens)
 
 
 def test_a_command_may_log_before_its_reply_and_need_not_read(user):
