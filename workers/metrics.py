@@ -115,6 +115,7 @@ _FAMILIES = (
         "The likely cost of calls sent and never answered.",
         lambda v: v.lane.unconfirmed / 1e9,
     ),
+    _Family(Gauge, "unconfirmed_calls", "Calls with no bill.", lambda v: v.lane.unconfirmed_calls),
     _Family(Counter, "unpriced_calls", "Replies of unknown cost.", lambda v: v.lane.unpriced_calls),
     _Family(
         Gauge,
@@ -146,7 +147,16 @@ class StoreCollector(Collector):
         yield from self._of_runs()
         yield from (family.collect(self._lanes) for family in _FAMILIES)
         yield self._lane_states()
-        yield self._latencies()
+        yield self._times(
+            "evalq_call_duration_seconds",
+            "How long replies took.",
+            lambda lane: (lane.latencies, lane.latency_ms),
+        )
+        yield self._times(
+            "evalq_first_token_seconds",
+            "How long streamed replies took to begin.",
+            lambda lane: (lane.first_tokens, lane.first_token_ms),
+        )
         yield from self._of_workers()
         yield from self._of_the_store()
 
@@ -172,15 +182,16 @@ class StoreCollector(Collector):
             family.add_metric((*view.labels, *view.condition), 1)
         return family
 
-    def _latencies(self) -> Metric:
-        family = Histogram(
-            "evalq_call_duration_seconds", "How long replies took.", labels=_LANE_LABELS
-        )
+    def _times(
+        self, name: str, meaning: str, read: Callable[[Lane], tuple[Mapping[str, int], int]]
+    ) -> Metric:
+        family = Histogram(name, meaning, labels=_LANE_LABELS)
         bounds = [*map(str, LATENCY_BUCKETS_S[:-1]), "+Inf"]
         for view in self._lanes:
-            counts = (view.lane.latencies.get(str(bound), 0) for bound in LATENCY_BUCKETS_S)
+            by_bound, total_ms = read(view.lane)
+            counts = (by_bound.get(str(bound), 0) for bound in LATENCY_BUCKETS_S)
             buckets = list(zip(bounds, accumulate(counts), strict=True))
-            family.add_metric(view.labels, buckets, view.lane.latency_ms / 1000)
+            family.add_metric(view.labels, buckets, total_ms / 1000)
         return family
 
     def _of_workers(self) -> Iterator[Metric]:

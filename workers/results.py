@@ -33,8 +33,10 @@ def answered(
     if reply.took_ms is not None:
         latency_s = reply.took_ms / 1000
     if latency_s is not None:
-        result.latency_ms = round(latency_s * 1000)
-        result.latency_bucket = str(LATENCY_BUCKETS_S[bisect_left(LATENCY_BUCKETS_S, latency_s)])
+        result.latency_ms, result.latency_bucket = round(latency_s * 1000), _bucket(latency_s)
+    if reply.first_token_ms is not None:
+        result.first_token_ms = reply.first_token_ms
+        result.first_token_bucket = _bucket(reply.first_token_ms / 1000)
     result.stored = as_json(StoredReply(reply, result.cost, result.latency_ms))
     result.move = _next_move(lane, ticket, task, replies)
     return result
@@ -140,3 +142,7 @@ def _give_up(lane: ServedLane, ticket: Ticket, message: str) -> Move:
 
 def _milliseconds(seconds: float | None) -> int | None:
     return None if seconds is None else round(seconds * 1000)
+
+
+def _bucket(seconds: float) -> str:
+    return str(LATENCY_BUCKETS_S[bisect_left(LATENCY_BUCKETS_S, seconds)])

@@ -48,8 +48,8 @@ def _time_left() -> str:
     return f"{pending} / ({pace} > 0) and on (model, role) {running}"
 
 
-def _latency(quantile: float, by: str) -> str:
-    return f"histogram_quantile({quantile}, {_rate('call_duration_seconds_bucket', by=by)})"
+def _latency(quantile: float, by: str, of: str = "call_duration") -> str:
+    return f"histogram_quantile({quantile}, {_rate(f'{of}_seconds_bucket', by=by)})"
 
 
 def _headline() -> Panels:
@@ -139,7 +139,7 @@ def _failures() -> Panels:
 
 
 def _latencies() -> Panels:
-    return [
+    panels = [
         graph(
             "Latency",
             "Of all replies.",
@@ -148,12 +148,19 @@ def _latencies() -> Panels:
         ),
         graph("Latency by model", "p95.", "s", {"{{model}}": _latency(0.95, "le, model")}),
         graph(
+            "First token by model",
+            "p95, of the calls that are streamed.",
+            "s",
+            {"{{model}}": f"{_latency(0.95, 'le, model', 'first_token')} >= 0"},
+        ),
+        graph(
             "Oldest call in flight",
             "A line that keeps rising is a call that hangs until its timeout.",
             "s",
             {"{{model}}": f"max by (model) ({_of('oldest_call_age_seconds')})"},
         ),
     ]
+    return [panel.span(6) for panel in panels]
 
 
 def _cost() -> Panels:
@@ -175,15 +182,22 @@ def _cost() -> Panels:
             _USD,
             {"{{model}}": _total("spent_usd_total", by="model")},
         ).span(12),
-        figure("Cached", "Readings that took no call.", "none", _total("cached_readings")).span(8),
-        figure("Saved", "What cached replies had cost.", _USD, _total("saved_usd_total")).span(8),
+        figure("Cached", "Readings that took no call.", "none", _total("cached_readings")).span(6),
+        figure("Saved", "What cached replies had cost.", _USD, _total("saved_usd_total")).span(6),
         figure(
             "Calls of unknown cost",
             "They are not in the spend. Give the model a price in evalq.toml.",
             "none",
             _total("unpriced_calls_total"),
             {None: "text", 1: "orange"},
-        ).span(8),
+        ).span(6),
+        figure(
+            "Unconfirmed calls",
+            "They ended with no bill, and count against the budget at an estimate.",
+            "none",
+            _total("unconfirmed_calls"),
+            {None: "text", 1: "orange"},
+        ).span(6),
     ]
 
 

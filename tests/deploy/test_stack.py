@@ -22,6 +22,7 @@ QUERIES = {
 
 @pytest.fixture
 def stack(tmp_path):
+    (tmp_path / "evalq.toml").write_text('[models."sim/birch-mini"]\nstream = true')
     started = Stack(tmp_path, workers=3)
     try:
         started.start()
@@ -102,6 +103,7 @@ def test_the_stack_loses_nothing_when_a_worker_stops_and_the_dashboard_shows_the
         assert shown(stack, "Spent", model=model) == lane["spent_usd"] > 0
     assert stack.value("sum(evalq_calls_total)") == status["calls"]
     assert stack.value("sum(evalq_call_duration_seconds_count)") == 320
+    assert stack.value("sum(evalq_first_token_seconds_count)") == 150
     refusals = sum(account["faults"].get("rate_limit", 0) for account in books.values())
     assert stack.value('sum(evalq_calls_total{outcome="refused"})') == refusals > 0
     assert stack.value("sum(evalq_retries_total)") == 1

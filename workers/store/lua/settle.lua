@@ -48,6 +48,10 @@ local function book(lane, attempt, result)
     count(lane, 'latencies', result.latency_bucket)
     add(lane, 'latency_ms', result.latency_ms)
   end
+  if result.first_token_bucket then
+    count(lane, 'first_tokens', result.first_token_bucket)
+    add(lane, 'first_token_ms', result.first_token_ms)
+  end
 end
 
 -- A call that was written off with its lease has ended after all.
