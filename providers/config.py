@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, get_args
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 from zoneinfo import ZoneInfo
 
 from msgspec import Meta, Struct
@@ -138,13 +139,16 @@ def read_config(path: Path | None) -> Config:
     return Config(providers, models, families, quirks, apps, written)
 
 
-def check_base_url(url: str, place: str) -> None:
-    try:
+def full_url(url: str) -> SplitResult | None:
+    with suppress(ValueError):
         parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable:
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts
+    return None
+
+
+def check_base_url(url: str, place: str) -> None:
+    if not (parts := full_url(url)):
         raise InputError(f"{place}: write the base URL in full, such as http://127.0.0.1:8000/v1.")
     if ending := _ENDPOINT.search(parts.path):
         raise InputError(f"{place}: evalq adds {ending[0]} to the base URL itself. Leave it off.")
@@ -226,6 +230,6 @@ def _check_quirks(table: dict[str, Any], place: str) -> None:
     if "quota_timezone" in table:
         try:
             ZoneInfo(table["quota_timezone"])
-        except (KeyError, ValueError, TypeError):
+        except (KeyError, ValueError, TypeError, OSError):
             raise InputError(f"{place}: write quota_timezone like America/New_York.") from None
     checked(table, Quirks, f"{place}, quirks")

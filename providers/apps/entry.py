@@ -4,11 +4,10 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
-from urllib.parse import urlsplit
 
 import msgspec
 
-from evalq.providers.config import CallSettings, check_variables
+from evalq.providers.config import CallSettings, check_variables, full_url
 from evalq.providers.errors import InputError
 from evalq.providers.keys import digest
 from evalq.providers.model import AppKind
@@ -88,12 +87,7 @@ def read_entry(name: str, table: dict[str, Any], place: str) -> AppEntry:
 
 
 def _check_url(url: str, place: str) -> None:
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or "{" in parts.netloc:
+    if not (parts := full_url(url)) or "{" in parts.netloc:
         raise InputError(
             f"{place}: write `url` in full, such as http://127.0.0.1:8000/ask. "
             "Only its path and query may be templates."

@@ -1,11 +1,21 @@
+from contextlib import suppress
+
+import msgspec
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from evalq.providers.apps.entry import AppEntry
 from evalq.providers.catalog import Catalog
+from evalq.providers.config import ModelEntry, ProviderEntry
 from evalq.providers.errors import InputError
-from evalq.providers.model import Params
+from evalq.providers.model import Params, Price, Quirks
 from evalq.providers.prices import rates
 from evalq.providers.selection import Selector
+from evalq.workers.job import Run
+from evalq.workers.lane import ServedLane
+from evalq.workers.steps import Router
 
 LAB = '[providers.lab]\nprotocol = "openai-chat"\nbase_url = "http://127.0.0.1:1/v1"\n'
 
@@ -135,3 +145,38 @@ def test_a_version_is_taken_as_it_is_written_although_it_looks_like_a_number(loa
         return {catalog.resolve("lab/m", Params()).version, catalog.apps.model("bot").version}
 
     assert [versions(each) for each in ("1.1", "1.10", "2")] == [{"1.1"}, {"1.10"}, {"2"}]
+
+
+def keys_of(shape, start=""):
+    return [start + name for name in shape.__struct_fields__]
+
+
+NESTED = [*keys_of(Params, "params."), *keys_of(Quirks, "quirks."), *keys_of(Price, "price.")]
+TABLES = {
+    LAB: keys_of(ProviderEntry) + NESTED,
+    LAB + '[models."lab/m"]\n': keys_of(ModelEntry) + NESTED,
+    LAB + "[models.bot]\n": keys_of(AppEntry),
+    LAB + '[models.bot]\nurl = "http://127.0.0.1:1"\n': keys_of(AppEntry),
+}
+SETTINGS = [(table, key) for table, keys in TABLES.items() for key in keys]
+VALUES = """0 -1 2 1.5 1e400 nan 99999999999999999999 true 2026-01-01 [] [""] [1] {} {a=1} {a=""}
+{a=nan} {a=2026-01-01} "" "2" "America" "../a" "{{" "a[" "http://[" "\\u0000" "é"
+""".split()  # noqa: SIM905
+
+
+@given(st.sampled_from(SETTINGS), st.sampled_from(VALUES))
+@example((LAB, "quirks.quota_timezone"), '"America"')
+def test_any_value_of_any_setting_can_be_served_or_is_refused_in_words(
+    tmp_path_factory, setting, value
+):
+    path = tmp_path_factory.getbasetemp() / "any.toml"
+    path.write_text("{}{} = {}".format(*setting, value))
+    with suppress(InputError):
+        catalog = Catalog.load(path, {})
+        [model] = (
+            Selector(catalog, Params(), False, False, True)
+            .select(["bot" if catalog.apps.has("bot") else "lab/m"])
+            .models
+        )
+        stored = msgspec.json.decode(msgspec.json.encode(Run("r", "s", 0, (model,))), type=Run)
+        assert ServedLane.open(Router(stored), 0, catalog.access(stored.models[0])).terms.gates

@@ -22,6 +22,8 @@ from azure.identity import DefaultAzureCredential, get_bearer_token_provider
 from botocore.parsers import RestJSONParser
 from google import genai
 from google.genai import types
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from evalq.providers.catalog import Catalog
@@ -472,6 +474,17 @@ def test_a_bedrock_stream_that_is_cut_spoilt_or_ends_in_an_error_is_no_answer():
         assert read_events("bedrock-converse", whole[:end]).kind == "transient"
     assert read_events("bedrock-converse", whole.replace(b"Yes", b"No,")).kind == "transient"
     assert read_events("bedrock-converse", framed(events[:1]) + throttled).kind == "rate_limited"
+
+
+@settings(max_examples=40)
+@given(st.text(min_size=1, max_size=20), st.integers(1, 300), st.data())
+def test_bedrocks_frames_read_alike_however_divided_and_never_with_a_bit_changed(text, size, data):
+    body = converse_reply({"text": text})
+    frames = bytearray(framed(as_events(body)))
+    assert read_events("bedrock-converse", bytes(frames), size) == read("bedrock-converse", body)
+
+    frames[data.draw(st.integers(0, len(frames) - 1))] ^= 1 << data.draw(st.integers(0, 7))
+    assert read_events("bedrock-converse", bytes(frames), size).kind == "transient"
 
 
 async def test_vertex_streams_have_their_own_paths(cloud, google, send):

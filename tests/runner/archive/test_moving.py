@@ -1,5 +1,6 @@
 """`cache export` and `import`."""
 
+import gzip
 import io
 import os
 import re
@@ -8,11 +9,22 @@ import sys
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from msgspec.structs import replace
 from PIL import Image
 
 from evalq.providers.errors import InputError
-from evalq.runner.archive.format import Blob, Head, Page, Replies, read_records, writing
+from evalq.runner.archive.checking import check
+from evalq.runner.archive.format import (
+    Blob,
+    DamagedError,
+    Head,
+    Page,
+    Replies,
+    read_records,
+    writing,
+)
 from evalq.runner.archive.importing import import_run
 from evalq.runner.runs.readings import graded_pages
 from evalq.runner.runs.snapshot import load_run
@@ -142,6 +154,15 @@ async def test_a_bad_file_is_refused_and_changes_nothing(exported, store, tmp_pa
         await import_run(store, path, None)
 
     assert await store.redis.dbsize() == 0
+
+
+@given(st.data())
+def test_a_file_with_any_byte_of_its_records_changed_is_refused(exported, data):
+    first_line, _, packed = exported.file.read_bytes().partition(b"\n")
+    records = bytearray(gzip.decompress(packed))
+    records[data.draw(st.sampled_from(range(len(records))))] ^= data.draw(st.integers(1, 255))
+    with pytest.raises((DamagedError, InputError)):
+        check(read_records(io.BytesIO(first_line + b"\n" + gzip.compress(records, 1))))
 
 
 async def readings_of(store, name):
