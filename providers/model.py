@@ -20,7 +20,7 @@ TIMEOUT_S, MAX_ATTEMPTS = 600.0, 5
 _Usd = Annotated[float, Meta(ge=0, le=1e9)]
 
 
-class Params(Value, frozen=True, forbid_unknown_fields=True):
+class Params(Value, frozen=True):
     """Settings that can change a reply, under neutral names."""
 
     max_output_tokens: Annotated[int, Meta(ge=1, le=10_000_000)] | None = None
@@ -32,7 +32,7 @@ class Params(Value, frozen=True, forbid_unknown_fields=True):
     extra_body: dict[str, Any] | None = None
 
 
-class Price(Value, frozen=True, forbid_unknown_fields=True):
+class Price(Value, frozen=True):
     """USD per million tokens. Cache reads and writes cost as input unless they are given."""
 
     input: _Usd
@@ -41,7 +41,7 @@ class Price(Value, frozen=True, forbid_unknown_fields=True):
     cache_write: _Usd | None = None
 
 
-class Quirks(Value, frozen=True, forbid_unknown_fields=True):
+class Quirks(Value, frozen=True):
     """Where a provider or model departs from its protocol's usual ways."""
 
     # What a call takes from the token limit: the larger of its output cap and its input, or its

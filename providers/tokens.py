@@ -74,9 +74,9 @@ _last: tuple[Prompt | None, int, list[Image]] = (None, 0, [])
 def input_tokens(model: Model, prompt: Prompt) -> int:
     """An estimate. An image counts by its dimensions, never by its bytes."""
     global _last
-    if _last[0] is not prompt:
-        _last = (prompt, _text_tokens(prompt), prompt.images)
-    _, tokens, images = _last
+    known, tokens, images = _last  # Read once, since runs may be planned in several threads.
+    if known is not prompt:
+        _, tokens, images = _last = prompt, _text_tokens(prompt), prompt.images
     for image in images:
         tokens += _rule(model).tokens(image)
     return tokens

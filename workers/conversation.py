@@ -45,7 +45,8 @@ class Dialogue:
     @property
     def prompt(self) -> Prompt:
         """Of the next call; or, once there is an answer, of the call that gave it."""
-        first, replied = self.task.prompt, len(self.replies) - (self.answer is not None)
+        first = self.task.prompt
+        replied = len(self.replies) if self.answer is None else len(self.replies) - 1
         for turn in range(len(self._later) // 2, replied):
             self._later += self._exchange(turn)
         # An answer's schema is for the last turn.

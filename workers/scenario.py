@@ -38,7 +38,7 @@ _TYPES: dict[ParameterType, tuple[str, tuple[type, ...]]] = {
 }
 
 
-class Parameter(Value, frozen=True, forbid_unknown_fields=True):
+class Parameter(Value, frozen=True):
     description: str = ""
     choices: tuple[Scalar, ...] = ()
     type: ParameterType = "string"
@@ -51,14 +51,14 @@ class Parameter(Value, frozen=True, forbid_unknown_fields=True):
         return not self.optional and self.default is None
 
 
-class ScenarioTool(Value, frozen=True, forbid_unknown_fields=True):
+class ScenarioTool(Value, frozen=True):
     description: str
     result: Annotated[str, Meta(min_length=1)]  # When no response matches.
     kind: ToolKind = "evidence"
     parameters: dict[Name, Parameter] = {}
 
 
-class ToolResponse(Value, frozen=True, forbid_unknown_fields=True):
+class ToolResponse(Value, frozen=True):
     """One row of the table. A call gets the first that matches it."""
 
     tool: str
@@ -69,7 +69,7 @@ class ToolResponse(Value, frozen=True, forbid_unknown_fields=True):
     shows: str | None = None  # Names the evidence in its result.
 
 
-class Scenario(Value, frozen=True, forbid_unknown_fields=True):
+class Scenario(Value, frozen=True):
     tools: Annotated[dict[Name, ScenarioTool], Meta(min_length=1)]
     responses: tuple[ToolResponse, ...] = ()
     start: str = "start"

@@ -40,7 +40,7 @@ class Call(NamedTuple):
 
     @property
     def needs_resume(self) -> bool:
-        return bool(self.judge_ask) and (self.judge_ask or 0) % JUDGE_ASKS == 0
+        return self.judge_ask % JUDGE_ASKS == 0 if self.judge_ask else False
 
 
 def answer_count(task: Task, replies: Sequence[Reply]) -> int:

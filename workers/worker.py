@@ -64,6 +64,7 @@ class Worker:
     ) -> None:
         self.id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
         self.saturation = 0.0
+        self.in_flight = 0  # Tickets that are not settled.
         self._store = store
         self._access = access
         self._only_run = only_run
@@ -74,7 +75,6 @@ class Worker:
         self._left_alone: dict[str, _LeftAlone] = {}
         self._refusal: InputError | None = None
         self._held: dict[str, str] = {}  # Call key to attempt id, until it is settled.
-        self._unsettled = 0
         self._finished: list[Result] = []
         self._numbers = itertools.count(1)
         self._wake = asyncio.Event()
@@ -83,10 +83,6 @@ class Worker:
         self._told = self._serving()
         self._beat_at = 0.0
         self._look_at = 0.0
-
-    @property
-    def in_flight(self) -> int:
-        return self._unsettled
 
     @property
     def is_present(self) -> bool:
@@ -113,7 +109,7 @@ class Worker:
             beating = tasks.create_task(self._keep_beating())
             batching = Batching(caller, self._access, self.id, self._lease_ms)
             batched = tasks.create_task(batching.work(lambda: self._lanes, self._stopping))
-            while not self._stopping.is_set() or self._unsettled:
+            while not self._stopping.is_set() or self.in_flight:
                 self._wake.clear()
                 await self._settle()
                 if time.monotonic() >= self._look_at:
@@ -139,15 +135,15 @@ class Worker:
     def _has_room(self, caller: Caller) -> bool:
         return (
             not self._stopping.is_set()
-            and self._unsettled < self._capacity
+            and self.in_flight < self._capacity
             and caller.image_bytes_in_flight < _MAX_IMAGE_BYTES_IN_FLIGHT
         )
 
     async def _sleep_until(self, moment: float) -> None:
-        if self._stopping.is_set() and not self._unsettled:
+        if self._stopping.is_set() and not self.in_flight:
             return
         # A round trip costs more than the jobs in it, so a busy worker lets them gather.
-        await asyncio.sleep(_TICK_S if self._unsettled >= _TICK_FROM_CALLS else 0)
+        await asyncio.sleep(_TICK_S if self.in_flight >= _TICK_FROM_CALLS else 0)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(moment - time.monotonic()):
                 await self._wake.wait()
@@ -157,7 +153,7 @@ class Worker:
             batch, self._finished = self._finished[:_BATCH], self._finished[_BATCH:]
             number = next(self._numbers)
             await through_outages(partial(queue.settle, self._store, self.id, number, batch))
-            self._unsettled -= len(batch)
+            self.in_flight -= len(batch)
             for result in batch:
                 if self._held.get(result.key) == result.attempt:
                     self._held.pop(result.key, None)
@@ -182,7 +178,7 @@ class Worker:
             return
         random.shuffle(due)  # The last lane asked gets the most of what room is left.
         terms = [lane.todays_terms() for lane in due]
-        room = min(_BATCH, self._capacity - self._unsettled)
+        room = min(_BATCH, self._capacity - self.in_flight)
         prefix = f"{self.id}:{next(self._numbers)}:"
         # Not waited for: a full Redis admits nothing, but still takes the replies in flight. If
         # the answer is lost, its leases are never renewed and so come back by themselves.
@@ -194,7 +190,7 @@ class Worker:
             lane.ask_at, lane.hold = now + wait_ms / 1000, hold
             if hold == "unreadable":
                 self._leave_alone(lane.router.run.name, _DAMAGED)
-        self._unsettled += len(tickets)
+        self.in_flight += len(tickets)
         self._held |= {ticket.job.key: ticket.attempt_id for ticket in tickets if ticket.attempt_id}
         await self._start(tickets, caller, tasks)
 
@@ -274,11 +270,11 @@ class Worker:
             cpu_s = time.process_time()
             await asyncio.sleep(interval_s)
             cpu_share = (time.process_time() - cpu_s) / interval_s
-            self.saturation = min(1.0, max(cpu_share, self._unsettled / self._capacity))
+            self.saturation = min(1.0, max(cpu_share, self.in_flight / self._capacity))
 
     async def _beat(self) -> None:
         lanes, left = self._serving()
-        presence = Presence(self.id, lanes, self._unsettled, self.saturation, FORMAT_VERSION, left)
+        presence = Presence(self.id, lanes, self.in_flight, self.saturation, FORMAT_VERSION, left)
         await queue.heartbeat(self._store, presence, self._held, self._lease_ms)
         self._told, self._beat_at = (lanes, left), time.time()
 

@@ -25,10 +25,8 @@ _TOKEN_NAMES = ("tokens", "project-tokens", "tokens-minute")
 _OPENAI_LIMITS = [f"x-ratelimit-limit-{name}" for name in (*_REQUEST_NAMES, *_TOKEN_NAMES)]
 # Gemini limits what is spent in any ten minutes. Its refusal names no wait, and slowing down does
 # not help: only old calls leaving that window do.
-_SPEND_LIMIT, _SPEND_LIMIT_WAIT_S = (
-    re.compile(r"spend(-based rate| rate)? limit|spending rate"),
-    30.0,
-)
+_SPEND_LIMIT = re.compile(r"spend(-based rate| rate)? limit|spending rate")
+_SPEND_LIMIT_WAIT_S = 30.0
 _DAY_S = 86400
 _LONGEST_WAIT_S = 32 * _DAY_S
 _EARLIEST_EPOCH_S = 10**9

@@ -8,12 +8,12 @@ from typing import Any
 
 import jinja2
 
+from evalq.providers.apps.templates import ONE_EXPRESSION
 from evalq.providers.errors import InputError
 from evalq.runner.columns import Columns
 from evalq.runner.suites.jinja import SuiteEnvironment, UnusableError
 from evalq.runner.suites.tables import Row
 
-_ONE_EXPRESSION = re.compile(r"\s*\{\{((?:(?!\}\}|\{\{).)*)\}\}\s*", re.DOTALL)
 _UNDEFINED_NAME = re.compile(r"^'(\w+)' is undefined$")
 
 
@@ -87,7 +87,7 @@ class Templates:
             ) from None
 
     def _compile(self, template: str, typed: bool) -> Callable[[Columns], Any]:
-        if typed and (whole := _ONE_EXPRESSION.fullmatch(template)):
+        if typed and (whole := ONE_EXPRESSION.fullmatch(template)):
             return self._environment.compile_value(whole[1])
         return self._environment.from_string(template).render
 

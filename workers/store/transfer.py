@@ -67,5 +67,7 @@ class Arrival:
             lane.failed += 1
         elif record and record.status == "answered":
             lane.answered += 1
-            lane.cached += 0 if record.attempts else 1
-            lane.unjudged += 1 if record.error else 0
+            if not record.attempts:
+                lane.cached += 1
+            if record.error:
+                lane.unjudged += 1
