@@ -193,6 +193,13 @@ def test_tool_calls_with_one_index_and_signed_reasoning_are_put_together():
     assert (reply.reasoning, detail["text"], detail["signature"]) == ("Hmm.", "Hmm.", "c2ln")
 
 
+def test_tool_calls_with_no_id_and_no_index_are_told_apart_where_their_arguments_end():
+    written = ('{"a": {}', "}", '{"a": 2}')
+    pieces = [{"tool_calls": [{"function": {"name": "f", "arguments": each}}]} for each in written]
+    reply = read_events("openai-chat", b"".join(chunks(*pieces)))
+    assert reply.tool_calls == (ToolCall("", "f", '{"a": {}}'), ToolCall("", "f", '{"a": 2}'))
+
+
 async def test_a_key_that_is_spread_over_events_is_hidden(client):
     async with sending(*chunks({"content": KEY[:9]}, {"content": KEY[9:]})) as (url, _):
         assert (await ask(client, url)).text == "[hidden]"

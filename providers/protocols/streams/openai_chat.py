@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from msgspec import Struct, json
+from msgspec import Raw, Struct, json
 
 from evalq.providers.protocols.streams.events import ServerSentEvents, only_text
 from evalq.providers.protocols.wire import Endpoint, Json, arguments_text, given
@@ -137,8 +137,7 @@ class ChatStream(ServerSentEvents):
     def _take_call(self, piece: Json) -> None:
         index, more = piece.pop("index", None), piece.pop("function", None) or {}
         call = self._open_calls.get(index)
-        # Some servers give every call the same index, and only the id tells them apart.
-        if call is None or (more.get("name") and piece.get("id") not in (None, "", call["id"])):
+        if call is None or (more.get("name") and _begins_another(call, piece.get("id"), more)):
             call = {"id": "", "type": "function", "function": {"name": "", "arguments": ""}}
             self._calls.append(call)
             self._open_calls[index] = call
@@ -148,6 +147,17 @@ class ChatStream(ServerSentEvents):
             function["name"] += more["name"]
         if more.get("arguments"):
             function["arguments"] += arguments_text(more["arguments"])
+
+
+def _begins_another(call: Json, call_id: object, more: Json) -> bool:
+    """Some servers give every call the same index, and some of those give one id or none."""
+    if call_id and call_id != call["id"]:
+        return True
+    try:
+        json.decode(call["function"]["arguments"], type=Raw)
+    except ValueError:
+        return False
+    return bool(more.get("arguments")) or more["name"] != call["function"]["name"]
 
 
 def _add_detail(details: list[Json], piece: Json) -> None:
