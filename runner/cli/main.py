@@ -33,7 +33,7 @@ _COMMANDS = {
         "report:report": "Print a run's findings.",
         "report:compare": "Show which scores, ranks and items moved between two runs.",
         "label:label": "Have people grade a random sample, to correct the grader's errors.",
-        "show:show": "Print one item with every model's reply and grades.",
+        "show:show": "Print one item, or those that failed, with replies and grades.",
         "show:export": "Write one row for each reading.",
         "status:runs": "List the runs.",
     },
@@ -47,7 +47,7 @@ _COMMANDS = {
     "Services": {
         "worker:worker": "Work on the jobs of every run in this Redis.",
         "cache:cache": "Measure, check, prune, export or import what is stored.",
-        "serve:serve": "Serve the live page and the metrics.",
+        "serve:serve": "Watch, read, compare and label runs in the browser; serve the metrics.",
         "services:simulator": "Serve the simulated models.",
         "services:down": "Stop the private Redis and all that runs in the background.",
     },
