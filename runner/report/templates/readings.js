@@ -76,7 +76,7 @@ async function follow(isUnasked) {
     if (mine !== turn) return;
     found = Object.assign(fresh, { asked });
     drawTally(filters, grid);
-    if (changed("list", [found.readings, grid])) drawList(grid, isSame);
+    if (changed("list", [found.readings, grid, run.models])) drawList(grid, isSame);
     const named = state.get("open")?.split(",").map(Number);
     const first = isSame && isUnasked === true && opened.length ? opened : found.readings.slice(0, 1).map((each) => each.number);
     opened = named ?? (grid || isNarrow.matches ? [] : first);
