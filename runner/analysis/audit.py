@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from evalq.runner.analysis.gradebook import Gradebook
 from evalq.runner.grading.graders import agree
+from evalq.runner.grading.spec import Item
 
 PANEL, QUORUM = 5, 4
 
@@ -48,12 +49,22 @@ def audit_key(book: Gradebook) -> Audit | None:
     return Audit([book.labels[row] for row in panel], disputes)
 
 
+def _as_first(value: Any, item: Item, name: str) -> Any:
+    """Shuffled repeats can be set beside each other only under the labels of one of them."""
+    if isinstance(value, list):
+        return [_as_first(each, item, name) for each in value]
+    return item.as_first.get(name, {}).get(value, value) if isinstance(value, str) else value
+
+
 def _dispute(book: Gradebook, panel: Sequence[int], name: str, index: int) -> Dispute | None:
     item = book.items[index]
     rule = book.grader.rule(item, name)
     answers, against = {}, []
     for row in panel:
-        given = book.answers[name][row, index].tolist()
+        given = [
+            _as_first(answer, book.as_asked(index, repeat), name)
+            for repeat, answer in enumerate(book.answers[name][row, index].tolist())
+        ]
         support = [sum(agree(rule, answer, other) for other in given) for answer in given]
         usual = support.index(max(support))
         answers[book.labels[row]] = given[usual]
@@ -62,6 +73,6 @@ def _dispute(book: Gradebook, panel: Sequence[int], name: str, index: int) -> Di
     for size in range(len(against), QUORUM - 1, -1):
         for bloc in combinations(against, size):
             if all(agree(rule, answers[one], answers[two]) for one, two in combinations(bloc, 2)):
-                expected = item.expected.get(name)
+                expected = _as_first(item.expected.get(name), item, name)
                 return Dispute(item.id, name, expected, answers[bloc[0]], answers, list(bloc))
     return None

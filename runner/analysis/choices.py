@@ -82,7 +82,8 @@ def _classified(book: Gradebook, name: str) -> Iterator[tuple[int, tuple[str, st
         rule = book.grader.rule(item, name)
         for row, repeat in np.argwhere(~np.isnan(grades[:, index])).tolist():
             at = row, index, repeat
-            yield row, classify(rule, answers[at], item.expected[name], grades[at])
+            key = book.as_asked(index, repeat).expected[name]
+            yield row, classify(rule, answers[at], key, grades[at])
 
 
 def _matrix(classes: list[str], tally: Counter[tuple[str, str]]) -> Matrix:

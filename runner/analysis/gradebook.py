@@ -59,6 +59,7 @@ class Gradebook:
     areas: dict[str, Floats]
     criteria: list[Floats]  # By place among the item's criteria.
     answers: dict[str, NDArray[np.object_]]  # As given; None where the reply could not be read.
+    shuffled: dict[tuple[int, int], Item]  # As each repeat was asked, by item and repeat.
     duel: Duel | None = None
     renewed: int = 0  # Scores that are not the stored ones, as today's graders were asked.
 
@@ -85,6 +86,9 @@ class Gradebook:
     @cached_property
     def labels(self) -> list[str]:
         return [standing.label for standing in self.standings]
+
+    def as_asked(self, index: int, repeat: int) -> Item:
+        return self.shuffled.get((index, repeat), self.items[index])
 
     def parts(self, index: int) -> dict[str, Floats]:
         """One item's grades by field, check and criterion; then by row and repeat."""
@@ -114,13 +118,6 @@ def known(value: float | Floats) -> float | None:
     return None if math.isnan(value) else float(value)
 
 
-def _relabelled(given: Any, labels: dict[str, str]) -> Any:
-    """An item's answers are set beside its first repeat's key, so they take its labels."""
-    if isinstance(given, list):
-        return [_relabelled(each, labels) for each in given]
-    return labels.get(given, given) if isinstance(given, str) else given
-
-
 class _Cells:
     def __init__(self) -> None:
         self.numbers, self.values = array("q"), array("d")
@@ -144,6 +141,7 @@ class GradebookWriter:
         self._duel = DuelTally() if snapshot.duel else None
         self._renewed = 0
         self._items: list[Item] = []
+        self._shuffled: dict[tuple[int, int], Item] = {}
         self._questions: list[set[int]] = []
         self._due, self._scores, self._latencies_s = _Cells(), _Cells(), _Cells()
         self._replies = _Cells()
@@ -162,6 +160,9 @@ class GradebookWriter:
                 self._items.append(replace(item, columns={}))
                 columns = [repr(item.columns)] if item.columns.keys() - {"id"} else []
                 self._questions.append(set(map(hash, [*reading.place.entry.tasks, *columns])))
+            if item.as_first:
+                at = len(self._items) - 1, reading.place.repeat
+                self._shuffled[at] = replace(item, columns={})
             row = self._rows[reading.model, reading.variant]
             cell = (len(self._items) - 1) * len(self._rows) + row
             number = cell * self._repeats + reading.place.repeat
@@ -212,8 +213,6 @@ class GradebookWriter:
             if rule.grade in _COMPARABLE:
                 readable = grade.outcome == "ok"
                 given = self._grader.given(item, name, grade) if readable else None
-                if labels := item.as_first.get(name):
-                    given = _relabelled(given, labels)
                 self._answers[name].append(sys.intern(given) if type(given) is str else given)
         for place, criterion in enumerate(item.criteria):
             self._criteria[place].put(number, grade.grades.get(criterion.name, math.nan))
@@ -236,6 +235,7 @@ class GradebookWriter:
             services=[self._services[row] for row in order],
             items=self._items,
             questions=self._questions,
+            shuffled=self._shuffled,
             duel=self._duel.result() if self._duel else None,
             renewed=self._renewed,
             due=spread(self._due) == 1,

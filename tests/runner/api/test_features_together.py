@@ -137,3 +137,13 @@ def test_a_comparison_shows_a_reply_beside_the_order_that_it_answered(user):
     page = (user.folder / "moved.html").read_text()
     assert first in asked and first not in page
     assert any(prompt in page for prompt in asked)
+
+
+def test_a_liking_for_one_place_shows_in_every_shuffled_repeat(simulator):
+    simulator.put("m", replies=["A"])
+    run = evalq.run(QUIZ | {"shuffle": "options"}, "lab/m", items=ITEMS, repeats=3)
+
+    (confusion,) = run.report()["confusions"]
+
+    keys = [row["expected"]["a"] for row in run.rows()]
+    assert confusion["overall"]["counts"] == [[keys.count(key), 0, 0, 0, 0] for key in "ABCD"]
