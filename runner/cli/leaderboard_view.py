@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from evalq.runner.analysis.leaderboard import FEW_ITEMS, ItemScore, Standing
 from evalq.runner.cli.columns import Column, fits, print_columns, print_split, squeezed
 from evalq.runner.cli.output import out, plain, say, say_if_simulated
+from evalq.runner.report.doubts import doubts
 from evalq.runner.report.measures import (
     Measure,
     agreement_text,
     corrected_text,
-    doubts,
     interval_text,
     is_pass_or_fail,
     legend,

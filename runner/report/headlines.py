@@ -11,8 +11,9 @@ from evalq.runner.analysis.findings import Findings
 from evalq.runner.analysis.leaderboard import FEW_ITEMS
 from evalq.runner.analysis.slices import Effect, Slice
 from evalq.runner.grading.spec import SuiteSpec
+from evalq.runner.report.doubts import doubts
 from evalq.runner.report.duel_words import bout_sentences, judge_sentences
-from evalq.runner.report.measures import corrected_text, doubts, interval_text, measures, score_text
+from evalq.runner.report.measures import corrected_text, interval_text, measures, score_text
 from evalq.runner.report.power_words import power_words
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.runner.words import counted, listed, usd

@@ -5,11 +5,6 @@ from typing import Literal, NamedTuple
 
 from evalq.runner.analysis.leaderboard import Standing
 from evalq.runner.grading.spec import SuiteSpec
-from evalq.runner.report.label_words import label_sentences
-from evalq.runner.words import counted, listed
-
-_COMMON = 0.05  # As a share of a model's replies.
-_REPLIES_SHOWN = 3
 
 
 class Measure(NamedTuple):
@@ -97,32 +92,3 @@ def passed_text(row: Standing) -> str:
 
 def seconds(latency_s: float | None) -> str:
     return "" if latency_s is None else f"{latency_s:.{2 if latency_s < 10 else 1}f} s"
-
-
-def doubts(run: str, rows: Sequence[Standing]) -> list[str]:
-    """Signs that a score is the suite's doing, or an older grader's, and not the model's."""
-    found = []
-    unread = [
-        row for row in rows if row.outcomes.get("unparsable", 0) >= _COMMON * row.answered > 0
-    ]
-    for row in unread[:_REPLIES_SHOWN]:
-        item, reply = row.unparsable_reply or ("", "")
-        found.append(
-            f"No value could be read in {row.outcomes['unparsable']:,} of {row.label}'s "
-            f"{counted(row.answered, 'reply', 'replies')}. They score 0, but the prompt or the "
-            f"check may be at fault. To item {item} it said: “{' '.join(reply.split())}”"
-        )
-    if others := [row.label for row in unread[_REPLIES_SHOWN:]]:
-        found.append(f"Such replies are also common for {listed(others)}.")
-    if near := [row for row in rows if row.near_misses]:
-        count = counted(sum(row.near_misses for row in near), "answer")
-        found.append(
-            f"`exact` fails {count} of {listed([row.label for row in near])} only for a full stop, "
-            'markup or the words around it. The `text` grader takes those: grade = "text".'
-        )
-    if any(row.outdated for row in rows):
-        found.append(
-            "An earlier evalq made these grades, and misread some kinds of reply. "
-            f"`evalq regrade {run}` grades them again, for nothing."
-        )
-    return found + label_sentences(run, rows)

@@ -1,0 +1,62 @@
+"""Reasons to doubt the grades, and what people's labels say of them."""
+
+from collections.abc import Sequence
+
+from evalq.runner.analysis.leaderboard import Standing
+from evalq.runner.words import counted, listed
+
+_COMMON = 0.05  # As a share of a model's replies.
+_REPLIES_SHOWN = 3
+
+
+def doubts(run: str, rows: Sequence[Standing]) -> list[str]:
+    """Signs that a score is the suite's doing, or an older grader's, and not the model's."""
+    found = []
+    unread = [
+        row for row in rows if row.outcomes.get("unparsable", 0) >= _COMMON * row.answered > 0
+    ]
+    for row in unread[:_REPLIES_SHOWN]:
+        item, reply = row.unparsable_reply or ("", "")
+        found.append(
+            f"No value could be read in {row.outcomes['unparsable']:,} of {row.label}'s "
+            f"{counted(row.answered, 'reply', 'replies')}. They score 0, but the prompt or the "
+            f"check may be at fault. To item {item} it said: “{' '.join(reply.split())}”"
+        )
+    if others := [row.label for row in unread[_REPLIES_SHOWN:]]:
+        found.append(f"Such replies are also common for {listed(others)}.")
+    if near := [row for row in rows if row.near_misses]:
+        count = counted(sum(row.near_misses for row in near), "answer")
+        found.append(
+            f"`exact` fails {count} of {listed([row.label for row in near])} only for a full stop, "
+            'markup or the words around it. The `text` grader takes those: grade = "text".'
+        )
+    if any(row.outdated for row in rows):
+        found.append(
+            "An earlier evalq made these grades, and misread some kinds of reply. "
+            f"`evalq regrade {run}` grades them again, for nothing."
+        )
+    return found + _label_sentences(run, rows)
+
+
+def _label_sentences(run: str, rows: Sequence[Standing]) -> list[str]:
+    found = []
+    samples = [row.labels for row in rows if row.labels]
+    if labelled := sum(each.labelled for each in samples):
+        high, low = sum(each.too_high for each in samples), sum(each.too_low for each in samples)
+        found.append(
+            f"Grader and labels agree on {1 - (high + low) / labelled:.0%} of "
+            f"{counted(labelled, 'reading')} drawn at random; the grader is too high on {high:,} "
+            f"and too low on {low:,}. The corrected score allows for that; ranks and gates do not."
+        )
+        if missing := sum(each.drawn for each in samples) - labelled:
+            found.append(
+                f"{missing:,} of those drawn have no label yet. If they were passed over for being "
+                "hard to judge, the correction is biased."
+            )
+    if trusting := [row.label for row in rows if row.judged and not row.corrected]:
+        whose = f"For {listed(trusting)}, the score" if labelled else "A judged score"
+        found.append(
+            f"{whose} takes the judge at its word, and its interval allows for no error of the "
+            f"judge's. `evalq label {run} --sample 100` lets people correct it."
+        )
+    return found
