@@ -35,6 +35,15 @@ class Pacing(NamedTuple):
     refused: float
 
 
+async def queue_jobs(store, run, sizes):
+    await store.redis.flushall()
+    await runs.stage_items(store, "draft", [b""])
+    await runs.create(store, run, "draft", b"", len(sizes) // len(run.models), 0)
+    jobs = [Job(number, str(number), "task", size) for number, size in enumerate(sizes)]
+    moves = [Move.to_job(lane, job) for lane, job in zip(cycle(run.lane_ids), jobs)]
+    await queue.put(store, run.name, [Planned(*each) for each in enumerate(moves)])
+
+
 class Simulated:
     """The simulator's `bucket` or `window`."""
 
@@ -109,7 +118,7 @@ class Race:
         clock = SimpleNamespace(time=lambda: self._now_ms / 1000)
         with patch("limits.storage.memory.time", clock), patch("limits.strategies.time", clock):
             async with self._store:
-                await self._queue_jobs()
+                await queue_jobs(self._store, RUN, self._sizes)
                 while self._answered < self._calls:
                     wake_at = [self._wakes_at(worker) for worker in range(len(self._ask_at))]
                     self._now_ms = max(self._now_ms + 1, min(wake_at))
@@ -117,14 +126,6 @@ class Race:
         bound_ms = 1000 * sum(seconds for _, seconds in self._stages)
         refused = self._refused / (self._calls + self._refused)
         return Pacing((self._now_ms - self._start_ms) / bound_ms, refused)
-
-    async def _queue_jobs(self):
-        await self._store.redis.flushall()
-        await runs.stage_items(self._store, "draft", [b""])
-        await runs.create(self._store, RUN, "draft", b"", self._calls, 0)
-        jobs = [Job(number, str(number), "task", size) for number, size in enumerate(self._sizes)]
-        planned = [Planned(job.reading, Move.to_job(TERMS.lane, job)) for job in jobs]
-        await queue.put(self._store, RUN.name, planned)
 
     def _wakes_at(self, worker):
         return min([self._ask_at[worker], *(each[0] for each in self._in_flight[worker][:1])])

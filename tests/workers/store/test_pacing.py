@@ -1,8 +1,12 @@
+from collections import Counter
+
 import pytest
 from msgspec.structs import replace
 
+from evalq.workers.store import queue
+from evalq.workers.store.connection import Store
 from evalq.workers.store.queue import StatedLimit
-from tests.support.pacing import LARGE_FIRST, Race
+from tests.support.pacing import LARGE_FIRST, RUN, TERMS, Race, queue_jobs
 
 
 @pytest.mark.parametrize("limiter", ["bucket", "window", "sliding counter"])
@@ -64,3 +68,21 @@ async def test_a_window_of_a_minute_is_learned(redis_url):
 
     assert pacing.ratio <= 1.05
     assert pacing.refused < 0.12
+
+
+async def test_lanes_that_share_a_pool_take_turns_of_many_calls(redis_url):
+    now_ms, run = 10**12, replace(RUN, models=RUN.models * 3)
+    gates = (StatedLimit("pool", True, rpm=30_000),)
+    lanes = [replace(TERMS, lane=lane, gates=gates) for lane in run.lane_ids]
+    started = Counter()
+    async with Store(redis_url, lambda: now_ms) as store:
+        await queue_jobs(store, run, [1] * 900)
+        await queue.admit(store, lanes, 3, "trial:")
+        now_ms += 1000  # A lane sends few calls in its first second.
+        for number in range(50):
+            now_ms += 20
+            tickets, _ = await queue.admit(store, lanes, 256, f"{number}:")
+            started.update(ticket.lane for ticket in tickets)
+
+    assert started.total() >= 480
+    assert min(started[lane] for lane in run.lane_ids) >= 140

@@ -4,6 +4,9 @@
 
 local IDLE_MS, TURN_MS, DEFER_MS = 250, 10, 250
 local holds = {}
+-- A lane's turn lasts until it must wait. At one call a turn, a pool that lanes share could go no
+-- faster than its workers' round trips.
+local has_turn
 
 -- Returns the wait at the first gate that is shut, and keeps the lane in that gate's line only.
 local function first_wait(lane, terms, ledger, cost)
@@ -14,7 +17,9 @@ local function first_wait(lane, terms, ledger, cost)
   for _, gate in ipairs(terms.gates) do
     local waits_earlier = wait_ms
     if not wait_ms then wait_ms, reason = limit_wait(gate, terms) end
-    if not wait_ms and place_in_line(gate.limit, lane) > 1 then wait_ms, reason = TURN_MS, 'turn' end
+    if not wait_ms and has_turn ~= lane and place_in_line(gate.limit, lane) > 1 then
+      wait_ms, reason = TURN_MS, 'turn'
+    end
     if wait_ms and not waits_earlier then join_line(gate.limit, lane) else leave_line(gate.limit, lane) end
   end
   return wait_ms, reason
@@ -34,7 +39,7 @@ local function start_call(lane, terms, job, text, cost, was_cut)
   begin(attempt, lane, job, text)
   if pool.streams then table.insert(tickets[#tickets], 1) end
   set_score(LEASES, job.key, now + request.lease_ms)
-  lane.pool = attempt.scopes[1]
+  lane.pool, has_turn = attempt.scopes[1], lane
   note_start(lane, terms)
 end
 
