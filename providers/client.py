@@ -28,7 +28,8 @@ from evalq.providers.protocols.wire import (
     Unfinished,
     parsed,
 )
-from evalq.providers.streaming import StreamChoice, StreamReader
+from evalq.providers.stream_choice import StreamChoice
+from evalq.providers.streaming import StreamReader
 from evalq.providers.toml_files import merged
 
 MAX_REPLY_BYTES = 16 * 2**20

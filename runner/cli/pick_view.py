@@ -19,7 +19,7 @@ def show(picker: Picker, status: RunStatus) -> None:
             f"{each.count:,}/{each.population:,}",
             "–" if each.score is None else f"{each.score:.3f}",
             "{:.3f}–{:.3f}".format(*outer_bounds(each)),
-            usd(picker.full_cost_usd(each)),
+            usd(each.full_cost_usd),
             plain(verdict_words(picker, each, status), style),
         )
     out.print("", grid, "")

@@ -100,6 +100,10 @@ class Evidence:
     def priced(self) -> bool:
         return self.cost_usd < math.inf
 
+    @property
+    def full_cost_usd(self) -> float | None:
+        return self.cost_usd * self.population if self.priced else None
+
     @cached_property
     def ungraded(self) -> int:
         return sum(each.least < each.most for each in self.seen)

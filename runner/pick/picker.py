@@ -65,10 +65,6 @@ class Picker:
             return "picked" if self.round.decided else "leading"
         return self.round.dropped.get(model.model, "open")
 
-    @staticmethod
-    def full_cost_usd(model: Evidence) -> float | None:
-        return model.cost_usd * model.population if model.priced else None
-
     def as_json(self) -> dict[str, object]:
         return {
             "at_least": self.goal.at_least,
@@ -83,7 +79,7 @@ class Picker:
                     "score": each.score,
                     "bounds": (each.lower, each.upper),
                     "new_item_bounds": each.new_item_bounds,
-                    "full_run_usd": self.full_cost_usd(each),
+                    "full_run_usd": each.full_cost_usd,
                 }
                 for each in self.in_order()
             },

@@ -96,7 +96,7 @@ async def _pick(store: Store, stored: StoredRun) -> PickStanding:
             each.population,
             each.score,
             outer_bounds(each),
-            picker.full_cost_usd(each),
+            each.full_cost_usd,
             verdict_words(picker, each, status),
         )
         for each in picker.in_order()

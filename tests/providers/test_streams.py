@@ -17,7 +17,7 @@ from evalq.providers.model import Params, Quirks
 from evalq.providers.protocols.streams import STREAMS
 from evalq.providers.simulator.exchange import SimulatedAnswer
 from evalq.providers.simulator.server import _ROUTES, _STREAMS, make_app
-from evalq.providers.streaming import StreamChoice
+from evalq.providers.stream_choice import StreamChoice
 from tests.support.providers import (
     KEY,
     QUESTION,
