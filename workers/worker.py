@@ -83,11 +83,16 @@ class Worker:
         self._told = self._serving()
         self._beat_at = 0.0
         self._look_at = 0.0
+        self._held_until = 0.0
 
     @property
     def is_present(self) -> bool:
         """Whether Redis has lately heard which lanes it serves."""
         return time.time() - self._beat_at < self._lease_ms / 2000
+
+    def hold_back(self, seconds: float) -> None:
+        """Takes no job for that long, and so leaves the processor to other work."""
+        self._held_until = time.monotonic() + seconds
 
     def stop(self) -> None:
         """Takes no more jobs. `work` returns once those in flight are settled."""
@@ -136,6 +141,7 @@ class Worker:
         return (
             not self._stopping.is_set()
             and self.in_flight < self._capacity
+            and time.monotonic() >= self._held_until
             and caller.image_bytes_in_flight < _MAX_IMAGE_BYTES_IN_FLIGHT
         )
 

@@ -48,7 +48,9 @@ async def local_worker(
             keeper = tasks.create_task(keep_private_redis_up(settings))
             working, ended = tasks.create_task(worker.work()), asyncio.Event()
             warn = listener.warn if only_run else log.warning
-            tasks.create_task(keep_moving(store, ended, warn, migrates=not only_run))
+            tasks.create_task(
+                keep_moving(store, ended, warn, worker.hold_back, migrates=not only_run)
+            )
             try:
                 yield worker
             except UnreadableError:  # The calls in flight are paid for all the same.

@@ -17,11 +17,17 @@ from evalq.workers.store.errors import PlaceAwayError
 from evalq.workers.store.prune import relying
 
 _LOOK_EVERY_S, _AFTER_A_FAILURE_S = 0.25, 3
+_BEHIND_BYTES, _HOLD_BACK_S = 32 * 2**20, 2
 _STAYS = "Replies stay in Redis until a run, a worker or `evalq cache move` can move them."
 
 
 async def keep_moving(
-    store: Store, stopped: asyncio.Event, warn: Callable[[str], object], *, migrates: bool
+    store: Store,
+    stopped: asyncio.Event,
+    warn: Callable[[str], object],
+    hold_back: Callable[[float], None],
+    *,
+    migrates: bool,
 ) -> None:
     """It is stopped and not cancelled, so that it leaves no stray file."""
     warned, wait_s = False, _LOOK_EVERY_S
@@ -34,6 +40,9 @@ async def keep_moving(
         try:
             while not stopped.is_set() and await moves.move_some(store):
                 warned = False
+                # A worker that no limit holds can bring replies faster than its loop moves them.
+                is_behind = (await moves.occupancy(store)).waiting_bytes > _BEHIND_BYTES
+                hold_back(_HOLD_BACK_S if is_behind else 0)
             if migrates:
                 await migrate(store, stopped)
         except RedisError as error:

@@ -10,6 +10,7 @@ PARTS = (
     "limits",
     "latency",
     "cpu",
+    "replies",
     "streams",
     "apps",
     "grading",

@@ -50,7 +50,7 @@ def _larger_than_redis(models):
         calls, stats = at.simulator.total("billed_calls"), at.evalq.json("cache", "stats")
     yield Figure(
         f"{LARGE_READINGS:,} of them, Redis capped at {REDIS_CAP_MB} MB",
-        f"{answered:,} answered, {graded:,} reported, {calls:,} calls",
+        f"{answered:,} done, {graded:,} graded, {calls:,} calls",
         "all, once",
         answered == graded == calls == LARGE_READINGS,
     )

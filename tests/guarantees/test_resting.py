@@ -120,7 +120,7 @@ async def test_replies_move_during_a_run_and_its_prompts_only_after_it(
     simulator.put("m", noise_characters=LONG, quota=200, after_quota="no_credit")
     stored = await rig.start(210)
     moving = asyncio.create_task(
-        keep_moving(rig.store, ended := asyncio.Event(), print, migrates=False)
+        keep_moving(rig.store, ended := asyncio.Event(), print, print, migrates=False)
     )
     rig.skip(60)
 
