@@ -8,6 +8,8 @@ from tests.support.harness import show
 PARTS = (
     "scale",
     "limits",
+    "limiters",
+    "fleet",
     "latency",
     "cpu",
     "replies",

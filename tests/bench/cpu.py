@@ -58,9 +58,9 @@ def figures():
     bare_cpu, bare_s, cpu, redis_cpu, repeat_s, calls = map(median, zip(*rounds, strict=True))
     found = f"{cpu / bare_cpu:.2f}× ({cpu:.2f} s against {bare_cpu:.2f} s)"
     yield Figure("10,080 images: CPU over the bare loop's", found, "≤ 1.5×", cpu <= 1.5 * bare_cpu)
-    yield Figure(
-        "Redis's CPU for them", f"{redis_cpu:.2f} s, {redis_cpu / READINGS * 1e6:.0f} µs each"
-    )
+    each_us = redis_cpu / READINGS * 1e6
+    found = f"{redis_cpu:.2f} s, {each_us:.0f} µs each"
+    yield Figure("Redis's CPU for them", found, "≤ 110 µs", each_us <= 110)
     found = f"{repeat_s / bare_s:.2f}× ({repeat_s:.2f} s against {bare_s:.2f} s), {calls} calls"
     holds = repeat_s <= 0.3 * bare_s and not calls
     yield Figure("cached repeat: time over the bare loop's", found, "≤ 0.3×, no call", holds)
