@@ -10,6 +10,7 @@ import re
 import tomllib
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
 from unicodedata import normalize
@@ -144,7 +145,7 @@ def tidy(text: str) -> str:
 def statements(text: str) -> Iterator[Statement]:
     """The explicit statements of an answer, from the last one back."""
     lower = text.replace("İ", "I").lower()  # That one letter would change the length.
-    for found in reversed(deque(_ANNOUNCEMENT.finditer(lower), _STATEMENTS_TRIED)):
+    for found in islice(_announcements(lower), _STATEMENTS_TRIED):
         before = lower[max(0, found.start() - NEAR) : found.start()]
         after = text[found.end() : found.end() + _LONGEST_STATEMENT]
         if found[0].endswith("{"):
@@ -158,6 +159,16 @@ def statements(text: str) -> Iterator[Statement]:
         elif _announces(found[0], before):
             opening = _OPENING.match(after)
             yield Statement(after[opening.end() if opening else 0 :], "words")
+
+
+def _announcements(lower: str) -> Iterator[re.Match[str]]:
+    """From the last one back. None spans a blank line, so what is above one can wait."""
+    end = len(lower)
+    while end:
+        blank_line = lower.rfind("\n\n", 0, max(0, 2 * end - len(lower) - 1))
+        start = blank_line + 2 if blank_line >= 0 else 0
+        yield from reversed(deque(_ANNOUNCEMENT.finditer(lower, start, end), _STATEMENTS_TRIED))
+        end = start
 
 
 def _announces(announcement: str, before: str) -> bool:

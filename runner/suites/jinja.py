@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import jinja2
 from jinja2 import nodes
-from jinja2.runtime import Context
+from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import missing
 from jinja2.visitor import NodeTransformer
@@ -25,6 +25,7 @@ T = TypeVar("T")
 MAX_RENDER_S = 5
 
 _CALLED = "()"  # Before the name of an attribute that is called.
+_PLACES_IN_A_LOOP = ("index", "index0", "first", "last")
 _PADS = ("center", "ljust", "rjust", "zfill", "batch", "slice")
 _GROWS = (*_PADS, "indent", "expandtabs", "replace", "join", "format")
 _TAKE_LISTS = ("join", "length", "count", "first", "last", "list", "map")
@@ -105,6 +106,7 @@ class SuiteEnvironment(ImmutableSandboxedEnvironment):
     def begin(self, columns: Columns) -> None:
         """Before each rendering. An item's templates all draw alike, so its key can follow."""
         self._columns, self._deadline = columns, time.thread_time() + MAX_RENDER_S
+        self._not_before = time.monotonic() + MAX_RENDER_S
         self._drawn: Random | None = None
 
     def _parse(self, source: str, name: str | None, filename: str | None) -> nodes.Template:
@@ -122,6 +124,8 @@ class SuiteEnvironment(ImmutableSandboxedEnvironment):
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         """`q.items` is the column, if there is one, and `q.items()` the method."""
+        if type(obj) is LoopContext and attribute in _PLACES_IN_A_LOOP:  # The sandbox is slow.
+            return getattr(obj, attribute)
         inner = obj if attribute.startswith(_CALLED) else structured(obj)
         if isinstance(inner, Mapping) and attribute in inner:
             return inner[attribute]
@@ -165,12 +169,15 @@ class SuiteEnvironment(ImmutableSandboxedEnvironment):
             yield value
 
     def _check_time(self) -> None:
-        if time.thread_time() > self._deadline:
+        # The wall's clock is never behind the thread's, and takes no system call.
+        if time.monotonic() > self._not_before and time.thread_time() > self._deadline:
             raise UnusableError(f"it takes over {MAX_RENDER_S} s. Shorten its loops")
 
 
 def _printable(value: object) -> object:
     """A method or a generator prints its address, so every run would buy the prompt again."""
+    if type(value) is str:
+        return value
     if isinstance(value, Iterator):
         raise UnusableError(
             "it prints a filter's values without gathering them. Add `| list` or `| join`"
@@ -187,7 +194,8 @@ def _concat(parts: Iterable[str]) -> str:
     kept, size = [], 0
     for part in parts:
         kept.append(part)
-        _check_size(size := size + len(part))
+        if (size := size + len(part)) > MAX_ROW_BYTES:
+            _check_size(size)
     return "".join(kept)
 
 

@@ -13,6 +13,7 @@ from evalq.providers.messages import Reply
 from evalq.runner.grading.grade import Grader
 from evalq.runner.grading.graders import read_value
 from evalq.runner.grading.spec import Item, Rule, SuiteSpec
+from evalq.runner.grading.stated import _ANNOUNCEMENT, _announcements
 from evalq.runner.suites.expected import read_expected
 from tests.support.suites import Opened
 from tests.support.tools import shared
@@ -336,3 +337,10 @@ def test_a_reply_that_got_stuck_in_a_loop_is_read_to_its_end(loop):
     for rule, value in ((NUMBER, 7), (CHOICE, "C"), (TEXT, "Oslo")):
         assert read(rule, f"{stuck}\nAnswer: {value}") == value
     assert [read(rule, stuck) for rule in (CLOCK, DATE)] == [None, None]
+
+
+@given(st.lists(st.sampled_from(["\n", "\n\n", "answer", " is", ":", "\\boxed", "{", "##", "x"])))
+def test_announcements_are_the_same_from_the_end_as_from_the_start(pieces):
+    text = "".join(pieces)
+    from_the_start = [found.span() for found in _ANNOUNCEMENT.finditer(text)]
+    assert [found.span() for found in _announcements(text)] == from_the_start[::-1]
