@@ -1,97 +1,129 @@
-"""The manual's commands run, on simulated models and a few items, and its links lead somewhere."""
+"""The manual's examples run, on simulated models and a few items, and its names and links hold."""
 
+import os
 import re
-import shlex
-from pathlib import Path
+import threading
+import typing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import patch
 
 import pytest
-from PIL import Image
 
-from evalq.providers.catalog import Catalog
-from evalq.runner.cli.main import build_app
+from evalq.runner.grading.spec import GraderName
+from evalq.runner.suites.file import SuiteFile
 from tests.frozen.interface import flags
+from tests.support.manual import MODELS, PAGES, PROJECT, ROOT, Reader, blocks
 
-ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))}
-STAND_INS = {
-    r"MODELS|CANDIDATES|(?<=--models )\w+/\S+": "sim/alder-nano",
-    "JUDGE": "sim/judge",
-    "NAME": "linux-sre",
-    "ITEM": "migration_00",
-    "DIR": "copy",
-    "BEFORE|AFTER|baseline|trial-1|trial-2": "RUN",
-    r"--fail-under \S+| >>? .*": "",
-}
-# These need files or rows that only a reader has, or are run by tests of their own.
-ONLY_PARSED = re.compile(
-    r"--items|questions.csv|doctor|id=ours|examples/|\$SUITE|current|--help|cache import"
+MANUAL = "\n".join(PAGES.values())
+
+
+class Bot(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b'{"data": {"answer": "4"}}')
+
+
+@pytest.fixture(scope="module")
+def app_url():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Bot) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """Shared, so that a suite's pictures are drawn once."""
+    return str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture
+def reader(evalq, simulator, redis, app_url, home, monkeypatch):
+    for name in MODELS:
+        simulator.put(name, skill=1)
+    monkeypatch.chdir(evalq.folder)
+    with patch.dict(os.environ, evalq.env | {"EVALQ_HOME": home}, clear=True):
+        yield Reader(evalq, redis, app_url)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
+def test_every_example_of_a_page_works(page, reader):
+    reader.follow(page)
+
+
+@pytest.mark.parametrize(
+    ("example", "complaint"),
+    [
+        ("```console\n$ evalq runs\n```", "_read_console"),
+        ("    evalq runs", "_read_"),
+        ("- In a list:\n\n  ~~~sh\n  curl localhost\n  ~~~", "_run_curl"),
+        ("```sh\nevalq runs --newest\n```", "--newest"),
+        ("```sh\nmake enque\n```", "enque"),
+        ("```toml\nclusters = 'passage'\n```", "clusters"),
+        ("```toml\n[providers.openai]\nrpms = 1\n```", "rpms"),
+        ("```python\nimport evalq\nevalq.lode()\n```", "lode"),
+    ],
 )
-# A page that begins with a run at hand.
-STARTS_WITH = {"report.md": ["run dashboard --models MODELS"]}
-# Enough to reach the items that are then shown.
-LIMITS = {"linux-sre": 24, "opsbench": 28}
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page].read_text(), re.M | re.S)
-
-
-def commands(page):
-    return re.findall(r"^evalq (.*)", "".join(blocks(page, "sh")), re.M)
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
-def test_the_commands_of_a_page_run(page, evalq):
-    (evalq.folder / "screenshots").mkdir()
-    Image.new("RGB", (64, 48)).save(evalq.folder / "screenshots" / "a.png")
-    if not any(line.startswith("init my-suite") for line in commands(page)):
-        evalq("init")
-    latest = None
-    for line in STARTS_WITH.get(page, []) + commands(page):
-        for pattern, stand_in in STAND_INS.items():
-            line = re.sub(pattern, stand_in, line)
-        words = [latest if word == "RUN" else word for word in shlex.split(line, comments=True)]
-        if ONLY_PARSED.search(line):
-            build_app().parse_args(words, exit_on_error=False)
-        elif words[0] in ("run", "pick"):
-            words += ["--simulate"] * ("--simulate" not in words)
-            if "--limit" in words:
-                del words[words.index("--limit") : words.index("--limit") + 2]
-            latest = evalq.json(*words, f"--limit={LIMITS.get(words[1], 2)}")["run"] or latest
-        else:
-            evalq(*words)
-
-
-def test_the_settings_that_the_manual_shows_load(tmp_path):
-    for page in ("models.md", "local-model.md"):
-        [settings] = blocks(page, "toml")
-        (tmp_path / "evalq.toml").write_text(settings)
-        names = re.findall(r'\[models\."(.*)"\]', settings)
-
-        assert names
-        assert set(names) <= Catalog.load(tmp_path / "evalq.toml", {}).config.models.keys()
+def test_no_wrong_or_unknown_example_escapes(reader, example, complaint):
+    with patch.dict(PAGES, new=example), pytest.raises(Exception, match=complaint):
+        reader.follow("new")
 
 
 def test_the_reference_has_every_command_and_flag():
-    text = PAGES["commands.md"].read_text()
+    text = PAGES["docs/reference/commands.md"]
     names = {name for command, own in flags().items() for name in (f"evalq {command}", *own)}
 
     assert [name for name in names if f"`{name}" not in text] == []
 
 
-def test_every_test_that_the_guarantees_name_exists():
-    named = set(re.findall(r"`(test_\w+)`", PAGES["guarantees.md"].read_text()))
+def test_every_key_of_a_suite_and_every_grader_has_a_row():
+    def missing(names, page):
+        cells = " ".join(re.findall(r"^\| (.*?) \|", PAGES[f"docs/writing/{page}.md"], re.M))
+        return set(names) - set(re.findall(r"\w+", cells))
+
+    assert missing(SuiteFile.__struct_fields__, "suites") == set()
+    assert missing(typing.get_args(GraderName), "graders") == set()
+
+
+def test_a_command_named_in_a_sentence_exists_with_its_flags():
+    known = flags()
+    for name, rest in re.findall(r"`evalq ((?:cache )?[a-z]+)([^`]*)`", " ".join(MANUAL.split())):
+        assert name in known
+        assert set(re.findall(r"--[\w-]+", rest)) <= {*known[name], "--help"}, name
+
+
+def test_the_files_to_install_and_deploy_have_todays_version():
+    text = MANUAL + (ROOT / "deploy/kubernetes/base/kustomization.yaml").read_text()
+
+    assert set(re.findall(r"(?:evalq[-:]|newTag: )(\d+\.\d+\.\d+)", text)) == {PROJECT["version"]}
+
+
+def test_every_test_that_the_manual_names_exists():
+    named = set(re.findall(r"`(test_\w+)`", MANUAL))
     source = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
 
     assert named
     assert named - set(re.findall(r"def (test_\w+)", source)) == set()
+    assert [
+        path for path in re.findall(r"tests/[\w/]+\.py", MANUAL) if not (ROOT / path).exists()
+    ] == []
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_every_link_leads_to_a_file_and_a_heading(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page].read_text()):
-        path = PAGES[page].parent / target if target else PAGES[page]
-        assert path.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", path.read_text().lower(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+def test_every_link_leads_to_a_file_and_a_heading_and_every_page_has_one():
+    reached, broken = {ROOT / "README.md"}, []
+    for page, text in PAGES.items():
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            path = ((ROOT / page).parent / target).resolve() if target else ROOT / page
+            reached.add(path)
+            if not path.exists() or (anchor and anchor not in anchors(path)):
+                broken.append(f"{page}: {target}#{anchor}")
+
+    assert broken == []
+    assert {ROOT / page for page in PAGES} - reached == set()
+
+
+def anchors(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text().lower(), re.M)
+    return [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
