@@ -31,18 +31,22 @@ MODELS = ("alder-nano", "birch-nano")
 _BOTH = ",".join(f"sim/{name}" for name in MODELS)
 # No real model is named when an example runs, and two stand for the thirty.
 _STAND_INS = {
-    r'MODELS|CANDIDATES|(?<=--models )(all|(?!sim/)\w+/\S+)|(?<=models=")\w+/[^"]+': _BOTH,
-    r'(?<=models=\[")\w+/[^"]+': _BOTH,
+    r"MODELS(?!=)|CANDIDATES|(?<=--models )(all|(?!sim/)\w+/\S+)": _BOTH,
+    r'(?<=")openai/[^"]+': _BOTH,
     "JUDGE": "sim/judge",
 }
-_EARLIER_RUNS = {"RUN", "BEFORE", "AFTER", "baseline", "trial-1", "trial-2"}
+_EARLIER_RUNS = {"BEFORE", "AFTER", "baseline", "trial-1", "trial-2"}
 _ON_THE_HUB = {"humaneval": "programs.jsonl", "mmlu-pro": "exam.jsonl"}
 _RUN_WHOLE = {"opsbench", "linux-sre"}  # Their pages go on to show an item by its name.
 _QUESTION = {"question": "2 + 2?", "options": ["3", "4"], "solution": "4", "name": "Ada"}
 _PROGRAM = {"prompt": "def f():\n", "test": "def check(f):\n    assert f()", "entry_point": "f"}
 _FILES = {
     "questions.csv": "prompt,target\n2 + 2?,4\n",
-    "app.py": "def answer(prompt):\n    return '4'\n",
+    "manifest.csv": "file,event_type,start_hhmm,implicated_deploy,recovering,peak_value,"
+    "y_axis_label,dashed_marker_count\nscreenshots/a.png,spike,10:00,A,true,5,ms,1\n",
+    "incidents_manifest.csv": "file,first_mover,order,start_hhmm,implicated_deploy,"
+    'dashed_marker_count\nscreenshots/a.png,latency,"latency,errors",10:00,A,1\n',
+    "app.py": "def answer(prompt):\n    return {'reply': '4', 'context': 'a', 'sources': 'a'}\n",
     "tools.json": '[{"name": "weather", "parameters": {"type": "object"}}]',
     "common.toml": '[tools.look]\ndescription = "Look."\nresult = "Paper."\n',
     "causes/paper_jam.toml": "",
@@ -105,8 +109,6 @@ class Reader:
             return  # test_moving.py runs the job for CI in a real shell, three times.
         for line in text.splitlines():
             program, *words = shlex.split(_with_stand_ins(line), comments=True)
-            if program == "make":  # Whose MODELS= is no placeholder.
-                words = shlex.split(line, comments=True)[1:]
             getattr(self, f"_run_{program}")(words)
 
     def _read_python(self, text):
@@ -135,7 +137,11 @@ class Reader:
         if not table.keys() & {"checks", "fields"}:
             text += "[checks.target]\n"
         self._write("part.toml", text)
-        self._evalq("run", "part.toml", "--items=item.jsonl", f"--models={_BOTH}", "--simulate")
+        # Only an app keeps the context that a ready statement quotes.
+        models = "app.py:answer" if "ready =" in text else _BOTH
+        self._evalq(
+            "run", "part.toml", "--items=item.jsonl", "--models", models, "--judge=sim/judge"
+        )
 
     def _read_csv(self, text):
         self._write("verdicts.csv", text)
@@ -150,19 +156,24 @@ class Reader:
             *words, _, file = words
         command = words[0]
         for name in sorted(_EARLIER_RUNS.intersection(words) - self._runs):
-            if name == "RUN" and self._runs:
-                words[words.index(name)] = json.loads(self._evalq("status", "--json"))["run"]
-            else:
-                self._run_evalq(["run", "my-suite", "--models", _BOTH, "--name", name])
-        if command == "report" and not self._runs:
-            self._run_evalq(["run", "my-suite", "--models", _BOTH])
+            self._run_earlier(name)
+        if command == "report" or "RUN" in words:
+            latest = self._latest_run()
+            words = [latest if word == "RUN" else word for word in words]
         if words[:2] == ["cache", "import"]:
             self._redis.flushall()  # It is the receiver who imports.
         said = self._evalq(*words, *self._small_and_simulated(words))
-        if command in ("run", "pick") and "--dry-run" not in words:
-            self._runs.add(words[words.index("--name") + 1] if "--name" in words else "latest")
         if redirected:
             self._write(file, _labelled(said) if command == "label" else said)
+
+    def _run_earlier(self, name, suite="my-suite"):
+        self._evalq("run", suite, f"--models={_BOTH}", "--simulate", "--limit=4", "--name", name)
+        self._runs.add(name)
+
+    def _latest_run(self):
+        if not self._redis.exists("evalq:runs"):
+            self._run_earlier("first", "dashboard")
+        return json.loads(self._evalq("status", "--json"))["run"]
 
     def _small_and_simulated(self, words):
         """The options to add. Any --limit is taken out of `words`."""
@@ -192,7 +203,9 @@ class Reader:
         return said.getvalue()
 
     def _run_cp(self, words):
-        subprocess.run(["cp", *words], check=True)
+        """As the page says, the copy is then edited: it gets its own name."""
+        source, copy = map(Path, words)
+        copy.write_text(source.read_text().replace(source.stem, copy.stem))
 
     def _run_make(self, words):
         subprocess.run(["make", "--dry-run", "-C", ROOT, *words], check=True, capture_output=True)
