@@ -155,8 +155,14 @@ class Reader:
         if redirected := words[-2:-1] in ([">"], [">>"]):
             *words, _, file = words
         command = words[0]
+        if command in ("serve", "worker"):  # They never end.
+            build_app().parse_args(words, exit_on_error=False)
+            return
         for name in sorted(_EARLIER_RUNS.intersection(words) - self._runs):
             self._run_earlier(name)
+        if command == "compare" and words[1].startswith("-"):
+            self._run_earlier("BEFORE")
+            self._run_earlier("AFTER")
         if command == "report" or "RUN" in words:
             latest = self._latest_run()
             words = [latest if word == "RUN" else word for word in words]
