@@ -56,7 +56,8 @@ def answer(
         reasoning_tokens=round(behaviour.reasoning_tokens * effort * fresh.uniform(0.7, 1.3)),
     )
     if count := behaviour.noise_characters:
-        said.text = f"{fresh.randbytes(count).translate(_PRINTABLE).decode()}\n{text}"
+        noise = random.Random(f"{question.model} {fresh.random()}").randbytes(count)
+        said.text = f"{noise.translate(_PRINTABLE).decode()}\n{text}"
     if usage := behaviour.usage:
         said.input_tokens, said.cached_tokens = usage.input, usage.cached
         said.visible_tokens, said.reasoning_tokens = usage.visible, usage.reasoning

@@ -27,6 +27,7 @@ Clusters = NDArray[np.intp]  # For each item, the number of its cluster.
 
 # The graders whose answers can be set against one another.
 _COMPARABLE = ("exact", "choice", "number", "clock", "boolean", "order", "set", "date", "text")
+_LONGEST_ANSWER = 1000  # Or a report would hold every reply that an `exact` check saw whole.
 
 
 @dataclass
@@ -213,7 +214,9 @@ class GradebookWriter:
             if rule.grade in _COMPARABLE:
                 readable = grade.outcome == "ok"
                 given = self._grader.given(item, name, grade) if readable else None
-                self._answers[name].append(sys.intern(given) if type(given) is str else given)
+                if type(given) is str:
+                    given = sys.intern(given) if len(given) <= _LONGEST_ANSWER else None
+                self._answers[name].append(given)
         for place, criterion in enumerate(item.criteria):
             self._criteria[place].put(number, grade.grades.get(criterion.name, math.nan))
         for area, score in area_scores(item, grade.grades).items():

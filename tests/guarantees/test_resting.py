@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import pickle
 import shutil
 import subprocess
 
@@ -9,6 +10,7 @@ import pytest
 
 from evalq.providers.errors import InputError
 from evalq.providers.keys import digest
+from evalq.runner.analysis.gradebook import GradebookWriter
 from evalq.runner.archive.exporting import export_run
 from evalq.runner.archive.importing import import_run
 from evalq.runner.archive.pruning import Pruning
@@ -79,6 +81,15 @@ async def test_replies_prompts_and_grades_leave_no_text_in_redis_and_read_the_sa
     assert file.stat().st_size < 40 * LONG
     plain = await asyncio.to_thread(subprocess.check_output, [need("zstd"), "-dc", file])
     assert before[0].reply[:LONG].encode() in plain
+
+
+async def test_a_report_keeps_no_long_reply_in_memory(rig, place):
+    await rig.run(3)
+    writer = GradebookWriter(rig.latest)
+
+    writer.add(await rig.readings(rig.latest))
+
+    assert len(pickle.dumps(vars(writer)["_answers"])) < LONG
 
 
 async def test_a_plan_counts_and_prices_long_replies_without_reading_their_files(rig, place):
