@@ -62,6 +62,7 @@ class Comparison(Struct):
     only_after: list[str]
     moved_items: list[MovedItem]
     rank_correlation: Correlation | None
+    former_ids: dict[str, str]  # Of the items whose rows have moved.
     renewed: int  # Readings, of either run, whose stored score is an earlier grader's mistake.
 
 
@@ -125,6 +126,11 @@ def compare_runs(
         only_after=[label for row, label in enumerate(after.labels) if row not in new_rows],
         moved_items=sorted(moved, key=lambda each: -abs(each.change)),
         rank_correlation=_correlate(changes),
+        former_ids={
+            after.items[new].id: before.items[old].id
+            for old, new in zip(old_items, new_items, strict=True)
+            if after.items[new].id != before.items[old].id
+        },
         renewed=before.renewed + after.renewed,
     )
 
@@ -181,7 +187,26 @@ def _shared_items(before: Gradebook, after: Gradebook) -> tuple[list[int], list[
         return [], []
     if before.spec.name == after.spec.name and before.spec.version != after.spec.version:
         pairs = alike
-    return [old for old, _ in pairs], [new for _, new in pairs]
+    olds = {new: old for old, new in pairs}
+    if moved := _moved_rows(before, after, alike):
+        taken = set(moved.values())
+        olds = {new: old for new, old in olds.items() if old not in taken} | moved
+    return [olds[new] for new in sorted(olds)], sorted(olds)
+
+
+def _moved_rows(
+    before: Gradebook, after: Gradebook, alike: list[tuple[int, int]]
+) -> dict[int, int]:
+    """The old place of each item that has another id now, as all do below an inserted row."""
+    old_left = set(range(len(before.items))) - {old for old, _ in alike}
+    new_left = set(range(len(after.items))) - {new for _, new in alike}
+    places = {mark: old for old in sorted(old_left) for mark in before.questions[old]}
+    moved = {}
+    for new in sorted(new_left):
+        if same := [places[mark] for mark in after.questions[new] if places.get(mark) in old_left]:
+            moved[new] = min(same)
+            old_left.remove(moved[new])
+    return moved
 
 
 def _clusters(*runs: tuple[Gradebook, list[int]]) -> Clusters | None:

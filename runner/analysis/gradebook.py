@@ -191,9 +191,9 @@ class GradebookWriter:
         done: list[object] = [(reply.text, reply.stop, reply.tool_calls) for reply in replies]
         if self._grades_extra or reading.item.extras:
             done += [repr(reply.extra) for reply in replies if reply.extra]
-        if "latency" in self._graders:
+        if self._graders & {"latency", "python"}:
             done.append(reading.latency_ms)
-        if "cost" in self._graders:
+        if self._graders & {"cost", "python"}:
             done.append(reading.cost_nanousd)
         if self._spec.shuffled:  # A letter names one option only in the order that was shown.
             done.append(reading.record.trail[0])

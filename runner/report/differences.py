@@ -151,15 +151,20 @@ async def read_moves(
     where: Sequence[str],
 ) -> tuple[PromptChange | None, list[bytes], list[bytes]]:
     """The change in the prompt, then the replies that got worse and better, most first."""
-    moved = {each.item for each in comparison.moved_items}
-    old, new = [await _collect(store, run, moved, where) for run in (before, after)]
+    moved = {
+        each.item: comparison.former_ids.get(each.item, each.item)
+        for each in comparison.moved_items
+    }
+    old = await _collect(store, before, set(moved.values()), where)
+    new = await _collect(store, after, moved, where)
+    old.tasks |= {now: old.tasks.pop(then, {}) for now, then in comparison.former_ids.items()}
     changes = {each.after.label: each for each in comparison.models}
     tasks = await load_tasks(store, (task for own in new.sides.values() for _, task in own if task))
     found: dict[bool, list[MovedReply]] = {True: [], False: []}
     for each in comparison.moved_items:
         for label in (*each.worse, *each.better):
             fell, change = label in each.worse, changes[label]
-            was, _ = _telling(old.sides[each.item, change.before.label], best=fell)
+            was, _ = _telling(old.sides[moved[each.item], change.before.label], best=fell)
             now, task = _telling(new.sides[each.item, label], best=not fell)
             prompt = prompt_text(tasks[task].prompt) if task in tasks else ""
             found[fell].append(MovedReply(each.item, change.label, prompt, was, now))

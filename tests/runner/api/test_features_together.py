@@ -46,6 +46,33 @@ def test_the_same_replies_past_a_limit_have_regressed(grade, column):
         evalq.compare(before, after, fail_on_regression=True)
 
 
+def test_the_same_replies_that_a_python_grader_finds_slower_have_regressed(user):
+    user.write("quick.py", "def grade(answer, item, reading): return reading['latency_s'] < 1")
+    suite = {"prompt": "{{ q }}", "checks": {"quick": {"grade": "python", "file": "quick.py"}}}
+    before, after = (
+        evalq.grade(suite, [{"item": 1, "reply": "Yes", "latency_s": s}], items=ITEMS, model="m")
+        for s in (0.5, 2)
+    )
+
+    (change,) = evalq.compare(before, after)["models"]
+
+    assert (change["worse"], change["regraded"]) == (1, 0)
+
+
+def test_rows_below_an_inserted_one_are_paired_with_themselves():
+    def bot(prompt):
+        return "A" if int(prompt.split()[-5].strip("?")) % 2 else "B"
+
+    before = evalq.run(QUIZ, bot, items=ITEMS)
+    reworded = QUIZ | {"prompt": "Now: " + QUIZ["prompt"]}
+    after = evalq.run(reworded, bot, items=[ITEMS[0] | {"q": "Which is 99?"}, *ITEMS])
+
+    comparison = evalq.compare(before, after)
+
+    assert before.scores == {"bot": 0.5}
+    assert (comparison["shared_items"], comparison["moved_items"]) == (len(ITEMS), [])
+
+
 def test_the_same_letter_for_shuffled_options_is_another_answer(simulator):
     simulator.put("m", replies=["A"])
     before = evalq.run(QUIZ, "lab/m", items=ITEMS)
