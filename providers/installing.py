@@ -24,5 +24,5 @@ def how_to_install(error: BaseException) -> str:
         return ""
     return (
         f"It runs in evalq's Python, {sys.executable}. Install evalq beside your packages, or add "
-        "one with `uv tool install evalq --with PACKAGE` or `pipx inject evalq PACKAGE`."
+        "one: give your `uv tool install` a `--with PACKAGE`, or `pipx inject evalq PACKAGE`."
     )
