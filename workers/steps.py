@@ -4,9 +4,9 @@ The planner walks it over the cache, and a worker applies it to each new reply.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from cachetools import LRUCache
+from msgspec import Struct
 from msgspec.structs import replace
 
 from evalq.providers.apps.responses import as_read
@@ -31,7 +31,7 @@ NO_VERDICT = f"judge: {JUDGE_ASKS} replies in a row held no verdict"
 _DIALOGUES_KEPT = 4096  # More than a page of readings, or a worker's calls in flight.
 
 
-class Call(NamedTuple):
+class Call(Struct, frozen=True):
     prompt: Prompt
     hint: Hint | None = None
     # Counts the judge's asks from 0. It takes the repeat's place in the key, so that a re-ask
@@ -78,7 +78,7 @@ def _call_after(dialogue: Dialogue, replies: Sequence[Reply], queued: bool) -> C
     return Call(judge_prompt(question, rubric, text), judge_hint(rubric, text), judge_ask=asks)
 
 
-class RoutedCall(NamedTuple):
+class RoutedCall(Struct, frozen=True):
     """A call, placed in a run."""
 
     lane: int
@@ -113,7 +113,7 @@ class Router:
             call = next_call(task, replies, queued=queued)
         app = self.run.models[reading % len(self.run.models)].app
         if call and call.judge_ask is None and app and "item" in app.takes:
-            return call._replace(prompt=replace(call.prompt, item=task.item))
+            return replace(call, prompt=replace(call.prompt, item=task.item))
         return call
 
     def next_step(

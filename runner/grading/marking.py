@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from evalq.providers.messages import Reply
 from evalq.runner.columns import Columns
@@ -41,7 +43,7 @@ _UNKNOWN = {
 }
 
 
-class Circumstances(NamedTuple):
+class Circumstances(Struct, frozen=True):
     """What a grader may know of a reading besides its last reply."""
 
     earlier: Sequence[Reply] | None = ()  # In a conversation. None if only the last was given.
@@ -50,7 +52,7 @@ class Circumstances(NamedTuple):
     row: Callable[[], dict[str, Any]] = dict  # As it is exported.
 
 
-class Case(NamedTuple):
+class Case(Struct, frozen=True):
     item: Item
     reply: Reply
     parsed: Columns
@@ -58,13 +60,12 @@ class Case(NamedTuple):
     around: Circumstances
 
 
-@dataclass(slots=True)
-class Marks:
+class Marks(Struct):
     answer: Any
-    grades: dict[str, float] = field(default_factory=dict)
-    reasons: dict[str, str] = field(default_factory=dict)
-    read: dict[str, Any] = field(default_factory=dict)
-    parts: dict[str, dict[str, float]] = field(default_factory=dict)
+    grades: dict[str, float] = {}
+    reasons: dict[str, str] = {}
+    read: dict[str, Any] = {}
+    parts: dict[str, dict[str, float]] = {}
     error: str | None = None
     near_miss: bool = False
     overran: bool = False
@@ -120,7 +121,7 @@ class Marker:
         graded = []
         for number, reply in _turns(rule.turn, case):
             own = Marks(None, marks.grades)
-            grade = self._rule_grade(own, case._replace(reply=reply), name, rule)
+            grade = self._rule_grade(own, replace(case, reply=reply), name, rule)
             graded.append((grade, own.read.get(name) is not None, number, own))
         grade, _, number, own = (min if rule.turn == "all" else max)(graded)
         marks.read |= own.read

@@ -1,6 +1,6 @@
 """One reading as it is read back, with its calls and its grade."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from evalq.providers.messages import Reply
 from evalq.runner.grading.grade import Grade
@@ -12,8 +12,7 @@ from evalq.workers.replies import without_reasoning
 from evalq.workers.scenario import Play
 
 
-@dataclass(slots=True)
-class GradedReading:
+class GradedReading(Struct):
     place: Place
     model: str
     variant: str | None
@@ -58,10 +57,14 @@ class GradedReading:
     @property
     def cost_nanousd(self) -> int | None:
         """At the standard price, cached or not."""
+        if len(self.calls) == 1:
+            return self.calls[0].cost_nanousd
         return _total([call.cost_nanousd for call in self.calls])
 
     @property
     def latency_ms(self) -> int | None:
+        if len(self.calls) == 1:
+            return self.calls[0].latency_ms
         return _total([call.latency_ms for call in self.calls])
 
     @property
@@ -82,6 +85,4 @@ class GradedReading:
 
 
 def _total(amounts: list[int | None]) -> int | None:
-    if len(amounts) == 1:
-        return amounts[0]
     return None if not amounts or None in amounts else sum(filter(None, amounts))

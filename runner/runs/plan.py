@@ -11,7 +11,7 @@ from evalq.runner.runs.guesses import later_turns
 from evalq.runner.runs.misses import CacheMisses
 from evalq.runner.runs.snapshot import StoredRun, load_run
 from evalq.runner.runs.status import ModelStatus, RunStatus
-from evalq.runner.runs.walk import UNSTARTED, Cursor, decode_tasks, walk
+from evalq.runner.runs.walk import UNSTARTED, Cursor, Walked, decode_tasks, walk
 from evalq.workers.job import Run
 from evalq.workers.judging import judge_prompt
 from evalq.workers.steps import Router, answer_count
@@ -115,14 +115,21 @@ class Plan:
 
 
 async def make_plan(
-    store: Store, draft: Draft, budget_usd: float, progress: Callable[[str], None] = lambda _: None
+    store: Store,
+    draft: Draft,
+    budget_usd: float,
+    progress: Callable[[str], None] = lambda _: None,
+    walked: Walked | None = None,
 ) -> Plan:
     stored = draft.stored
     plan, router = Plan(stored, budget_usd), Router(stored.run)
     earlier: list[Run] | None = None  # Looked up at the first miss, so never in a cached repeat.
     for number, page in draft.pages():
         starts = ((place, UNSTARTED) for place in stored.places(number, page.entries))
-        cursors = await walk(store, router, starts, decode_tasks(page.tasks))
+        tasks = decode_tasks(page.tasks)
+        cursors = await walk(store, router, starts, tasks)
+        if walked:
+            walked.add(router, cursors, tasks)
         plan.count(cursors)
         progress(f"{(number + 1) / stored.page_count:.0%}")
         missing = [cursor for cursor in cursors if cursor.step]

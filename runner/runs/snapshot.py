@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import msgspec
 
@@ -54,7 +53,7 @@ class Entry(Value, frozen=True, array_like=True):
         return self.later[repeat - 1] if repeat and self.later else self
 
 
-class Place(NamedTuple):
+class Place(msgspec.Struct, frozen=True, gc=False):
     """One reading."""
 
     number: int
@@ -111,8 +110,9 @@ class StoredRun:
         for entry in entries:
             for variant in range(len(self.snapshot.variants)):
                 for repeat in range(self.snapshot.repeats):
+                    asked = entry.at(repeat)
                     for model in range(len(self.run.models)):
-                        yield Place(number, entry.at(repeat), variant, repeat, model)
+                        yield Place(number, asked, variant, repeat, model)
                         number += 1
 
     async def pages(self, store: Store) -> AsyncIterator[tuple[int, list[Entry]]]:

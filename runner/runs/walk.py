@@ -1,11 +1,13 @@
 """Queue what is missing: follows readings through the cache to their first missing call."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from typing import IO, Literal
+
+import msgspec
 
 from evalq.providers.apps.responses import NoReplyError
 from evalq.providers.messages import Reply
+from evalq.providers.model import Model
 from evalq.runner.runs.snapshot import Place, StoredRun
 from evalq.workers.job import Reading, Task
 from evalq.workers.steps import JUDGE_ASKS, NO_VERDICT, RoutedCall, Router
@@ -17,16 +19,17 @@ from evalq.workers.store.queue import Move, Planned, as_json
 
 UNSTARTED = Reading("pending")
 
+_decode_walked = msgspec.msgpack.Decoder(tuple[list[str], list[Planned]]).decode
 
-@dataclass(slots=True)
-class Cursor:
+
+class Cursor(msgspec.Struct):
     """How far the cache takes a reading. With no `step` left it is answered."""
 
     place: Place
     task: Task
     start: Reading
     trail: list[str]
-    replies: list[Reply] = field(default_factory=list)  # Of a plain task, perhaps with no text.
+    replies: list[Reply] = []  # Of a plain task, perhaps with no text.
     saved_nanousd: int = 0
     step: RoutedCall | None = None
     error: str | None = None
@@ -57,9 +60,7 @@ async def walk(
 ) -> list[Cursor]:
     cursors = [Cursor(place, tasks[place.task], start, [*start.trail]) for place, start in starts]
     # Where no next call depends on what was said, a hit need not be read from its file.
-    has_apps = any(model.app for model in router.run.models)
-    needs_text = has_apps or any(task.rubric or task.has_many_turns for task in tasks.values())
-    look_up = cache.get_replies if needs_text else cache.get_bills
+    look_up = cache.get_replies if _needs_text(router, tasks) else cache.get_bills
     known = await look_up(store, {key for cursor in cursors for key in cursor.trail})
     for cursor in cursors:
         cursor.replies += [known[key].reply for key in cursor.trail]
@@ -81,6 +82,42 @@ async def walk(
             ):
                 cursor.step, cursor.error = None, NO_VERDICT
     return cursors
+
+
+def _needs_text(router: Router, tasks: Mapping[str, Task]) -> bool:
+    has_apps = any(model.app for model in router.run.models)
+    return has_apps or any(task.rubric or task.has_many_turns for task in tasks.values())
+
+
+class Walked:
+    """What a new run's plan found, kept in `spool` so that queueing need not find it again.
+
+    That holds for readings of one call: a reply that is still there has the key that it had.
+    """
+
+    def __init__(self, spool: IO[bytes]) -> None:
+        self._spool = spool
+        self._page_sizes: list[int] = []
+        self._models: tuple[Model, ...] = ()
+
+    def add(self, router: Router, cursors: Sequence[Cursor], tasks: Mapping[str, Task]) -> None:
+        if not _needs_text(router, tasks):
+            hits = [key for cursor in cursors for key in cursor.trail]
+            page = hits, [_planned(router, cursor, asked=False) for cursor in cursors]
+            self._page_sizes.append(self._spool.write(msgspec.msgpack.encode(page)))
+            self._models = router.run.models
+
+    async def queue(self, store: Store, stored: StoredRun) -> None:
+        if (len(self._page_sizes), self._models) != (stored.page_count, stored.run.models):
+            return await queue_missing(store, stored)
+        self._spool.seek(0)
+        for size in self._page_sizes:
+            hits, planned = _decode_walked(self._spool.read(size))
+            async with relying(store, stored.name):
+                if not await cache.has_replies(store, hits):  # A prune came between.
+                    return await queue_missing(store, stored)
+                await queue.put(store, stored.name, planned)
+        return None
 
 
 async def queue_readings(

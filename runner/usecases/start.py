@@ -21,7 +21,7 @@ from evalq.runner.runs.models import ModelChooser, key_like_earlier_runs
 from evalq.runner.runs.plan import Plan, make_plan
 from evalq.runner.runs.plan_words import plan_warnings
 from evalq.runner.runs.snapshot import Goal, Snapshot, StoredRun
-from evalq.runner.runs.walk import queue_missing
+from evalq.runner.runs.walk import Walked
 from evalq.runner.settings import Settings
 from evalq.runner.suites.answers import AnswerColumns
 from evalq.runner.suites.suite import Suite, open_suite
@@ -111,8 +111,8 @@ async def start_run(
     snapshot = Snapshot(suite.spec, variants, options.repeats, sparse=bool(goal), pick=goal)
     hinted = any(model.simulated for model in selection.models)
     fit, suite.key.statements.kept = Fit(selection.models), Kept(selection.models)
-    with TemporaryFile() as spool:
-        draft = Draft(new_run, snapshot, spool)
+    with TemporaryFile() as spool, TemporaryFile() as second_spool:
+        draft, walked = Draft(new_run, snapshot, spool), Walked(second_spool)
         with listener.busy(f"Reading the items of {suite.spec.name}"):
             items = suite.items(
                 where=options.where, limit=options.limit, progress=listener.progress
@@ -135,7 +135,8 @@ async def start_run(
         _refuse_unfit_images(draft)
         await key_like_earlier_runs(store, draft)
         with listener.busy("Looking for cached replies"):
-            plan = await make_plan(store, draft, options.budget_usd, listener.progress)
+            kept = None if goal or options.dry_run else walked
+            plan = await make_plan(store, draft, options.budget_usd, listener.progress, kept)
         if options.budget is None and not goal:
             plan = await fitted(store, draft, plan, selection, settings.catalog)
         plan.redis = settings.redis_in_words(store.address)
@@ -150,8 +151,8 @@ async def start_run(
         if options.dry_run:
             return None, plan
         stored = await draft.save(store, suite.image_bytes, nanousd(options.budget_usd))
-    listener.started(stored.name)
-    await queue_missing(store, stored)
+        listener.started(stored.name)
+        await walked.queue(store, stored)
     return stored, plan
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from evalq.runner.cli.terminal import Terminal
 from tests.support.rig import leftovers
 
 
@@ -85,3 +86,14 @@ async def test_another_folder_with_other_settings_hits_and_the_plan_says_so(rig,
     settings = {"EVALQ_CONFIG": str(elsewhere), "NEW_KEY": "another-key"}
     plan = rig.evalq.json("run", suite, "--models", "lab/m", "--dry-run", **settings)
     assert (plan["readings"], plan["cached"], plan["estimated_usd"]) == (10, 10, 0)
+
+
+async def test_a_reply_that_is_pruned_between_the_plan_and_the_queue_is_bought_again(
+    rig, redis, monkeypatch
+):
+    rig.simulator.put("m")
+    await rig.run(5)
+    lost = next(redis.scan_iter("evalq:reply:*"))
+    monkeypatch.setattr(Terminal, "planned", lambda *_: redis.delete(lost))
+    status = await rig.run(5)
+    assert (rig.plan.cached, status.cached, status.answered) == (5, 4, 5)

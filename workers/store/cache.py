@@ -37,6 +37,11 @@ def _as_replies(found: Mapping[str, bytes]) -> dict[str, StoredReply]:
     return Found({name: decoded(_decode_reply, data, "a reply") for name, data in found.items()})
 
 
+async def has_replies(store: Store, call_keys: Sequence[str]) -> bool:
+    names = [f"{_PREFIX}reply:{each}" for each in call_keys]
+    return not names or bool(await store.redis.exists(*names) == len(names))
+
+
 async def get_bills(store: Store, call_keys: Iterable[str]) -> dict[str, StoredReply]:
     """Replies that may have only their cost and main token counts, so that no long one is read."""
     values = await get_values(store, [f"reply:{each}" for each in call_keys])

@@ -6,9 +6,11 @@ from importlib.resources import files
 from typing import Any, Self
 from urllib.parse import urlsplit
 
+import hiredis
 import msgspec
 from redis import exceptions
 from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio.connection import AbstractConnection
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.commands.core import AsyncScript
@@ -26,6 +28,7 @@ LIBRARY = (
 # When Redis is full no new work starts, but replies that were paid for still land, and
 # runs can be read and deleted.
 _REFUSED_WHEN_FULL = {"keep", "put", "reopen", "admit", "batch_gather", "batch_intend"}
+_MANY_ARGUMENTS = 100
 _COMMAND_WHEN_FULL = "#!lua flags=allow-oom\nreturn redis.call(unpack(ARGV))"
 
 
@@ -50,6 +53,15 @@ def is_outage(error: BaseException) -> bool:
         ("MISCONF", "BUSY")
     )
     return isinstance(error, passing) or refused_write
+
+
+class _QuickToPack(AbstractConnection):
+    """redis-py looks at each argument in Python, which for a page of keys is most of the work."""
+
+    def pack_command(self, *args: Any) -> list[bytes]:
+        if len(args) > _MANY_ARGUMENTS:
+            return [hiredis.pack_command(args)]
+        return super().pack_command(*args)
 
 
 class Store:
@@ -79,6 +91,7 @@ class Store:
                 "EVALQ_REDIS_URL is not a Redis URL. Write it as redis://:PASSWORD@HOST:PORT "
                 "(rediss:// for TLS), or unset it to use a private Redis."
             ) from error
+        pool.connection_class = type("Connection", (_QuickToPack, pool.connection_class), {})
         self.redis: Any = Redis.from_pool(pool)  # redis-py types each result as sync or async.
         self.address = without_secrets(url)
         self.files = Files(self.redis, replies_url, default_replies_url)

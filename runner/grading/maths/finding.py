@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
-from evalq.runner.grading.stated import Mention, Reader, Statement, denied
+from evalq.runner.grading.stated import Mention, Reader, Statement, denied, lazy_pattern
 
 FUNCTIONS = "sqrt|arcsin|arccos|arctan|sin|cos|tan|cot|sec|csc|log|ln|exp"
 SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
@@ -21,13 +21,13 @@ _TOKEN = (
     r"|(?<=\d)[:!](?=\d)|(?<=[\w)}])\*\*(?=[\d(-])|(?<=[\w)} ])\*(?= ?[\w(\\])"
     r"|[-+/^_=<>(){}\[\]|,%&°±×·÷√π∞∪≤≥²³½¼¾\ue000]"
 )
-_RUN = re.compile(rf"(?:{_TOKEN})(?: {{0,2}}(?:{_TOKEN})){{0,300}}")
-_SPAN = re.compile(r"\$\$([^$]{1,600})\$\$|\$([^$]{1,600})\$(?!\d)")
-_COMMAND = re.compile(rf"\ue001\{{[^{{}}]*\}}|\\(?:begin|end)\{{\w+\}}|\\[a-zA-Z]+|{_NAMED}")
-_PROSE = re.compile(rf"[^\W\d_]{{4}}|\b(?:and|the|for|but|not|{_ENGLISH})\b")
-_A_VALUE = re.compile(r"[\d\\π∞½¼¾]|\bpi\b|[a-z] ?[-+^/] ?[a-z]")
-_ONE_WORD = re.compile(r"[^\W\d_]+")
-_OPEN_BRACKET = re.compile(r" *\([^()\[\]]*$")
+_RUN = lazy_pattern(rf"(?:{_TOKEN})(?: {{0,2}}(?:{_TOKEN})){{0,300}}")
+_SPAN = lazy_pattern(r"\$\$([^$]{1,600})\$\$|\$([^$]{1,600})\$(?!\d)")
+_COMMAND = lazy_pattern(rf"\ue001\{{[^{{}}]*\}}|\\(?:begin|end)\{{\w+\}}|\\[a-zA-Z]+|{_NAMED}")
+_PROSE = lazy_pattern(rf"[^\W\d_]{{4}}|\b(?:and|the|for|but|not|{_ENGLISH})\b")
+_A_VALUE = lazy_pattern(r"[\d\\π∞½¼¾]|\bpi\b|[a-z] ?[-+^/] ?[a-z]")
+_ONE_WORD = lazy_pattern(r"[^\W\d_]+")
+_OPEN_BRACKET = lazy_pattern(r" *\([^()\[\]]*$")
 
 
 def stated_expression(reply: str, *, located: bool) -> str | None:

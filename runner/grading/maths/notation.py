@@ -4,6 +4,7 @@ import re
 from fractions import Fraction
 
 from evalq.runner.grading.maths.finding import FUNCTIONS, SCALES
+from evalq.runner.grading.stated import lazy_pattern
 
 _SIGNS = str.maketrans(
     {
@@ -36,7 +37,7 @@ _UNITS = r"[a-zA-Z]{4,}|[ckm]m|[km]g|ml|ft|in|mph|lbs?|sq"
 _NO_UNIT = r"\\\w+\{\s*(?:[,\\]|squared|cubed)"
 _MATRIX = r"\\begin{pmatrix}\1\\end{pmatrix}"
 _REWRITES = [
-    (re.compile(pattern), plain)
+    (lazy_pattern(pattern), plain)
     for pattern, plain in (
         (r"(?<!\\)\\[,;: ]|\\q?quad", " "),
         (r"\\(?:left|right|displaystyle|[bB]igg?[lr]?)(?![a-z])|\\!|\\?\$|(?<!\\)\\[()\[\]]", ""),
@@ -91,11 +92,11 @@ _REWRITES = [
     )
 ]
 # Between brackets, a comma parts the members.
-_THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?![\d]|,\d)")
-_BRACKETED = re.compile(r"[(\[]|\\\{")
-_REPEATING = re.compile(r"(\d+)\.(\d*)\\(?:overline|bar)\{(\d+)\}")
-_NUMBER = re.compile(r"[-+]?\d{1,1000}(?:\.\d{1,1000}|/[1-9]\d{0,1000})?")
-_FRACTION = re.compile(r"(-?)\\frac\{(\d+)\}\{(\d+)\}")
+_THOUSANDS = lazy_pattern(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?![\d]|,\d)")
+_BRACKETED = lazy_pattern(r"[(\[]|\\\{")
+_REPEATING = lazy_pattern(r"(\d+)\.(\d*)\\(?:overline|bar)\{(\d+)\}")
+_NUMBER = lazy_pattern(r"[-+]?\d{1,1000}(?:\.\d{1,1000}|/[1-9]\d{0,1000})?")
+_FRACTION = lazy_pattern(r"(-?)\\frac\{(\d+)\}\{(\d+)\}")
 
 
 def plain_latex(text: str) -> str:
