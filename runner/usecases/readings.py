@@ -73,10 +73,14 @@ class Wanted:
 async def row_pages(
     store: Store, stored: StoredRun, where: Sequence[str] = ()
 ) -> AsyncIterator[list[ExportedRow]]:
-    wanted = Wanted(where)
+    wanted, found = Wanted(where), False
     async for page in graded_pages(store, stored, wanted.of_items):
         given = (reading for reading in page if reading.record.error != NO_ROW)
-        yield [to_row(stored, reading) for reading in given if wanted.takes(reading)]
+        if rows := [to_row(stored, reading) for reading in given if wanted.takes(reading)]:
+            found = True
+            yield rows
+    if not found and len(where) > len(wanted.of_items):
+        raise InputError(f"No reading of {stored.name} has {' and '.join(where)}. Check --where.")
 
 
 async def find_items(

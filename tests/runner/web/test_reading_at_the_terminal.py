@@ -10,6 +10,8 @@ def test_failed_and_where_choose_readings(served):
     rows = evalq.rows("one", "--where=score=0.0", "--where=model=lab/mid", "--where=size=small")
     assert [row["item"][-1] for row in rows] == list("13579")
 
+    assert "No reading of one has model=mid" in evalq.error("export", "one", "--where=model=mid")
+
     said = evalq("show", "one", "--where=score=0", "--limit=1").stdout
     assert "What is 1 + 100?" in said and "lab/best" not in said and "What is 2" not in said
     assert "35 readings of 25 items" in said
