@@ -116,12 +116,13 @@ async def test_pages_can_only_be_read_and_only_under_a_known_name(client):
     assert (await client.get("/metrics", headers={"Host": "serve:8750"})).status == 200
 
 
-async def test_a_scrape_fails_while_redis_is_away_and_works_when_it_is_back(tmp_path):
+async def test_a_scrape_fails_while_redis_is_away_and_works_when_it_is_back(tmp_path, page):
     redis = RedisServer(tmp_path)
     async with Store(redis.url) as store, client_of(store, redis.url) as client:
+        await page.goto(str(client.make_url("/")))
         redis.kill()
         assert (await client.get("/metrics")).status == 503
-        assert "Redis is away" in await text(client, "/")
+        await page.get_by_role("heading", name="Redis is away").wait_for()
         assert (await client.get("/healthz")).status == 200
         await Watcher(store).watch(asyncio.Event(), lambda: True)  # An orphan does not raise.
         stopped, misses = asyncio.Event(), []
@@ -130,6 +131,7 @@ async def test_a_scrape_fails_while_redis_is_away_and_works_when_it_is_back(tmp_
         redis.start()
         try:
             assert "evalq_workers 0" in await text(client, "/metrics")
+            await page.get_by_role("heading", name="Runs").wait_for()
             assert not watching.done()
             stopped.set()
             await watching
