@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 _RUNS_KEPT, _RESULTS_KEPT, _SCORED_KEPT = 8, 3, 1000
 _BUILDS_AT_ONCE = 2
-_A_MOMENT_S = 0.1
+_A_MOMENT_S = 0.05
 # While a run fills, keeping up with it takes at most a quarter of a core.
 _REST_PER_BUILD = 3
 

@@ -90,10 +90,16 @@ def find(
     if filters.show:
         conditions.append(_SHOWS.get(filters.show, "outcome = :show"))
     graded = "SELECT *, score AS grade, NULL AS expected, NULL AS answer FROM readings"
+    searched = graded
     if kind := next((name for name in ("rate", "field", "area") if name in given), None):
-        graded = f"""SELECT readings.*, grade, expected, answer FROM readings LEFT JOIN marks
-            ON kind = '{kind}' AND name = :{kind} AND marks.number = readings.number"""
-        conditions.append("grade IS NOT NULL")
+        own = f"kind = '{kind}' AND name = :{kind} AND marks.number = readings.number"
+        graded = (
+            f"SELECT readings.*, grade, expected, answer FROM readings LEFT JOIN marks ON {own}"
+        )
+        # This way round, SQLite leaves the join out unless a filter needs it.
+        searched = f"""SELECT number, number / {stored.readings_an_item} AS place, model, variant,
+            repeat, outcome, score, split, label, grade, expected, answer
+            FROM marks LEFT JOIN readings USING (number) WHERE kind = '{kind}' AND name = :{kind}"""
     variants = stored.snapshot.variants
     values = given | {
         "variant": variants.index(filters.variant) if filters.variant in variants else -1,
@@ -103,7 +109,7 @@ def find(
     order = "grade, number" if given and not grid else "number"
     with _opened(path) as index:
         index.execute(
-            f"""CREATE TEMP TABLE found AS SELECT number, place, grade FROM ({graded})
+            f"""CREATE TEMP TABLE found AS SELECT number, place, grade FROM ({searched})
             WHERE {" AND ".join(conditions) or "true"}""",
             values,
         )
