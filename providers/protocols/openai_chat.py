@@ -104,12 +104,9 @@ def _turns(message: Message, images: Images) -> Iterator[object]:
                 yield {"role": "tool", "tool_call_id": part.call_id, "content": part.text}
     if content or calls:
         # Some servers take a list of parts only where there is an image.
-        plain = all(part["type"] == "text" for part in content)
-        yield given(
-            role=message.role,
-            content=text_of(message) if plain else content,
-            tool_calls=calls or None,
-        )
+        plain = "image_url" not in [part["type"] for part in content]
+        turn = {"role": message.role, "content": text_of(message) if plain else content}
+        yield turn | {"tool_calls": calls} if calls else turn
 
 
 def _read_text(content: str | list[Json] | None) -> str:

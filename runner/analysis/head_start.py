@@ -18,7 +18,7 @@ from evalq.workers.store import runs
 from evalq.workers.store.connection import Store
 from evalq.workers.store.labels import any_labels
 
-_LOOK_EVERY_S = 0.2
+_LOOK_EVERY_S, _BUSY_SHARE = 0.1, 0.7
 _SLICE_S = 0.002
 # Another process may hold these up for seconds, and calls in flight would seem that much slower.
 # Nor may a latency that is graded have a slice in it.
@@ -80,14 +80,22 @@ class HeadStart:
         return None if is_open else page
 
     async def _all_ended(self, numbers: list[int]) -> bool:
-        while not self._ended.is_set():
+        while await self._has_idle_time():
             records = await runs.get_readings(self._store, self._stored.name, numbers)
             pairs = zip(numbers, records, strict=True)
             if not (numbers := [at for at, it in pairs if not it or it.status == "pending"]):
                 return True
+        return False
+
+    async def _has_idle_time(self) -> bool:
+        """Waits for some, or for the end. Grading in slices costs more than in one go."""
+        while True:
+            cpu_s = time.process_time()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._ended.wait(), _LOOK_EVERY_S)
-        return False
+                return False
+            if time.process_time() - cpu_s < _BUSY_SHARE * _LOOK_EVERY_S:
+                return True
 
     async def _pause(self) -> None:
         if time.monotonic() > self._pause_at and not self._ended.is_set():

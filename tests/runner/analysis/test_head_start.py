@@ -12,6 +12,7 @@ from tests.support.waiting import eventually
 @pytest.fixture
 async def stored(rig, monkeypatch):
     """Four pages, of two models with a reply that is right and one that is wrong."""
+    monkeypatch.setattr("evalq.runner.analysis.head_start._BUSY_SHARE", 100)
     monkeypatch.setattr(snapshot, "_READINGS_A_PAGE", 10)
     for name in "ab":
         rig.simulator.put(name, replies=["yes", "no", "Yes."])
