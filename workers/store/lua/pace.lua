@@ -37,7 +37,8 @@ local function weigh(limit, size)
   end
   limit.size = limit.size + (size - limit.size) * (limit.least_size and max(0.01, 1 / (limit.sent + 1)) or 1)
   limit.least_size = min(limit.least_size or size, size)
-  return limit.large_refused > 0.25 and size / limit.size or 1
+  if limit.large_refused <= 0.25 then return 1 end
+  return min(size / limit.size, 60 * (limit.rate or FIRST_RATE)) -- No call takes over a minute's worth.
 end
 
 -- Some providers refuse a share of calls at any rate. Slowing down for those would never end, so
@@ -61,6 +62,7 @@ local function notices_noise(limit, lesson)
   return true
 end
 
+-- A lesson is a refusal: {at, gap (calls accepted since the last), after_s, shut (next to none were)}.
 -- These three each set `level` from a lesson, and return how long to rest. This is for the first
 -- refusal of a ramp or since the pool was idle. Its guess counts as a second or two's measure.
 local function guess(limit, lesson)
