@@ -10,7 +10,14 @@ from evalq.providers.errors import InputError
 
 def require(module: str, extra: str, use: str) -> None:
     if find_spec(module.partition(".")[0]) is None:
-        raise InputError(f"{use} needs {module}. Install it: pip install 'evalq[{extra}]'")
+        raise InputError(f"{use} needs {module}. For that, {how_to_add(extra)}.")
+
+
+def how_to_add(extra: str) -> str:
+    return (
+        f"run `pip install 'evalq[{extra}]'` where evalq is installed, "
+        f"or repeat your `uv tool` or pipx install with [{extra}]"
+    )
 
 
 def need(module: str, extra: str, use: str) -> Any:

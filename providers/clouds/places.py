@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evalq.providers.errors import InputError
+from evalq.providers.installing import how_to_add
 from evalq.providers.model import Cloud
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9.:-]*")
@@ -63,7 +64,7 @@ def missing_library(cloud: Cloud) -> str | None:
     habits = HABITS[cloud]
     if find_spec(habits.module.partition(".")[0]) and find_spec(habits.module):
         return None
-    return f"install {habits.module} with `pip install 'evalq[{habits.extra}]'`"
+    return how_to_add(habits.extra)
 
 
 def address(cloud: Cloud, env: Mapping[str, str], host: str = "") -> str:
