@@ -11,7 +11,7 @@ from evalq.providers.clock import next_midnight, next_month
 from evalq.providers.errors import Failure
 from evalq.providers.messages import Prompt, Usage
 from evalq.providers.model import Model
-from evalq.providers.protocols.limits import retry_after_s
+from evalq.providers.protocols.limits import retry_after_s, wait_in_words_s
 from evalq.providers.protocols.signs import (
     CAP_TOO_HIGH,
     GATEWAY_TIMEOUT,
@@ -60,8 +60,8 @@ def failure_of(
     until = None
     if cause == "daily_quota":
         # Gemini's daily refusal carries a delay that says nothing of the day.
-        named = wait_s and "quotaid" not in lowered
-        until = time.time() + wait_s if named and wait_s else _end_of_day(model, lowered)
+        named_s = None if "quotaid" in lowered else wait_s or wait_in_words_s(lowered)
+        until = time.time() + named_s if named_s else _end_of_day(model, lowered)
     elif "enforced_spend_limit_reached" in labels:
         until = next_month()
     message = f"HTTP {status}: {_REDIRECT if status < 400 else said[:_READ_AT_MOST]}"

@@ -17,6 +17,7 @@ from evalq.providers.protocols.wire import ODD_SHAPE
 _DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)(ms|h|m|s)")
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"([\d.]{1,20})s"')
+_TRY_AGAIN_IN = re.compile(r"try again in ((?:\d{1,6}(?:\.\d{1,12})?(?:ms|h|m|s)){1,3})\b")
 _RESET_EPOCH_MS = re.compile(r'"x-ratelimit-reset":\s*"?(\d{13})\b', re.IGNORECASE)
 _VIOLATION = re.compile(r'"quotaId":\s*"([^"]*)"(?:(?!"quotaId").)*?"quotaValue":\s*"?(\d+)', re.S)
 # OpenAI's names, then Mistral's and Cerebras's.
@@ -47,6 +48,12 @@ def retry_after_s(headers: Mapping[str, str], body: str) -> float | None:
     elif _SPEND_LIMIT.search(body):
         wait_s = _SPEND_LIMIT_WAIT_S
     return None if wait_s is None else min(max(0.0, wait_s), _LONGEST_WAIT_S)
+
+
+def wait_in_words_s(message: str) -> float | None:
+    """OpenAI's and Groq's "Please try again in 7h12m0s", which may come with no header."""
+    found = _TRY_AGAIN_IN.search(message)
+    return min(_seconds_until(found[1]) or 0, _DAY_S) if found else None
 
 
 def gauges_in(model: Model, status: int, headers: Mapping[str, str], body: bytes) -> Gauges | None:

@@ -339,6 +339,12 @@ def test_the_servers_advice_on_retrying_is_followed():
     assert read("anthropic", b"", 500, {"x-should-retry": "false"}).kind == "invalid"
 
 
+def test_a_daily_quota_ends_when_its_message_says_though_no_header_does():
+    said = "Rate limit reached on requests per day (RPD): Limit 12. Please try again in 7h12m0.5s."
+    until = read("openai-chat", {"error": {"message": said}}, 429).until
+    assert until - time.time() == pytest.approx(7 * 3600 + 12 * 60, abs=30)
+
+
 def test_geminis_daily_quota_lasts_until_midnight_pacific_whatever_delay_it_names():
     before = time.time()
     until = read("gemini", gemini_quota(PER_DAY), 429).until
