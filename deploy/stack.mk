@@ -5,7 +5,7 @@
 up: $(ENV) ## Start Redis, workers, the live page, Prometheus and Grafana in Docker
 	@$(PYTHON) -m deploy.stack up
 
-down: $(ENV) ## Stop that stack; its runs and replies are kept
+down: $(ENV) ## Stop that stack or, with none, the private Redis; runs and replies are kept
 	@$(PYTHON) -m deploy.stack down
 
 dashboard: $(ENV) ## Generate the Grafana dashboard from deploy/grafana/build.py

@@ -53,6 +53,9 @@ def up() -> None:
 
 def down() -> None:
     _set_our_lines({})  # First, so that commands work again even if Docker does not.
+    if not shutil.which("docker") or not (_DEPLOY / ".env").exists():
+        # No stack was ever started here, so what runs is what `make enqueue` started.
+        sys.exit(subprocess.run([sys.executable, "-m", "evalq", "down"]).returncode)
     _compose("down")
     print("The stack is down. Its runs and replies are kept for the next `make up`.")
 

@@ -85,3 +85,8 @@ def test_commands_are_never_left_pointing_at_a_stack_that_is_not_there(make, tmp
     assert (tmp_path / ".env").stat().st_mode & 0o077 == 0
     assert make("down", "DOCKER_FAILS=1").returncode
     assert not (tmp_path / ".env").exists()
+
+
+def test_down_with_no_stack_is_evalq_down_and_needs_no_docker(make):
+    done = make("down", "DOCKER_FAILS=1")
+    assert (done.returncode, done.stdout) == (0, "Nothing was running.\n")
