@@ -55,7 +55,7 @@ class Standing(msgspec.Struct):
     median_latency_s: float | None
     unanswered_items: int = 0  # Left out of the run, as no row of an answers file named them.
     unparsable_reply: tuple[str, str] | None = None  # An item, and the end of the reply to it.
-    near_misses: int = 0  # Of `exact`, which `text` would take.
+    near_misses: int = 0  # Answers that hold the key, which `exact` fails.
     unknown_stops: dict[str, int] = {}
     outdated: int = 0  # Grades by the graders of an earlier release.
     clusters: int | None = None  # Of its scored items, if any two share one.
@@ -183,9 +183,15 @@ class _Tally:
             self.rates.add(grade.rates)
         if item.criteria or item.conduct:
             self.areas.add(area_scores(item, grade.grades))
-        if grade.outcome == "ok":
+        if grade.outcome == "ok" and not self._is_other_json(grade):
             self.sight.add(grade.grades, grade.answer, item.cluster)
         return grade.score
+
+    def _is_other_json(self, grade: Grade) -> bool:
+        """An object with none of the suite's fields says nothing of what the model can see."""
+        if not isinstance(answer := grade.answer, dict) or not answer.keys().isdisjoint(self.rules):
+            return False
+        return bool(answer) and all(value is None for value in grade.read.values())
 
     def _add_doubts(self, reading: GradedReading, grade: Grade) -> None:
         if reading.judge_calls:

@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 import uvloop
 
+from evalq.providers.errors import InputError
+
 T = TypeVar("T")
 
 _LOOK_FOR_AN_INTERRUPT_EVERY_S = 0.1  # A signal that another thread takes does not end a wait.
@@ -51,4 +53,8 @@ def blocking(coroutine: Coroutine[Any, Any, T]) -> T:
             cancel()
             wait([ended], _TIDY_UP_WITHIN_S)
         raise
-    return task.result()
+    try:
+        return task.result()
+    except InputError as error:
+        # Its words say it all, and a notebook would show a dozen frames of evalq's above them.
+        raise error.with_traceback(None)  # noqa: B904

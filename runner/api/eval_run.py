@@ -15,7 +15,8 @@ from evalq.runner.api.blocking import blocking
 from evalq.runner.api.display import Display, template
 from evalq.runner.api.inputs import FilePath, Gates, Where, as_texts
 from evalq.runner.local.connect import open_store
-from evalq.runner.report.measures import measures, score_text
+from evalq.runner.report.doubts import doubts
+from evalq.runner.report.measures import interval_text, measures, score_text
 from evalq.runner.runs.plan_words import plan_lines
 from evalq.runner.runs.progress import headline, reasons
 from evalq.runner.runs.snapshot import load_run
@@ -159,6 +160,7 @@ class EvalRun:
             lines = ["A dry run", *(f"{title}: {text}" for title, text in plan.items())]
         else:
             lines = [headline(result.status), *self.problems]
+            lines += [] if result.picker else doubts(self.name, result.standings)
         if result.picker and self.state == "done":
             from evalq.runner.pick.claims import claims  # It loads numpy.
 
@@ -170,9 +172,10 @@ class EvalRun:
 
     def __repr__(self) -> str:
         rows = () if self._result.picker else self._result.standings
-        scores = [
-            f"  {score_text(row):>5}  {row.label}  {', '.join(row.notes)}".rstrip() for row in rows
-        ]
+        scores = []
+        for row in rows:
+            beside = filter(None, [interval_text(row), *row.notes])
+            scores.append(f"  {score_text(row):>5}  {row.label}  {', '.join(beside)}".rstrip())
         first, *rest = self._lines()
         return "\n".join([first, *scores, *rest])
 

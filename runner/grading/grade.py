@@ -46,7 +46,7 @@ class Grade(Struct, omit_defaults=True):
     rates: dict[str, float] = {}
     version: int = 1  # Of the graders.
     read: dict[str, Any] = {}  # The value of each field and check, unless that is `answer` itself.
-    near_miss: bool = False  # Only a full stop or markup kept it from being `exact`.
+    near_miss: bool = False  # It holds the key, but `exact` fails it.
     overran: bool = False  # Ungraded for lack of time, so it is not tried again unasked.
     parts: dict[str, dict[str, float]] = {}  # What each Python grader measured besides its score.
 

@@ -28,6 +28,7 @@ PATTERN_FLAGS = re.IGNORECASE | re.MULTILINE
 _ROUNDING = Fraction(1, 10**15)  # Of a float. Whole numbers are compared exactly.
 _LIST_SEPARATOR = re.compile(r"->|→|[,;>\n]")
 _LONGEST_NEAR_MISS = 300
+_SHORTEST_MENTION = 3  # A wrong answer may well hold "no", "B" or "2".
 
 _fraction = lru_cache(maxsize=256)(Fraction)  # Of keys and tolerances, which every reply meets.
 
@@ -106,11 +107,15 @@ def is_right(rule: Rule, value: Any, expected: Any) -> bool:
 
 
 def is_near_miss(rule: Rule, raw: Any, expected: Any) -> bool:
-    """Whether the `text` grader would take an answer that `exact` does not."""
+    """Whether an answer that `exact` does not take states the key, or has it among its words."""
     if rule.grade != "exact" or not isinstance(raw, str) or len(raw) > _LONGEST_NEAR_MISS:
         return False
     said = plain_words(stated_words(raw) or "")
-    return bool(said) and said in map(plain_words, alternatives(rule, expected))
+    words = f" {plain_words(raw)} "
+    keys = filter(None, map(plain_words, alternatives(rule, expected)))
+    return any(
+        key == said or (len(key) >= _SHORTEST_MENTION and f" {key} " in words) for key in keys
+    )
 
 
 def miss(rule: Rule, raw: Any, expected: Any) -> float | None:

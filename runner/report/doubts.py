@@ -7,6 +7,7 @@ from evalq.runner.words import counted, listed
 
 _COMMON = 0.05  # As a share of a model's replies.
 _REPLIES_SHOWN = 3
+_FEWEST_ZEROS = 5
 
 
 def doubts(run: str, rows: Sequence[Standing]) -> list[str]:
@@ -27,8 +28,14 @@ def doubts(run: str, rows: Sequence[Standing]) -> list[str]:
     if near := [row for row in rows if row.near_misses]:
         count = counted(sum(row.near_misses for row in near), "answer")
         found.append(
-            f"`exact` fails {count} of {listed([row.label for row in near])} only for a full stop, "
-            'markup or the words around it. The `text` grader takes those: grade = "text".'
+            f"`exact` fails {count} of {listed([row.label for row in near])} in which the key "
+            "stands with a full stop, markup or other words. In a suite.toml, the `text` grader "
+            "takes a stated answer, and `contains` any mention."
+        )
+    if not found and rows and all(row.score == 0 and row.scored >= _FEWEST_ZEROS for row in rows):
+        found.append(
+            "Every reading scores 0, so the prompt or a check may be at fault. "
+            f"`evalq show {run} --failed` sets the replies beside the key."
         )
     if any(row.outdated for row in rows):
         found.append(

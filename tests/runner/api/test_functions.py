@@ -262,3 +262,36 @@ def test_a_run_moves_as_one_file_and_is_the_same_after():
     assert copy.rows() == [row | {"run": "there"} for row in run.rows()]
     found = evalq.compare()
     assert ({found["before"], found["after"]}, found["moved_items"]) == ({"here", "there"}, [])
+
+
+def graded(suite, replies, key):
+    items = [{"id": f"q{n}", "q": "?", "a": key} for n in range(len(replies))]
+    rows = [{"model": "m", "item": f"q{n}", "reply": reply} for n, reply in enumerate(replies)]
+    return evalq.grade({"prompt": "{{ q }}", **suite}, rows, items=items)
+
+
+def test_a_score_that_may_be_the_checks_doing_is_shown_with_that_doubt():
+    exact = {"checks": {"a": {"grade": "exact"}}}
+    in_sentences = ["It ships from Lima in 3 days.", "Lima", "From Limassol."]
+
+    assert "`exact` fails 1 answer of m" in repr(graded(exact, in_sentences, "Lima"))
+    assert "Every reading scores 0" in repr(graded(exact, ["Oslo"] * 5, "Lima"))
+    assert "at fault" not in repr(graded(exact, ["Lima", *["Oslo"] * 5], "Lima"))
+
+
+@pytest.mark.parametrize(("reply", "blind"), [('{"a": 7}', "invents answers"), ('{"z": 7}', None)])
+def test_json_with_none_of_the_fields_is_not_taken_for_invention(reply, blind):
+    fields = {"a": {"grade": "number", "canary": True}, "b": {"grade": "number", "expected": "a"}}
+    assert graded({"fields": fields}, [reply] * 20, 4).report()["leaderboard"][0]["blind"] == blind
+
+
+def test_a_notebooks_leaderboard_has_pass_at_k():
+    run = evalq.run(SUMS | {"pass_at_k": [1, 2]}, items=ITEMS, models="lab/m", repeats=2)
+    assert "<th>pass@2</th>" in run._repr_html_()
+    assert run._repr_html_().count("0.500 (") == 2
+
+
+def test_bad_input_is_not_buried_under_evalqs_own_frames():
+    with pytest.raises(evalq.InputError) as raised:
+        evalq.run(SUMS, items="absent.csv", models="lab/m")
+    assert [frame.name for frame in raised.traceback[1:]] == ["run", "blocking"]
