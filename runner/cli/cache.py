@@ -21,6 +21,7 @@ from evalq.runner.cli.options import Json, Name, RunName
 from evalq.runner.cli.output import err, note, print_json, say, warn
 from evalq.runner.local.connect import open_store
 from evalq.runner.runs.snapshot import load_run
+from evalq.runner.runs.status import read_status
 from evalq.runner.settings import Settings
 from evalq.runner.words import counted, usd
 
@@ -117,12 +118,15 @@ async def export(
     async with open_store(Settings.load()) as store:
         stored = await load_run(store, run)
         path = file or Path(f"{stored.name}.evalq")
+        status = await read_status(store, stored.run)
         summary = await export_run(store, stored, path)
     size = path.stat().st_size
     if json:
         print_json(msgspec.to_builtins(summary) | {"file": str(path), "bytes": size})
     else:
         say(f"Exported {_described(summary)} to {path} ({decimal(size)}).")
+    if status.state != "done":
+        warn(f"{stored.name} is unfinished, so the file lacks some readings.")
 
 
 @cache.command(name="import")
@@ -136,11 +140,15 @@ async def import_(
     """Add an exported run and its replies to this cache. Needs no key and makes no call."""
     async with open_store(Settings.load()) as store:
         summary = await import_run(store, file, name)
+        status = await read_status(store, (await load_run(store, summary.run)).run)
     if json:
         print_json(summary)
     else:
         say(f"Imported {_described(summary)}.")
-        note(f"`evalq report {summary.run}` shows the results.")
+        if status.state == "paused":
+            note(f"It is unfinished. `evalq resume {summary.run}` asks for the rest.")
+        else:
+            note(f"`evalq report {summary.run}` shows the results.")
 
 
 def _money(total_usd: float, simulated_usd: float) -> str:

@@ -80,7 +80,8 @@ def _show_detached(result: RunResult, as_json: bool) -> None:
     if result.status.state == "done":
         note(f"Every reading is answered. `evalq report {name}` shows the results.")
     else:
-        note(f"Queued. Follow it with `make watch` or `evalq status {name} --watch`.")
+        by_make = "`make watch` or " if "MAKELEVEL" in os.environ else ""
+        note(f"Queued. Follow it with {by_make}`evalq status {name} --watch`.")
     if result.page_url:
         note(f"Live page: {result.page_url}")
     if grafana := os.environ.get("EVALQ_GRAFANA_URL"):

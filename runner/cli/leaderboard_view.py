@@ -69,9 +69,9 @@ def _show_scores(stored: StoredRun, rows: Sequence[Standing], shown: Sequence[Me
         marks = [Column("", stars, style="yellow")] if any(notes) else []
         together = squeezed([*lead, *marks, *middle, *tail])
         print_columns(together or [*lead, *marks, *tail])
-        for row, note in zip(rows, notes, strict=True):
-            if note:
-                say(f"* {row.label}: {note}", "yellow")
+        for note in dict.fromkeys(filter(None, notes)):
+            whose = [row.label for row, own in zip(rows, notes, strict=True) if own == note]
+            say(f"* {'All' if len(whose) == len(rows) > 1 else ', '.join(whose)}: {note}", "yellow")
         if middle and not together:
             print_split(_models(rows), middle)
     if meanings := legend(shown):

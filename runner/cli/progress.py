@@ -9,7 +9,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 
 from evalq.runner.cli.output import err, note, plain, table
-from evalq.runner.runs.progress import Pace, headline, state_words, unbatched_words
+from evalq.runner.runs.progress import Pace, headline, shared_pause, state_words, unbatched_words
 from evalq.runner.runs.status import RunStatus
 from evalq.runner.words import counted, duration, simulated_notice, usd
 
@@ -48,6 +48,7 @@ def following() -> Iterator[Callable[[RunStatus], None]]:
     """A live table on a terminal; elsewhere a line now and then. Each pause is said once."""
     pace, line_at = Pace(), time.monotonic() + _LINE_EVERY_S
     said: set[str] = set()
+    explained: dict[str, str] = {}  # Each shared pause, with the lane that stands for the rest.
 
     def show(status: RunStatus) -> None:
         nonlocal line_at
@@ -57,7 +58,10 @@ def following() -> Iterator[Callable[[RunStatus], None]]:
                 news = f"{name} {lane.cause} {lane.resumes_at}"  # A reason's figures may move.
                 if lane.reason and lane.cause != "no_worker" and news not in said:
                     said.add(news)
-                    note(f"{name}: {lane.reason}", "yellow")
+                    if explained.setdefault(shared_pause(name, lane) or news, name) == name:
+                        note(f"{name}: {lane.reason}", "yellow")
+                    elif not err.is_terminal:  # There, the table says it.
+                        note(f"{name}: {state_words(lane)}", "yellow")
                 if lane.unbatched and name not in said:
                     said.add(name)
                     note(f"{name}: {unbatched_words(lane)}", "yellow")

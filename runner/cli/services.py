@@ -39,7 +39,8 @@ async def simulator(
 
 
 def down(*, json: Json = False) -> None:
-    home = Settings.load().home
+    settings = Settings.load()
+    home = settings.home
     stopped = stop_registered(home)
     if PrivateRedis(home).stop():
         stopped.append("redis")
@@ -47,5 +48,9 @@ def down(*, json: Json = False) -> None:
         print_json({"stopped": stopped})
     elif stopped:
         say(f"Stopped {', '.join(stopped)}. Runs and replies stay in {home}.")
-    else:
+    elif not settings.shared_redis_url:
         say("Nothing was running.")
+    if settings.shared_redis_url:
+        note(
+            "A shared Redis and its workers are left running. SIGTERM stops a worker in good order."
+        )

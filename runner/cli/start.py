@@ -59,7 +59,7 @@ async def pick(
 async def _start(
     suite: str, flags: RunFlags, detach: bool = False, goal: Goal | None = None
 ) -> int:
-    terminal = Terminal(may_ask=not (flags.yes or flags.dry_run))
+    terminal = Terminal(may_ask=not (flags.yes or flags.dry_run), in_full=flags.dry_run)
     result = await start.run(Settings.load(), suite, flags, terminal, detach=detach, goal=goal)
     return show_result(result, flags.json)
 

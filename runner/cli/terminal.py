@@ -27,8 +27,9 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Terminal(Listener):
-    def __init__(self, *, may_ask: bool = False) -> None:
+    def __init__(self, *, may_ask: bool = False, in_full: bool = False) -> None:
         super().__init__()
+        self._in_full = in_full
         self._asks = may_ask and sys.stdin.isatty() and sys.stderr.isatty()
         self._step: tuple[str, Status] | None = None
         self._said_at = 0.0
@@ -44,7 +45,7 @@ class Terminal(Listener):
             note(notice, "magenta")
         for title, text in plan_lines(plan).items():
             note(f"{title:<9}{text}")
-        for line in left_out_lines(plan):
+        for line in left_out_lines(plan.left_out, in_full=self._in_full):
             note(line, "dim")
         for warning in plan.warnings:
             warn(warning)

@@ -118,7 +118,7 @@ def gate_notes(comparison: Comparison, measurable: bool, max_drop: float | None)
         if passed and (measurable or max_drop is not None) and gap.interval[0] < -power.margin:
             found.append(
                 f"{change.label} may pass only for lack of power: a drop of up to "
-                f"{-gap.interval[0]:.3f} cannot be ruled out. {power_words(power, 'drop')}"
+                f"{-gap.interval[0]:.3f} cannot be ruled out. More items would narrow that."
             )
         if max_drop is not None and (chance := change.drop_by_chance or 0) > ALPHA:
             found.append(

@@ -206,9 +206,11 @@ def _repeats(findings: Findings) -> Iterator[str]:
 
 
 def _blind(findings: Findings) -> Iterator[str]:
-    for row in findings.leaderboard:
-        if row.blind:
-            yield f"{row.label} fails the canaries and {row.blind}, so it has no rank."
+    for way in dict.fromkeys(row.blind for row in findings.leaderboard if row.blind):
+        first, *others = (row.label for row in findings.leaderboard if row.blind == way)
+        yield f"{first} fails the canaries and {way}, so it has no rank."
+        if others:
+            yield f"The same goes for {listed(others)}."
 
 
 def _audit(findings: Findings) -> Iterator[str]:

@@ -21,7 +21,9 @@ def power_words(power: Power, what: str = "difference") -> str:
         seen = f"The smallest {what} detected {_TIMES}{among} is {points(power.detectable)}."
     if power.is_enough or not power.items_needed:
         return seen
-    if (repeats := power.repeats_needed) is None or repeats > _MOST_REPEATS:
+    if power.detectable is None:
+        instead = ""
+    elif (repeats := power.repeats_needed) is None or repeats > _MOST_REPEATS:
         instead = "; more repeats would not do"
     elif power.repeats_measured:
         instead = f", or {repeats:,} repeats of these"
@@ -42,7 +44,7 @@ def supposed_words(best: Power, worst: Power) -> str:
     if not worst.is_enough and best.items_needed and worst.items_needed:
         items = _span([_rough(best.items_needed), _rough(worst.items_needed)])
         text += f"; {best.margin:g} takes {items} items"
-        if not best.is_enough and (best.repeats_needed or 0) <= _MOST_REPEATS:
+        if best.detectable and not best.is_enough and (best.repeats_needed or 0) <= _MOST_REPEATS:
             text += f", or at least {counted(best.repeats_needed or 0, 'repeat')}"
     return f"{text} (supposing unrelated passes and fails, at {SUPPOSED_SCORE:g})"
 

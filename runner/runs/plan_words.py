@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from evalq.providers import price_list
 from evalq.providers.catalog import Catalog
@@ -12,6 +12,10 @@ from evalq.runner.runs.shortfall import ample_budget_usd, budget_option
 from evalq.runner.runs.slow_limits import slow_limit_notes
 from evalq.runner.runs.transcript import prompt_text
 from evalq.runner.words import counted, usd
+
+_NO_KEY = "no key in "
+_USUAL_REASONS = (_NO_KEY, "retired", "an alias")
+_MOST_NAMED = 12
 
 
 def plan_lines(plan: Plan) -> dict[str, str]:
@@ -30,7 +34,7 @@ def plan_lines(plan: Plan) -> dict[str, str]:
     if plan.misses:
         counts = plan.misses.reasons.most_common()
         why = ", ".join(f"{count:,} because {reason}" for reason, count in counts)
-        lines["Missing"] = f"{why} (compared with {plan.misses.against})"
+        lines["Uncached"] = f"{why} (compared with {plan.misses.against})"
     if plan.detects:
         lines["Detects"] = plan.detects
     if run.judge:
@@ -47,11 +51,22 @@ def plan_lines(plan: Plan) -> dict[str, str]:
     return lines
 
 
-def left_out_lines(plan: Plan) -> list[str]:
+def left_out_lines(left_out: Mapping[str, str], *, in_full: bool) -> list[str]:
+    """With one key, `all` leaves out most of the catalog, whose names would bury the plan."""
     by_reason = defaultdict(list)
-    for name, reason in plan.left_out.items():
+    for name, reason in left_out.items():
         by_reason[reason].append(name)
-    return [f"Left out {', '.join(names)}: {reason}" for reason, names in by_reason.items()]
+    lines = []
+    usual = {why: len(names) for why, names in by_reason.items() if why.startswith(_USUAL_REASONS)}
+    if not in_full and sum(usual.values()) > _MOST_NAMED:
+        keys = {why.removeprefix(_NO_KEY): n for why, n in usual.items() if why.startswith(_NO_KEY)}
+        parts = [f"{sum(keys.values())} with {_NO_KEY}{', '.join(keys)}"] if keys else []
+        if gone := sum(usual.values()) - sum(keys.values()):
+            parts.append(f"{gone} retired or an alias")
+        lines = [f"Left out {'; '.join(parts)}. --dry-run names them"]
+        for why in usual:
+            del by_reason[why]
+    return lines + [f"Left out {', '.join(names)}: {why}" for why, names in by_reason.items()]
 
 
 def dry_run_details(plan: Plan) -> dict[str, object]:

@@ -1,7 +1,7 @@
 """A run's progress in words: its pace, its headline, and what holds each lane back."""
 
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,6 +11,9 @@ from evalq.runner.words import counted, duration, usd
 _RATE_OVER_S, _FEWEST_FOR_A_RATE = 20, 5
 _LIMIT_MOVES_BY = 1.5
 _SLOW_CALL_S = 30
+_MOST_NAMED = 3
+# These stop a provider's models together, in words that differ only in names and counts.
+_SHARED_CAUSES = ("daily_quota", "no_credit", "bad_key", "rate_limit", "outage")
 _HOLDS = {
     "requests": "request limit",
     "tokens": "token limit",
@@ -113,16 +116,29 @@ def headline(status: RunStatus, pace: Pace | None = None) -> str:
 
 def reasons(status: RunStatus) -> list[str]:
     """Why lanes are paused, and what to do. Lanes with the same reason share a line."""
-    names_by_reason: dict[str, list[str]] = {}
+    groups: dict[str, dict[str, str]] = defaultdict(dict)
     for name, lane in status.lanes:
         if lane.reason and lane.cause != "judge":
-            names_by_reason.setdefault(lane.reason, []).append(name)
+            groups[shared_pause(name, lane) or lane.reason][name] = lane.reason
         if lane.unbatched:
-            names_by_reason.setdefault(unbatched_words(lane), []).append(name)
-    return [
-        f"{', '.join(names) if len(names) <= 3 else counted(len(names), 'model')}: {reason}"
-        for reason, names in names_by_reason.items()
-    ]
+            groups[unbatched_words(lane)][name] = unbatched_words(lane)
+    return [line for group in groups.values() for line in _reason_lines(group)]
+
+
+def shared_pause(name: str, lane: ModelStatus) -> str | None:
+    """Equal for the lanes that one provider has stopped in one way."""
+    return f"{name.partition('/')[0]} {lane.cause}" if lane.cause in _SHARED_CAUSES else None
+
+
+def _reason_lines(by_name: dict[str, str]) -> list[str]:
+    first, reason = next(iter(by_name.items()))
+    are_alike = len(set(by_name.values())) == 1
+    if len(by_name) > _MOST_NAMED:
+        example = "" if are_alike else f", such as {first}"
+        return [f"{counted(len(by_name), 'model')}{example}: {reason}"]
+    if are_alike:
+        return [f"{', '.join(by_name)}: {reason}"]
+    return [f"{name}: {own}" for name, own in by_name.items()]
 
 
 def unbatched_words(lane: ModelStatus) -> str:

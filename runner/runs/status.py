@@ -235,7 +235,10 @@ def _lane_status(run: Run, state: RunState, index: int, pending: int) -> ModelSt
         status.state, status.cause, status.reason = "paused", "unreadable", state.left_alone
     else:
         status.state, status.cause = "paused", "no_worker"
-        status.reason = f"nothing is working on it. `evalq resume {run.name}` goes on."
+        status.reason = (
+            f"nothing is working on it. `evalq resume {run.name}` goes on; "
+            "so does an `evalq worker` that has its settings and key."
+        )
         if lane.batches:
             status.reason = (
                 f"its batches are with the provider. `evalq resume {run.name}` collects."

@@ -2,7 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from evalq.runner.runs.progress import Pace
+from evalq.runner.runs.plan_words import left_out_lines
+from evalq.runner.runs.progress import Pace, reasons
 from evalq.runner.runs.status import ModelStatus
 
 
@@ -27,3 +28,30 @@ def test_no_time_left_is_given_from_the_rates_that_a_limit_was_sought_at(rates):
 
     assert estimates[-1][0]
     assert all(given == pytest.approx(true, rel=0.1) for given, true in estimates if given)
+
+
+def paused(cause, **counts):
+    """So many lanes of each provider, each with words of its own."""
+    names = [f"{provider}/{n}" for provider, count in counts.items() for n in range(count)]
+    lanes = [ModelStatus("paused", f"why {name}", 0, 0, 1, 0, cause=cause) for name in names]
+    return SimpleNamespace(lanes=list(zip(names, lanes, strict=True)))
+
+
+def test_a_quota_that_stops_many_models_of_a_provider_is_explained_once():
+    assert reasons(paused("daily_quota", a=11, b=2)) == [
+        "11 models, such as a/0: why a/0",
+        "b/0: why b/0",
+        "b/1: why b/1",
+    ]
+    assert len(reasons(paused("bad_request", a=11))) == 11
+
+
+def test_a_plan_counts_the_many_models_with_no_key_and_names_those_left_out_otherwise():
+    left_out = {f"a/{n}": "no key in A_KEY" for n in range(20)}
+    left_out |= {"b/old": "retired (since May)", "b/dear": "over the default budget"}
+
+    assert left_out_lines(left_out, in_full=False) == [
+        "Left out 20 with no key in A_KEY; 1 retired or an alias. --dry-run names them",
+        "Left out b/dear: over the default budget",
+    ]
+    assert all(name in "".join(left_out_lines(left_out, in_full=True)) for name in left_out)
