@@ -281,7 +281,8 @@ class Worker:
     async def _beat(self) -> None:
         lanes, left = self._serving()
         presence = Presence(self.id, lanes, self.in_flight, self.saturation, FORMAT_VERSION, left)
-        await queue.heartbeat(self._store, presence, self._held, self._lease_ms)
+        for silent in await queue.heartbeat(self._store, presence, self._held, self._lease_ms):
+            log.info("worker lost", lost=silent)
         self._told, self._beat_at = (lanes, left), time.time()
 
     def _serving(self) -> tuple[list[str], dict[str, str]]:

@@ -16,7 +16,7 @@ async def test_a_call_that_outlasts_its_lease_is_made_once(rig, simulator):
 
 
 async def test_a_frozen_worker_gets_one_successor_and_its_late_call_is_booked(
-    rig, simulator, redis
+    rig, simulator, redis, monkeypatch, capsys
 ):
     simulator.put("m", latency_s=[3, 3], replies=["yes"])
     run = await rig.start(1)
@@ -26,8 +26,10 @@ async def test_a_frozen_worker_gets_one_successor_and_its_late_call_is_booked(
 
     simulator.put("m", replies=["no"])
     rig.skip(11)
+    monkeypatch.setenv("EVALQ_LOG", "info")
     status = await rig.work(run, workers=4, lease_ms=2000)
     assert (status.answered, status.unconfirmed_calls) == (1, 1)
+    assert capsys.readouterr().err.count("worker lost") == 1
 
     frozen.send_signal(signal.SIGCONT)
     status = await rig.until(run, lambda status: status.calls == 2)

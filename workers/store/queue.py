@@ -156,10 +156,12 @@ async def settle(store: Store, worker: str, batch: int, results: Sequence[Result
 
 async def heartbeat(
     store: Store, presence: Presence, held: Mapping[str, str], lease_ms: int = LEASE_MS
-) -> None:
-    await store.script(
+) -> list[str]:
+    """Gives the workers that have fallen silent, each to one caller only."""
+    gone = await store.script(
         "heartbeat", worker=presence.id, presence=as_json(presence), held=held, lease_ms=lease_ms
     )
+    return [worker.decode() for worker in gone]
 
 
 async def sign_off(store: Store, worker: str) -> None:

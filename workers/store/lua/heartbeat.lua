@@ -1,12 +1,14 @@
 -- Shows that a worker lives, renews its leases, and takes back those of workers that do not.
 -- Request: worker, presence (JSON text), lease_ms, held (call key -> attempt id).
+-- Returns the workers that it found to be gone.
 
 local RECLAIMED_AT_ONCE = 2000
 
 local workers = key('workers')
 redis.call('HSET', workers, request.worker, request.presence)
 redis.call('ZADD', key('worker-leases'), now + request.lease_ms, request.worker)
-for _, dead in ipairs(redis.call('ZRANGE', key('worker-leases'), '-inf', now, 'BYSCORE')) do
+local gone = redis.call('ZRANGE', key('worker-leases'), '-inf', now, 'BYSCORE')
+for _, dead in ipairs(gone) do
   redis.call('HDEL', workers, dead)
   redis.call('ZREM', key('worker-leases'), dead)
 end
@@ -44,3 +46,4 @@ if now >= (clock.reclaim_at or 0) then
   end
 end
 save()
+return gone
