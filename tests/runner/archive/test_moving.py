@@ -208,13 +208,14 @@ def test_the_ci_recipe_pays_only_for_what_changed_and_stops_a_worse_model(privat
     path = os.pathsep.join([str(Path(sys.executable).parent), private_evalq.env["PATH"]])
     env = private_evalq.env | {"PATH": path, "MODELS": "lab/m", "TMPDIR": str(folder)}
 
-    def job(items):
-        suite = {"SUITE": private_evalq.questions(items)}
+    def job(items, renew="1"):
+        suite = {"SUITE": private_evalq.questions(items), "NEW_BASELINE": renew}
         return subprocess.run(["sh", "-c", recipe], cwd=folder, env=env | suite).returncode
 
     simulator.put("m", replies=["yes"])
-    assert job(10) == 0
+    assert job(10, renew="") == 0
     first = baseline.read_bytes()
+    assert (job(10, renew=""), baseline.read_bytes()) == (0, first)
     assert job(12) == 0
     assert simulator.total("billed_calls") == 12
     second = baseline.read_bytes()
