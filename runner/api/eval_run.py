@@ -160,7 +160,8 @@ class EvalRun:
             lines = ["A dry run", *(f"{title}: {text}" for title, text in plan.items())]
         else:
             lines = [headline(result.status), *self.problems]
-            lines += [] if result.picker else doubts(self.name, result.standings)
+            if not (result.picker or result.duel):
+                lines += doubts(self.name, result.standings)
         if result.picker and self.state == "done":
             from evalq.runner.pick.claims import claims  # It loads numpy.
 
