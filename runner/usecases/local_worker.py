@@ -57,9 +57,11 @@ async def local_worker(
                 worker.stop()
                 await working
                 raise
-            worker.stop()
-            await working
-            ended.set()
+            else:
+                worker.stop()
+                await working
+            finally:
+                ended.set()  # Also when it is cancelled, since redis-py can swallow that.
             stopper.cancel()
             keeper.cancel()
 
