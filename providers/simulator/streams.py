@@ -1,5 +1,6 @@
 """A whole response as the events that each vendor would have streamed for it."""
 
+import re
 from collections.abc import Iterator
 
 import msgspec
@@ -10,6 +11,7 @@ Events = Iterator[bytes]
 
 KEEP_ALIVE = b": still thinking\n\n"
 _LETTERS_AN_EVENT = 4
+_NOISE = re.compile(r"[\w+/]{1000,}\n")
 
 
 def chat(body: Json, asked: Json) -> Events:
@@ -111,7 +113,9 @@ def _block_in_pieces(block: Json) -> tuple[Json, list[Json]]:
 
 
 def _pieces(text: str) -> list[str]:
-    return [text[at : at + _LETTERS_AN_EVENT] for at in range(0, len(text), _LETTERS_AN_EVENT)]
+    is_noise = _NOISE.match(text)  # It is there for its size, and thousands of events take long.
+    step = len(text) // 4 if is_noise else _LETTERS_AN_EVENT
+    return [text[at : at + step] for at in range(0, len(text), step)]
 
 
 def _data(event: Json, line_end: bytes = b"\n") -> bytes:
