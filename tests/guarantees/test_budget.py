@@ -8,6 +8,7 @@ from evalq.workers.lane import ServedLane
 from evalq.workers.steps import Router
 from evalq.workers.store import queue
 from tests.support.rig import leftovers
+from tests.support.waiting import eventually
 
 # At $1 and $4 a million, 25,000 output tokens cost ten cents.
 TEN_CENTS = {"input": 0, "visible": 25_000}
@@ -91,6 +92,23 @@ async def test_paused_over_budget_and_huge_runs_do_not_hold_up_a_small_one(rig, 
     before = (await rig.status(huge)).answered
     await rig.until(small, lambda status: status.state == "done")
     assert (await rig.status(huge)).answered - before < 60
+
+
+async def test_a_small_run_keeps_its_turn_between_two_limits(rig, simulator):
+    """Its model's limit is shut for most of each wait at the provider's."""
+    simulator.put("m")
+    rig.configure("rpm = 600", more='[models."lab/m"]\nrpm = 800')
+    huge = await rig.start(1000, fresh=True)
+    rig.worker()
+    await rig.until(huge, lambda status: status.answered)
+    small = await rig.start(10)
+    before = (await rig.status(huge)).answered
+
+    async def has_ended_or_starved():
+        overtaken = (await rig.status(huge)).answered - before
+        return (overtaken > 60 or (await rig.status(small)).state == "done") and [overtaken]
+
+    assert await eventually(has_ended_or_starved) <= [60]
 
 
 async def test_a_lane_that_waits_for_its_first_bill_holds_up_no_other(rig, simulator):

@@ -8,19 +8,24 @@ local holds = {}
 -- faster than its workers' round trips.
 local has_turn
 
--- Returns the wait at the first gate that is shut, and keeps the lane in that gate's line only.
+-- Returns the wait at the first gate that is shut, and keeps the lane in the lines up to there.
+-- If it left those that it has passed, it could lose its place each time that one of them shuts.
 local function first_wait(lane, terms, ledger, cost)
   local wait_ms, reason
   -- An app with no price shows only by its first reply whether its calls cost anything.
   local may_cost = terms.states_its_cost and not lane.replied_at and ledger.committed < ledger.budget
   if cost > 0 or may_cost then wait_ms, reason = budget_wait(ledger, lane, cost) end
-  for _, gate in ipairs(terms.gates) do
-    local waits_earlier = wait_ms
-    if not wait_ms then wait_ms, reason = limit_wait(gate, terms) end
+  local reached = 0
+  for index, gate in ipairs(terms.gates) do
+    if wait_ms then break end
+    wait_ms, reason = limit_wait(gate, terms)
     if not wait_ms and has_turn ~= lane and place_in_line(gate.limit, lane) > 1 then
       wait_ms, reason = TURN_MS, 'turn'
     end
-    if wait_ms and not waits_earlier then join_line(gate.limit, lane) else leave_line(gate.limit, lane) end
+    if wait_ms then reached = index end
+  end
+  for index, gate in ipairs(terms.gates) do
+    if index <= reached then join_line(gate.limit, lane) else leave_line(gate.limit, lane) end
   end
   return wait_ms, reason
 end
