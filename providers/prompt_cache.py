@@ -6,7 +6,8 @@ model is sent the same words either way, and no key depends on the marks.
 
 import re
 from collections import defaultdict, deque
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 from typing import Any, NamedTuple
 
 from evalq.providers.messages import Prompt, ToolResult
@@ -84,10 +85,10 @@ def _shared(request: _Request, other: _Request) -> _Point:
     for ours, theirs in zip(request.blocks, other.blocks, strict=False):
         if ours != theirs:
             text = _text(ours)
-            alike = commonprefix([text, _text(theirs)])  # noqa: RUF071
-            end = alike.rfind("\n") + 1
+            lines = zip(text.split("\n")[:-1], _text(theirs).split("\n")[:-1], strict=False)
+            end = sum(len(line) + 1 for line, _ in takewhile(lambda both: eq(*both), lines))
             # A block is divided only for a large gain, and none may be blank.
-            if len(alike[:end].strip()) >= _SHORTEST_CHARACTERS and text[end:].strip():
+            if len(text[:end].strip()) >= _SHORTEST_CHARACTERS and text[end:].strip():
                 return _Point(count, end)
             break
         count += 1

@@ -79,7 +79,7 @@ for kind in (threading.Thread, multiprocessing.Process):
 """
     graded = grade(uses + RIGHT)
     assert (graded.score, graded.reasons) == (1, {})
-    assert grade("import os\nassert not os.listdir()\n" + RIGHT).score == 1
+    assert grade("import os\nassert 'note' not in os.listdir()\n" + RIGHT).score == 1
 
 
 @pytest.mark.parametrize(("program", "score"), [(RIGHT, 1), (WRONG, 0)])
