@@ -53,7 +53,7 @@ lint: $(DEV_ENV)  ## Check format, lint, types, imports and the Lua
 chaos: $(DEV_ENV)  ## Kill workers and Redis at random, and check the books: SEEDS=20
 	$(PYTHON) -m tests.chaos.storm --seeds $(or $(SEEDS),20)
 
-bench: $(DEV_ENV)  ## Measure against the targets: ONLY=limits,limiters,fleet,latency,cpu,scale,replies,grading,peers,error_rates
+bench: $(DEV_ENV)  ## Measure against the targets: ONLY= takes parts, such as limits,cpu
 	$(PYTHON) -m tests.bench $(ONLY)
 
 live: $(ENV)  ## Run doctor and ten items for each key that is set; spends under $1

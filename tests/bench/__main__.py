@@ -8,17 +8,17 @@ from tests.support.harness import show
 PARTS = (
     "scale",
     "limits",
-    "limiters",
     "fleet",
     "latency",
     "cpu",
-    "replies",
     "streams",
     "apps",
     "grading",
     "peers",
-    "error_rates",
     "workbench",
+    "replies",
+    "limiters",
+    "error_rates",
 )
 
 
