@@ -67,7 +67,8 @@ class Harness(NamedTuple):
 @contextmanager
 def harness():
     """Redis syncs each write and has a folder, as the private one does. Drawn panels are kept."""
-    with TemporaryDirectory() as folder, ExitStack() as cleanup:
+    # A killed Redis's child may still be rewriting its log there.
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder, ExitStack() as cleanup:
         redis, simulator = RedisServer(folder, durable=True), Simulator()
         evalq = Evalq(folder, EVALQ_REDIS_URL=redis.url, EVALQ_HOME=str(_KEPT))
         evalq.env["EVALQ_REPLIES_URL"] = Path(folder, "replies").as_uri()

@@ -24,7 +24,8 @@ MOVES = "evalq:moves"
 # It is there for as long as the place is, which tells a lost file from a volume that is away.
 _MARKER, _MARKER_TEXT = "README", b"The replies of one evalq store. Change nothing here by hand.\n"
 _FILE = re.compile(rf"[0-9a-f]{{16}}{re.escape(packing.SUFFIX)}")
-_KEPT_BYTES = 8 * 2**20
+_KEPT_BYTES = 6 * 2**20
+_BYTES_TO_KEEP_ONE = 200  # Its name and its objects, which outweigh a short reply.
 _GAP_READ_THROUGH = 256 * 2**10
 _AWAY_FOR_S = 1.5  # So that a worker with many jobs to hand back waits for one timeout only.
 
@@ -179,7 +180,8 @@ class Files:
 
         found = await self._read(record, blocks[0].file, read)
         for block, values in found.items():
-            if (size := sum(map(len, values.values()))) <= _KEPT_BYTES:
+            size = sum(map(len, values.values())) + _BYTES_TO_KEEP_ONE * len(values)
+            if size <= _KEPT_BYTES:
                 self._kept[block] = values, size
         return found
 
