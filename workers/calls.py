@@ -45,7 +45,7 @@ _LOST = Failure(
     "invalid", "bad_request", "Redis has lost this call's prompt or image; start a new run"
 )
 _TASK_BYTES, _IMAGE_BYTES = 4 * 2**20, 192 * 2**20
-_BYTES_TO_KEEP_ONE = 2048  # As objects, a short task takes many times its stored size.
+_BYTES_TO_KEEP_ONE = 4096  # As objects, a short task takes many times its stored size.
 
 T = TypeVar("T")
 

@@ -33,7 +33,7 @@ from evalq.runner.suites.templates import Templates, missing_column
 from evalq.runner.user_code import split_reference
 from evalq.workers.job import Task
 
-_PLACES_KEPT = 10_000
+_PLACES_KEPT = 2000  # A page of them.
 
 
 def open_suite(

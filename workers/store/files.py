@@ -6,7 +6,6 @@ import secrets
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache
@@ -24,8 +23,7 @@ MOVES = "evalq:moves"
 # It is there for as long as the place is, which tells a lost file from a volume that is away.
 _MARKER, _MARKER_TEXT = "README", b"The replies of one evalq store. Change nothing here by hand.\n"
 _FILE = re.compile(rf"[0-9a-f]{{16}}{re.escape(packing.SUFFIX)}")
-_KEPT_BYTES = 6 * 2**20
-_BYTES_TO_KEEP_ONE = 200  # Its name and its objects, which outweigh a short reply.
+_KEPT_BYTES = 2 * 2**20
 _GAP_READ_THROUGH = 256 * 2**10
 _AWAY_FOR_S = 1.5  # So that a worker with many jobs to hand back waits for one timeout only.
 
@@ -49,8 +47,8 @@ class Files:
         self.named = normal_url(named) if named else None
         self._redis, self._default = redis, default
         self._places: dict[str, Storage] = {}
-        self._kept: LRUCache[Block, tuple[dict[str, bytes], int]]
-        self._kept = LRUCache(_KEPT_BYTES, itemgetter(1))
+        # Still compressed: unpacked, a block of short replies takes ten times the room.
+        self._kept: LRUCache[Block, bytes] = LRUCache(_KEPT_BYTES, len)
         self._away: dict[str, tuple[float, str]] = {}
 
     async def recorded(self) -> Record | None:
@@ -144,46 +142,44 @@ class Files:
 
     async def read(self, wanted: Mapping[Block, list[str]]) -> dict[str, bytes]:
         """The values of these names, in as few reads as their blocks allow."""
-        blocks = {block: self._kept[block][0] for block in wanted if block in self._kept}
-        by_file: dict[str, list[Block]] = defaultdict(list)
-        for block in sorted(wanted.keys() - blocks.keys()):
-            by_file[block.file].append(block)
-        if by_file:
-            if not (record := await self.recorded()):
-                raise BadFileError(min(by_file), "is in a place whose record Redis has lost")
-            reads = [self._read_blocks(record, each) for each in by_file.values()]
-            for found in await asyncio.gather(*reads, return_exceptions=True):
-                if isinstance(found, BaseException):
-                    raise found
-                blocks |= found
-        values = {}
-        for block, names in wanted.items():
-            held = blocks[block]
-            try:
-                values.update({name: held[name] for name in names})
-            except KeyError:
-                raise BadFileError(block.file, "holds other replies than it should") from None
+        if not wanted:
+            return {}
+        by_file: dict[str, dict[Block, list[str]]] = defaultdict(dict)
+        for block in sorted(wanted):
+            by_file[block.file][block] = wanted[block]
+        if not (record := await self.recorded()):
+            raise BadFileError(min(by_file), "is in a place whose record Redis has lost")
+        values: dict[str, bytes] = {}
+        reads = [self._read_from(record, *each) for each in by_file.items()]
+        for found in await asyncio.gather(*reads, return_exceptions=True):
+            if isinstance(found, BaseException):
+                raise found
+            values |= found
         return values
 
-    async def _read_blocks(
-        self, record: Record, blocks: list[Block]
-    ) -> dict[Block, dict[str, bytes]]:
-        def read(place: Storage) -> dict[Block, dict[str, bytes]]:
-            found = {}
-            for span in _spans(blocks):
+    async def _read_from(
+        self, record: Record, file: str, wanted: Mapping[Block, list[str]]
+    ) -> dict[str, bytes]:
+        frames = {block: self._kept[block] for block in wanted if block in self._kept}
+
+        def read(place: Storage) -> dict[str, bytes]:
+            for span in _spans(block for block in wanted if block not in frames):
                 first, last = span[0].start, span[-1]
-                data = place.read(last.file, first, last.start + last.length - first)
+                data = place.read(file, first, last.start + last.length - first)
                 for block in span:
                     at = block.start - first
-                    found[block] = packing.read_block(data[at : at + block.length])
-            return found
+                    frames[block] = data[at : at + block.length]
+            values = {}
+            for block, names in wanted.items():
+                held = packing.read_block(frames[block])
+                if not all(name in held for name in names):
+                    raise BadFileError(file, "holds other replies than it should")
+                values.update({name: held[name] for name in names})
+            return values
 
-        found = await self._read(record, blocks[0].file, read)
-        for block, values in found.items():
-            size = sum(map(len, values.values())) + _BYTES_TO_KEEP_ONE * len(values)
-            if size <= _KEPT_BYTES:
-                self._kept[block] = values, size
-        return found
+        values = await self._read(record, file, read)
+        self._kept.update(each for each in frames.items() if len(each[1]) <= _KEPT_BYTES)
+        return values
 
     async def _read(self, record: Record, name: str, read: Callable[[Storage], T]) -> T:
         def named(place: Storage) -> T:
