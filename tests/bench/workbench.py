@@ -44,7 +44,8 @@ _WORDS = [f"{start}{end}" for start in ("che", "lo", "ma", "re") for end in ("ck
 def figures():
     with harness() as at, ThreadPoolExecutor() as pool:
         at.evalq("grade", *_write_run(at.evalq), "--name=large")
-        address = at.evalq.start("serve", "--port=0").stdout.readline().strip()
+        server = at.evalq.start("serve", "--port=0")
+        address = server.stdout.readline().strip()
         done = Event()
         scrapes = pool.submit(_scrape, address, done)
         try:
@@ -67,6 +68,8 @@ def figures():
         finally:
             done.set()
         yield _slowest("  /metrics, all the while", scrapes.result(), 1)
+        server.terminate()  # Killed, it would leave its idle helpers to time out.
+        server.wait()
 
 
 def _write_run(evalq):
