@@ -46,6 +46,7 @@ async def test_the_output_cap_is_reserved_only_where_the_provider_counts_it(
 ):
     usage = {"input": 12, "visible": 50}
     simulator.put("m", tpm=10_000, period_s=60, counts_cap=counts_cap, usage=usage)
+    rig.configure("concurrency = 1")  # So that no call leaves before a reply has told the limit.
     rig.evalq.questions(30)
     rig.evalq.write("suite.toml", SUITE + "max_output_tokens = 4000\n" + CHECK)
     run = await rig.start("suite.toml")
