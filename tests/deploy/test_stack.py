@@ -106,7 +106,7 @@ def test_the_stack_loses_nothing_when_a_worker_stops_and_the_dashboard_shows_the
     assert stack.value("sum(evalq_first_token_seconds_count)") == 150
     refusals = sum(account["faults"].get("rate_limit", 0) for account in books.values())
     assert stack.value('sum(evalq_calls_total{outcome="refused"})') == refusals > 0
-    assert stack.value("sum(evalq_retries_total)") == 1
+    assert 1 <= stack.value("sum(evalq_retries_total)") <= 1 + refusals  # It too may be refused.
 
     until(lambda: shown(stack, "Replies at rest") == evalq.json("cache", "stats")["file_bytes"] > 0)
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from evalq.workers.store.state import read_run_state
 from tests.support.waiting import eventually
 
 SUITE = 'name = "capped"\nitems = "questions.csv"\nprompt = "{{ prompt }}"\n'
@@ -38,6 +39,17 @@ async def test_a_refusal_uses_up_no_attempt(rig, simulator):
     rig.configure("max_attempts = 1")
     status = await rig.run(1, hurry_s=1)
     assert (status.state, simulator.account("m")["requests"]) == ("done", 4)
+
+
+@pytest.mark.parametrize(
+    ("script", "retries"),
+    [(["rate_limit", "server_error"], 1), (["server_error", "rate_limit"], 2)],
+)
+async def test_only_calls_after_a_failure_count_as_retries(rig, simulator, script, retries):
+    simulator.put("m", script=script, retry_after=False)
+    await rig.run(1, hurry_s=1)
+    [lane] = (await read_run_state(rig.store, rig.latest.run)).lanes
+    assert (lane.answered, lane.retries) == (1, retries)
 
 
 @pytest.mark.parametrize(("counts_cap", "most_calls"), [(True, 5), (False, 30)])
