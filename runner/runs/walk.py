@@ -161,4 +161,5 @@ def _planned(router: Router, cursor: Cursor, asked: bool) -> Planned:
     start = as_json(cursor.start) if asked else None
     unsaid = cursor.start.status == "answered" and not cursor.start.error
     again = unsaid and (step is not None or len(cursor.trail) > len(cursor.start.trail))
-    return Planned(place.number, move, cursor.saved_nanousd, start, again)
+    failed_again = cursor.failed and cursor.start.status == "failed"  # By its own reply.
+    return Planned(place.number, move, 0 if failed_again else cursor.saved_nanousd, start, again)

@@ -6,6 +6,8 @@ import pytest
 
 from evalq.runner.archive.stats import read_stats
 from evalq.runner.runs.progress import headline
+from evalq.workers.store import queue
+from tests.support.waiting import eventually
 
 JUDGED = """
 name = "judged"
@@ -50,6 +52,26 @@ async def test_the_suggested_budget_finishes_the_run_and_is_not_far_over(rig, si
     status = await rig.resume(rig.latest, budget=advised)
     assert status.state == "done"
     assert advised < 2 * status.spent_usd
+
+
+@pytest.mark.parametrize("answers_take_s", [0, 1])
+async def test_what_a_run_paid_before_it_was_cancelled_is_not_called_saved(
+    rig, simulator, answers_take_s
+):
+    simulator.put("m", latency_s=[answers_take_s] * 2)
+    simulator.put("judge", quota=0)
+    rig.evalq.questions(1)
+    run = await rig.start(rig.evalq.write("suite.toml", JUDGED).name, judge="lab/judge")
+    worker = rig.worker()
+    await eventually(lambda: simulator.account("m" if answers_take_s else "judge")["requests"])
+    await queue.cancel(rig.store, run.run)
+    await rig.stop(worker)
+
+    simulator.put("judge", replies=['{"c1": {"reason": "It is.", "met": true}}'])
+    status = await rig.resume(run)
+
+    assert (status.state, status.saved_usd) == ("done", 0)
+    assert (await rig.readings(run))[0].record.attempts == 2
 
 
 async def test_a_reply_with_no_usage_is_not_called_unanswered(rig, simulator):

@@ -11,6 +11,7 @@ from evalq.runner.runs.walk import queue_missing
 from evalq.runner.web.watcher import Watcher
 from evalq.workers.store import queue
 from evalq.workers.store.errors import LostError, UnreadableError
+from evalq.workers.store.prune import delete_run
 from evalq.workers.store.state import Presence, live_workers
 from tests.support.rig import leftovers
 from tests.support.waiting import eventually, until
@@ -100,6 +101,22 @@ async def test_a_run_that_cannot_be_read_is_named_and_can_be_deleted(rig, simula
     await (pruning := Pruning(rig.store)).choose(["odd"], 0, 0)
     assert (await pruning.delete()).runs == ["odd"]
     assert not redis.keys("evalq:*odd*") + leftovers(redis)
+
+
+async def test_a_deleted_run_leaves_no_lease_to_a_new_one_of_its_name(rig, simulator, redis):
+    simulator.put("m", faults={"hang": 1})
+    run, worker = await rig.start(2, name="odd"), rig.worker()
+    await rig.until(run, lambda status: status.models["lab/m"].in_flight)
+    await rig.kill(worker)
+    rig.skip(60)
+    SPOILERS["a damaged ledger"](redis)
+
+    assert await delete_run(rig.store, "odd")
+    assert not leftovers(redis)
+
+    simulator.put("m")
+    status = await rig.run(2, name="odd")
+    assert (status.state, status.unconfirmed_calls) == ("done", 0)
 
 
 async def test_a_new_run_raises_the_format_and_is_hidden_from_running_format_1_workers(rig, redis):

@@ -45,9 +45,11 @@ class BatchedLane:
             request = {"lane": self.id, "batch_id": batch, "results": results}
             await through_outages(lambda: self.store.script("settle", **request))
 
-    async def drop(self, batch: str, *, maybe_billed: bool = False) -> None:
-        """Its calls go back to the queue, with their attempts refunded."""
-        await self.script("batch_note", batch=batch, drop={"maybe_billed": maybe_billed})
+    async def drop(
+        self, batch: str, *, seen: str | None = None, maybe_billed: bool = False
+    ) -> None:
+        """Requeues its calls and refunds their attempts, unless it has left the state `seen`."""
+        await self.script("batch_note", batch=batch, seen=seen, drop={"maybe_billed": maybe_billed})
 
     async def amend(self, batch: str, **changes: object) -> bool:
         """Lifts a pause that was about this batch. False if the batch is no more."""

@@ -102,7 +102,7 @@ class Tracker:
             # The provider may still be at work on the request, so one miss proves nothing.
             watch.missed_at, watch.look_at = now, now + self._lease_s
         elif now >= watch.missed_at + self._lease_s:
-            await lane.drop(batch.id)
+            await lane.drop(batch.id, seen=batch.state)
 
     async def _trouble(
         self, batch: Batch, watch: _Watch, outlook: Outlook, error: BatchError
@@ -118,7 +118,7 @@ class Tracker:
         if gone and lane.model.simulated:
             await lane.drop(batch.id)  # It ended with its simulator.
         elif outlook.cancelled and (gone or (unsure and not passing)):
-            await lane.drop(batch.id, maybe_billed=True)
+            await lane.drop(batch.id, seen=batch.state, maybe_billed=True)
         elif not passing or watch.errors >= _ERRORS_BEFORE_PAUSE:
             cause = failure.cause if failure.kind == "blocked" else "outage"
             named = "batch_gone" if gone else "batch_unsure" if unsure else cause

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from evalq.workers.store.connection import Store, key
+from evalq.workers.store.errors import UnreadableError
 from evalq.workers.store.queue import Terms, Ticket, read_ticket
 
 # A live lane's first call goes alone, to see a bill. That would cost a batch a day, so until then
@@ -43,7 +44,10 @@ async def gather(
 ) -> tuple[list[Ticket], bool]:
     """Adds jobs to a draft. Also says whether more may fit."""
     request = {"terms": terms, "room": room, "lease_ms": lease_ms, "margin": INPUT_MARGIN}
-    more, found = await store.script("batch_gather", worker=worker, batch=batch, **request)
+    gathered = await store.script("batch_gather", worker=worker, batch=batch, **request)
+    if gathered is None:
+        raise UnreadableError("One of its jobs is lost or damaged. Start the run anew.")
+    more, found = gathered
     return [read_ticket(*each) for each in found], bool(more)
 
 

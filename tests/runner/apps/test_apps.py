@@ -106,6 +106,16 @@ def test_only_a_version_lets_a_run_reuse_an_apps_responses(user, service, capsys
     assert "wholly from the cache" not in capsys.readouterr().err
 
 
+def test_a_paid_response_with_no_reply_is_not_called_saved_by_each_resume(user):
+    user.write("app.py", "def answer(question):\n    return {'other': 4, 'cost_usd': 0.25}\n")
+    user.settings('[models.bot]\npython = "app.py:answer"\nversion = "1"')
+    first = run("bot")
+
+    status = evalq.resume(first, progress=False).status
+
+    assert (status["failed"], status["spent_usd"], status["saved_usd"]) == (2, 0.5, 0)
+
+
 def test_a_servers_version_joins_its_keys_and_a_stale_gate_says_so(user, lab):
     lab.models["m"] = lambda _: "4"
     first, second = run("lab/m"), run("lab/m")

@@ -2,9 +2,12 @@
 
 import asyncio
 import json
+from itertools import count
 
 import pytest
 
+from evalq.workers.batching import tracking
+from evalq.workers.batching.finding import Search
 from evalq.workers.batching.lane import BatchedLane
 from tests.support.http import fetch
 from tests.support.waiting import eventually
@@ -64,6 +67,27 @@ async def test_a_kill_halfway_through_collecting_books_each_call_once(lab, batch
     await lab.resume()
 
     assert ((await lab.ended()).answered, batches.sizes()) == (100, [100])
+    await lab.assert_ledger_equals_books()
+
+
+async def test_a_batch_that_is_confirmed_just_after_it_was_missed_is_not_given_up(
+    lab, batches, simulator, monkeypatch
+):
+    lab.configure("openai-responses")
+    await kill_at("created", lab, batches)
+    batches.set()
+    search_for, looks = tracking.search_for, count()
+
+    async def miss_it_as_its_sender_wakes(lane, batch, ruled_out):
+        search = await search_for(lane, batch, ruled_out)
+        if next(looks):
+            await lane.amend(batch.id, state="open", upstream=search.found, earlier=[])
+        return Search()
+
+    monkeypatch.setattr(tracking, "search_for", miss_it_as_its_sender_wakes)
+    await lab.resume()
+
+    assert ((await lab.ended()).answered, batches.sizes()) == (6, [6])
     await lab.assert_ledger_equals_books()
 
 

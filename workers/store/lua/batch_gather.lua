@@ -1,6 +1,6 @@
 -- Moves a lane's jobs into a draft batch, as far as the budget goes.
 -- Request: terms (the lane's, at batch prices), batch (its id), worker, room, lease_ms, margin.
--- Returns {whether more may fit, tickets}.
+-- Returns {whether more may fit, tickets}, or nothing if a job is lost or damaged.
 
 local terms = request.terms
 local lane = lanes[terms.lane]
@@ -23,6 +23,9 @@ local function gather(job, text)
 end
 
 local readings = ready_readings(lane, request.room)
+for _, reading in ipairs(readings) do
+  if not read_job(lane.run, reading) then return end
+end
 lane.batch_hold = nil
 for _, reading in ipairs(readings) do
   if not gather(read_job(lane.run, reading)) then

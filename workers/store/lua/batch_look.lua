@@ -1,5 +1,5 @@
 -- Tells a worker how a lane stands, and hands it the batches that no other live worker tends.
--- Request: lane, worker. Returns a `Standing`, as MessagePack.
+-- Request: lane, worker. Returns an `Outlook`, as MessagePack.
 
 local function lives(worker)
   return (tonumber(redis.call('ZSCORE', key('worker-leases'), worker)) or 0) > now

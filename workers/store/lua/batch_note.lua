@@ -1,9 +1,11 @@
 -- Records what was learned of a lane or of one of its batches. Harmless when done twice.
--- Request: lane, and any of: batch with changes (fields of the batch) or drop ({maybe_billed});
--- pause; unbatched (why the lane goes live). Returns 0 if the batch is not there.
+-- Request: lane, and any of: batch with changes (fields of the batch) or drop ({maybe_billed})
+-- and seen (the state for which that was decided); pause; unbatched (why the lane goes live).
+-- Returns 0 if the batch is not there.
 
 local lane = load('lane', request.lane)
 local batch = request.batch and get_batch(lane, request.batch)
+if batch and request.seen and request.seen ~= batch.state then return 1 end
 if batch and request.drop then
   give_back(lane, batch, redis.call('HKEYS', entries_of(batch)), request.drop.maybe_billed)
 elseif batch then

@@ -8,7 +8,7 @@ ledgers[request.run].cancelled = true
 for _, id in ipairs(request.lanes) do
   local popped = redis.call('ZPOPMIN', QUEUE[id], DROPPED_AT_ONCE)
   for index = 1, #popped, 2 do
-    drop_job(request.run, popped[index])
+    cancel_job(request.run, popped[index])
     dropped = dropped + 1
   end
   retire_if_empty(lanes[id])

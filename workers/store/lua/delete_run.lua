@@ -4,13 +4,24 @@
 for _, user in ipairs(redis.call('ZRANGE', key('cache-users'), now, '+inf', 'BYSCORE')) do
   if user:match('^(.*):') == request.run then return 0 end
 end
+local can_collect_batches = redis.call('EXISTS', key('run', request.run)) == 1
 for _, id in ipairs(request.lanes) do
-  if redis.call('EXISTS', key('batches', id)) == 1 then return 0 end
+  if can_collect_batches and redis.call('EXISTS', key('batches', id)) == 1 then return 0 end
   if load('lane', id).active and not request.unreadable then return 0 end
 end
 
+-- Its calls would hold up other runs, and be booked to the next run of its name.
+if request.unreadable then
+  for _, call_key in ipairs(redis.call('HKEYS', HOLDERS)) do
+    local attempt = holder(call_key)
+    if attempt.lane:match('^(.*):') == request.run then release(call_key, attempt) end
+  end
+  save()
+end
+
 for _, id in ipairs(request.lanes) do
-  redis.call('UNLINK', key('lane', id), key('queue', id), key('cuts', id))
+  for _, batch in ipairs(lane_batches({ id = id })) do redis.call('UNLINK', entries_of(batch)) end
+  redis.call('UNLINK', key('lane', id), key('queue', id), key('cuts', id), key('batches', id))
   unlist(id)
 end
 for _, kind in ipairs({ 'run', 'ledger', 'items', 'readings', 'grades', 'jobs', 'attempts', 'lost', 'failures' }) do

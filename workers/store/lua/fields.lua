@@ -65,7 +65,7 @@ local function flush(name)
   changed[name] = nil
 end
 
--- Ends every script that changes anything.
+-- Ends every script that changes a document, or calls `set` or `set_score`.
 local function save()
   local is_writing = next(changed)
   for name in pairs(changed) do flush(name) end

@@ -3,10 +3,12 @@
 local STREAK = 20 -- First attempts that fail in a row. Retries of a few bad items do not count.
 local PROBES = 5
 local REFUSED_TOO_LONG_MS = 600000
+local RETRIED_WITHIN_MS = 120000 -- A longer silence is a stopped worker or a sleeping machine.
 local TRIAL_CALLS, TRIAL_MS = 4, 1000 -- A bad key shows before many calls have left.
 
 local function clear_troubles(lane)
-  lane.streak, lane.probes, lane.probe_at, lane.refused_since = nil, nil, nil, nil
+  lane.streak, lane.probes, lane.probe_at = nil, nil, nil
+  lane.refused_since, lane.retried_by = nil, nil
 end
 
 local function end_pause(lane)
@@ -37,7 +39,9 @@ local function note_block(lane, result)
 end
 
 local function note_refusal(lane, result)
-  lane.refused_since = lane.refused_since or now
+  local idle_ms = max(0, now - (lane.retried_by or now))
+  lane.refused_since = (lane.refused_since or now) + idle_ms
+  lane.retried_by = now + (result.retry_after_ms or 0) + RETRIED_WITHIN_MS
   if (result.retry_after_ms or 0) > REFUSED_TOO_LONG_MS then
     pause(lane, 'rate_limit', result.message, now + result.retry_after_ms)
   elseif now - lane.refused_since > REFUSED_TOO_LONG_MS then

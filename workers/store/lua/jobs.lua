@@ -19,13 +19,22 @@ local function drop_job(run, reading)
   set(ATTEMPTS[run], reading, false)
 end
 
+-- The reading keeps its earlier calls, or a resume would take them for savings from the cache.
+local function cancel_job(run, reading)
+  local job = read_job(run, reading)
+  if job and job.trail then
+    set(READINGS[run], reading, cjson.encode({ status = 'pending', trail = job.trail, attempts = job.attempts }))
+  end
+  drop_job(run, reading)
+end
+
 local function refund_attempt(run, reading)
   local made = get(ATTEMPTS[run], reading)
   if made then set(ATTEMPTS[run], reading, as_text[made - 1]) end
 end
 
 local function queue(lane, reading, ready_at)
-  if ledgers[lane.run].cancelled then return drop_job(lane.run, reading) end
+  if ledgers[lane.run].cancelled then return cancel_job(lane.run, reading) end
   set_score(QUEUE[lane.id], reading, ready_at)
   if not lane.active then
     lane.active = true

@@ -38,8 +38,7 @@ local function unbilled_cost(lane, attempt, result)
   local ran_ms = result.cut_ms or result.latency_ms
   local replies = lane.calls and lane.calls.reply or 0
   local ran_long = ran_ms and ran_ms >= LONG_CALL_MS and ran_ms * replies >= (lane.latency_ms or 0)
-  local cost = likely_cost(lane, attempt)
-  if ran_long or result.cause == 'timeout' then cost = max(cost, attempt.reserved) end
+  local cost = (ran_long or result.cause == 'timeout') and attempt.reserved or likely_cost(lane, attempt)
   return max(0, cost - (result.cost or 0))
 end
 

@@ -74,10 +74,16 @@ local function try_to_learn(attempt, result)
 end
 
 -- Returns the attempt if it still held its lease.
-local function end_attempt(lane, result)
+local function end_lease(result)
   local attempt = holder(result.key)
-  if attempt and attempt.id == result.attempt then
-    release(result.key, attempt)
+  if not attempt or attempt.id ~= result.attempt then return end
+  release(result.key, attempt)
+  return attempt
+end
+
+local function end_attempt(lane, result)
+  local attempt = end_lease(result)
+  if attempt then
     if result.maybe_billed then book_unconfirmed(lane, unbilled_cost(lane, attempt, result), 1) end
     if not attempt.batched then try_to_learn(attempt, result) end
     note_health(lane, attempt, result)
@@ -119,9 +125,8 @@ end
 
 -- For a job that made no call: it goes back as it was, to a worker that can read it.
 local function hand_back(lane, result)
-  local attempt = holder(result.key)
-  if not attempt or attempt.id ~= result.attempt then return end
-  release(result.key, attempt)
+  local attempt = end_lease(result)
+  if not attempt then return end
   refund_attempt(lane.run, result.reading)
   requeue(lane, result.key, attempt)
 end
@@ -140,6 +145,8 @@ for _, result in ipairs(request.results) do
   if is_whole(lane) then
     if result.kind == 'unreadable' then hand_back(lane, result) else settle(lane, result) end
     touched[lane] = true
+  else
+    end_lease(result) -- Other runs may be waiting for this call.
   end
 end
 for lane in pairs(touched) do retire_if_empty(lane) end
