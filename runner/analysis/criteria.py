@@ -1,5 +1,7 @@
 """Rubrics up close: the criteria most missed, and what each model passed on each item."""
 
+from collections import Counter
+
 import msgspec
 import numpy as np
 from msgspec import Struct
@@ -19,6 +21,7 @@ class MissedCriterion(Struct):
     items: list[str]
     missed: int
     graded: int
+    shares_name: bool  # Other items have another criterion of this name.
 
 
 class ItemPasses(Struct):
@@ -34,7 +37,7 @@ def most_missed(book: Gradebook) -> list[MissedCriterion]:
         for criterion, values in zip(item.criteria, book.criteria, strict=False):
             _, by_item = grades.setdefault(msgspec.json.encode(criterion), (criterion, {}))
             by_item[item.id] = values[book.sighted, index]
-    found = []
+    found, names = [], Counter(criterion.name for criterion, _ in grades.values())
     for criterion, by_item in grades.values():
         passed, graded = _passes(np.stack(list(by_item.values())))
         if passed < graded:
@@ -47,6 +50,7 @@ def most_missed(book: Gradebook) -> list[MissedCriterion]:
                     items=list(by_item),
                     missed=graded - passed,
                     graded=graded,
+                    shares_name=names[criterion.name] > 1,
                 )
             )
     found.sort(key=lambda each: (-each.missed / each.graded, -each.missed))

@@ -23,6 +23,7 @@ from evalq.workers.values import as_text
 
 _LONGEST_REPEATED = 300
 _ROUNDING = 1e-9
+_LARGEST_IN_JAVASCRIPT = 2**53
 
 
 class ShownItem(Value, frozen=True):
@@ -110,7 +111,7 @@ class Shower:
         return ShownItem(
             id=item.id,
             slices=item.slices,
-            expected=item.expected,
+            expected=_exact(item.expected),
             rules={name: _rule_words(self._grader.rule(item, name)) for name in self._rules},
             criteria=item.criteria,
             # Replies from elsewhere may have come with no prompt.
@@ -161,11 +162,20 @@ class Shower:
             if isinstance(given, str) and len(given) > _LONGEST_REPEATED and given == shown.reply:
                 shown.whole.append(name)
             elif given is not None:
-                shown.given[name] = given
+                shown.given[name] = _exact(given)
             rule = self._grader.rule(item, name)
             if rule.grade == "choice" and name in item.expected and grade.outcome != "ungraded":
                 shown.classes[name] = classify(rule, given, item.expected[name], grade.grades[name])
         return shown
+
+
+def _exact(value: Any) -> Any:
+    """Whole numbers that a browser would round go as their digits."""
+    if isinstance(value, dict):
+        return {name: _exact(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_exact(each) for each in value]
+    return str(value) if isinstance(value, int) and abs(value) > _LARGEST_IN_JAVASCRIPT else value
 
 
 def _rule_words(rule: Rule) -> str:

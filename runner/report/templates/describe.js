@@ -23,10 +23,13 @@ const joined = (parts) => present(parts).map((part, place) => [place > 0 && " ·
 const button = (className, onclick, ...children) =>
   Object.assign(element("button", className, children), { type: "button", onclick });
 
+// A grade that is short of 1 is never rounded up to it.
+const gradeText = (grade) => (grade < 1 ? Math.min(grade, 0.99) : grade).toFixed(2);
+
 function mark(grade) {
   if (grade === null || grade === undefined) return element("b", "quiet", "–");
   if (grade >= 1) return element("b", "right", "✓");
-  return grade > 0 ? element("b", "warn", grade.toFixed(2)) : element("b", "wrong", "✗");
+  return grade > 0 ? element("b", "warn", gradeText(grade)) : element("b", "wrong", "✗");
 }
 
 function fold(title, open, content) {
@@ -79,9 +82,9 @@ function describeTurn(turn, place) {
 function describeGrading(run, reading, item) {
   const [error, ...trace] = (reading.error ?? "").split("\n");
   const facts = [
-    reading.score !== undefined && `score ${reading.score.toFixed(2)}`,
+    reading.score !== undefined && `score ${gradeText(reading.score)}`,
     reading.label !== undefined && `label ${reading.label}`,
-    reading.overruled_score !== undefined && `the grader gave ${reading.overruled_score.toFixed(2)}`,
+    reading.overruled_score !== undefined && `the grader gave ${gradeText(reading.overruled_score)}`,
     reading.outcome !== "ok" && reading.outcome,
     repeatOf(run, reading),
     reading.cost_usd !== undefined && `$${reading.cost_usd.toFixed(5)}`,

@@ -16,6 +16,7 @@ const source = isServed ? serverSource(viewer.dataset.api) : fileSource(images);
 const isNarrow = matchMedia("(max-width: 50rem)");
 const drawn = new Map(); // What each part last showed, so that it is not drawn again.
 let run, found, opened = [], turn = 0, timer;
+let saving = Promise.resolve(), unsaved = "", beforeLabel;
 
 const isViewing = () => !isDialog || location.hash.startsWith(PREFIX);
 const stateNow = () => new URLSearchParams(location.hash.startsWith(PREFIX) ? location.hash.slice(PREFIX.length) : "");
@@ -28,7 +29,7 @@ function changed(part, content) {
 }
 
 // Back undoes a step. `depth` counts the steps since the viewer opened, so that Close undoes all.
-function go(changes, isStep = true) {
+function setAddress(changes, isStep) {
   const state = stateNow();
   for (const [name, value] of Object.entries(changes)) {
     if (value || value === 0) state.set(name, value);
@@ -37,6 +38,10 @@ function go(changes, isStep = true) {
   const depth = history.state?.depth;
   if (!isStep || PREFIX + state === location.hash) history.replaceState(history.state, "", PREFIX + state);
   else history.pushState({ depth: depth && depth + 1 }, "", PREFIX + state);
+}
+
+function go(changes, isStep = true) {
+  setAddress(changes, isStep);
   return follow();
 }
 
@@ -66,7 +71,11 @@ async function follow(isUnasked) {
   const state = stateNow();
   const [filters, grid] = [filtersOf(state), state.get("view") === "grid"];
   const page = Math.max(1, parseInt(state.get("page")) || 1);
-  viewer.setAttribute("aria-busy", "true");
+  if (isUnasked !== true) {
+    viewer.setAttribute("aria-busy", "true");
+    unsaved = "";
+  }
+  let isListed = false;
   try {
     if (!run || run.current === false || found?.current === false) run = await source.about();
     if (mine === turn) drawFilters(state, filters, isUnasked === true);
@@ -82,11 +91,14 @@ async function follow(isUnasked) {
     opened = named ?? (grid || isNarrow.matches ? [] : first);
     markOpened(grid);
     if (found.current === false || run.current === false) timer = setTimeout(follow, LOOK_AGAIN_MS, true);
+    isListed = true;
     const shown = opened.length ? await source.itemOf(opened[0]) : null;
-    if (mine === turn) drawReadings(shown);
+    if (mine !== turn) return;
+    drawReadings(shown);
+    drawScores();
   } catch (error) {
     if (mine !== turn) return;
-    byId("notice").textContent = found?.whole === false ? "Still reading the run…" : error.message;
+    byId("notice").textContent = isListed && found.whole === false ? "Still reading the run…" : error.message;
     drawn.clear();
     pane.replaceChildren();
     if (found?.asked !== `${filters} ${page} ${grid}`) {
@@ -125,6 +137,7 @@ function drawTally(filters, grid) {
   const { total, missed, page, pages } = found;
   byId("count").textContent = `${counted(total, "reading")}, ${missed.toLocaleString("en")} missed`;
   const notices = [
+    unsaved,
     found.whole === false && "Still reading the run: these are not all.",
     found.whole && !found.current && "The run has moved on; catching up.",
     found.unknown_item && `There is no item “${filters.get("item")}” here. Clear that filter.`,
@@ -190,7 +203,7 @@ function markOpened(grid) {
 
 function drawReadings(shown) {
   const isOther = changed("numbers", opened);
-  if (!changed("reading", [shown?.readings, opened, run.leaderboard])) return;
+  if (!changed("reading", [shown?.readings, opened])) return;
   if (!shown) return pane.replaceChildren();
   const readings = opened.flatMap((number) => shown.readings.filter((each) => each.number === number));
   if (!readings.length) throw new Error(`This run has no reading ${opened[0]}.`);
@@ -233,39 +246,58 @@ function labeller(reading, hasKeys) {
     const link = Object.assign(element("a", "", "give the token"), { href: viewer.dataset.labelAt });
     return element("p", "quiet about labeller", "If this grade is wrong, ", link, " to overrule it.");
   }
-  const row = run.leaderboard.find((each) => (each.variant ? `${each.model} [${each.variant}]` : each.model) === reading.model);
   const choice = (text, label, key) => Object.assign(
     button("plain", () => overrule(reading.number, label), text, hasKeys && element("kbd", "", key)), { value: hasKeys ? key : "" });
   const share = Object.assign(element("input"), { type: "number", min: 0, max: 1, step: "any", placeholder: "0–1", ariaLabel: "A label from 0 to 1" });
   share.onchange = () => share.value && share.reportValidity() && overrule(reading.number, Number(share.value));
-  const isWhole = row && row.score !== null && row.graded === row.readings;
+  const score = element("small");
+  score.dataset.scoreOf = reading.model;
   return element("p", "labeller", "Overrule: ", choice("Right", 1, "y"), choice("Wrong", 0, "n"), share,
-    reading.label !== undefined && choice("Remove the label", null, "x"),
-    isWhole && element("small", "", "The model’s score is ", element("b", "", row.score.toFixed(3)),
-      row.overruled > 0 && `, with ${counted(row.overruled, "grade")} overruled`,
-      row.corrected && `; corrected by the sample, ${row.corrected.score.toFixed(3)}`, "."));
+    reading.label !== undefined && choice("Remove the label", null, "x"), score);
 }
 
-async function overrule(number, label) {
-  await go({ open: opened.join(",") }, false); // Its new grade may move it in the list.
-  byId("notice").textContent = "Saving the label…";
-  try {
-    await source.label(number, label, false);
-    await source.itemOf(number, true);
-    found.current = false;
-    follow();
-  } catch (error) {
-    byId("notice").textContent = `The label was not saved. ${error.message}`;
+// Drawn apart from the reading, which keeps its folds and typing while a run's scores move.
+function drawScores() {
+  for (const place of pane.querySelectorAll("[data-score-of]")) {
+    const row = run.leaderboard.find((each) => (each.variant ? `${each.model} [${each.variant}]` : each.model) === place.dataset.scoreOf);
+    const isWhole = row && row.score !== null && row.graded === row.readings;
+    place.replaceChildren(...present([isWhole && ["The model’s score is ", element("b", "", row.score.toFixed(3)),
+      row.overruled > 0 && `, with ${counted(row.overruled, "grade")} overruled`,
+      row.corrected && `; corrected by the sample, ${row.corrected.score.toFixed(3)}`, "."]]));
   }
 }
 
+const placeNow = () => `${found.asked} ${opened[0]}`;
+const listed = () => found.readings.map((each) => each.number);
+
+// Its new grade may move it in the list, so it is held open, and steps go by the list as it was.
+function overrule(number, label) {
+  setAddress({ open: opened.join(",") }, false);
+  if (beforeLabel?.place !== placeNow()) beforeLabel = { place: placeNow(), numbers: listed() };
+  saving = saving.then(() => save(number, label));
+}
+
+async function save(number, label) {
+  byId("notice").textContent = "Saving the label…";
+  try {
+    await source.label(number, label, false);
+  } catch (error) {
+    byId("notice").textContent = unsaved = `The label may not be saved. ${error.message}`;
+    return;
+  }
+  unsaved = "";
+  await Promise.allSettled([source.itemOf(number, true)]); // If it fails, so will `follow`, and say why.
+  found.current = false;
+  follow(true);
+}
+
 async function move(by) {
-  const numbers = found.readings.map((each) => each.number);
-  const next = numbers[numbers.indexOf(opened[0]) + by];
+  const numbers = beforeLabel?.place === placeNow() ? beforeLabel.numbers : listed();
+  const [next, page] = [numbers[numbers.indexOf(opened[0]) + by], found.page + by];
   if (next !== undefined) return openReadings([next]);
-  if (found.page + by < 1 || found.page + by > found.pages) return;
-  await go({ page: found.page + by, open: "" });
-  await openReadings([found.readings.at(by > 0 ? 0 : -1).number]);
+  if (page < 1 || page > found.pages) return;
+  await go({ page, open: "" });
+  if (found.page === page) await openReadings([listed().at(by > 0 ? 0 : -1)]);
 }
 
 function neighbour(from, key) {
@@ -298,7 +330,9 @@ byId("more").onclick = ({ target }) => target.setAttribute("aria-expanded", view
 for (const each of viewer.querySelectorAll("[data-view]")) each.onclick = () => go({ view: each.dataset.view, page: "", open: "" });
 if (isDialog) {
   byId("close").onclick = leave;
-  viewer.onclick = (event) => { if (event.target === viewer) leave(); };
+  let pressed; // A selection that is dragged out of the reading also ends in a click on the viewer.
+  viewer.onpointerdown = (event) => { pressed = event.target; };
+  viewer.onclick = (event) => { if (event.target === viewer && pressed === viewer) leave(); };
   viewer.onclose = () => { if (isViewing() && !viewer.open) leave(); };
   document.addEventListener("click", (event) => {
     const href = event.target.closest(`a[href^="${PREFIX}"]`)?.getAttribute("href");

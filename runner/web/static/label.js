@@ -16,6 +16,7 @@ async function attempt(work, preface = "") {
 
 async function start() {
   notice.textContent = "Reading the run…";
+  shown = null;
   const drawn = await source.ask("/sample");
   sample = drawn.readings;
   notice.textContent = sample.length ? "" : "This run has no sample yet. Draw one.";
@@ -26,9 +27,18 @@ async function start() {
 }
 
 // A key counts only for the reading that is on the screen, so none is taken while one is on its way.
-async function show(place) {
+async function withoutKeys(ask) {
+  const place = shown;
   shown = null;
-  const { item, reading } = await source.ask(`/sample/${sample[place].number}?wait=0`);
+  try {
+    return await ask();
+  } finally {
+    shown = place;
+  }
+}
+
+async function show(place) {
+  const { item, reading } = await withoutKeys(() => source.ask(`/sample/${sample[place].number}?wait=0`));
   const seen = itemAsSeen(item, reading);
   const demands = [...Object.keys(seen.expected), ...seen.criteria.map((each) => each.name)];
   pane.replaceChildren(...present([
@@ -52,12 +62,7 @@ async function show(place) {
 
 async function give(label) {
   const place = shown;
-  shown = null;
-  try {
-    await source.label(sample[place].number, label, true);
-  } finally {
-    shown = place;
-  }
+  await withoutKeys(() => source.label(sample[place].number, label, true));
   sample[place].label = label;
   const left = sample.map((_, step) => (place + step) % sample.length).find((each) => sample[each].label === null);
   notice.textContent = left === undefined ? "The whole sample is labelled." : "";
@@ -84,7 +89,7 @@ function press(key) {
   if (shown === null) return;
   const [label, by] = [own({ y: 1, n: 0, x: null }, key), own({ j: 1, k: -1 }, key)];
   if (label !== undefined) attempt(() => give(label), "The label may not be saved. ");
-  else if (by && sample[shown + by]) attempt(() => show(shown + by));
+  else if (by && sample[shown + by]) attempt(() => show(shown + by).then(() => notice.replaceChildren()));
   else if (key === "p") setTimeout(() => share.focus());
 }
 

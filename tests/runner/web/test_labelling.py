@@ -6,15 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.http import fetch
-
-
-def sums(served, name):
-    """Ten replies that `exact` fails. They are this run's own, as labels follow a reply."""
-    evalq = served.evalq
-    rows = (f"secret-model,q{n},Yes: {name}\n" for n in range(10))
-    answers = evalq.write(f"{name}.csv", "model,item,reply\n" + "".join(rows))
-    evalq("grade", evalq.questions(10, f"{name}-items.csv"), answers, f"--name={name}")
-    return f"{served.url}/api/runs/{name}"
+from tests.support.oddities import grade_wrong_replies
 
 
 def standing(api):
@@ -23,7 +15,7 @@ def standing(api):
 
 def test_a_sample_is_labelled_blind_and_one_grade_is_overruled(tab, served, browser):
     name = f"keys-{browser.browser_type.name}"
-    api = sums(served, name)
+    api = grade_wrong_replies(served, name)
     tab.goto(f"{served.url}/runs/{name}/label")
     tab.get_by_label("Token").fill(served.token)
     tab.keyboard.press("Enter")
@@ -54,7 +46,7 @@ def test_a_sample_is_labelled_blind_and_one_grade_is_overruled(tab, served, brow
 
 
 def test_nothing_changes_without_the_token_or_from_another_origin(served):
-    api = sums(served, "guarded")
+    api = grade_wrong_replies(served, "guarded")
     bearer = {"Authorization": f"Bearer {served.token}"}
     label, draw = (f"{api}/readings/0/label", "PUT"), (f"{api}/sample", "POST", b'{"size": 2}')
 

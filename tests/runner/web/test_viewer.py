@@ -1,5 +1,6 @@
 """The report file and the server's viewer of readings, in each browser."""
 
+import json
 import re
 
 import pytest
@@ -18,6 +19,13 @@ LEFT_OF = """(element, text) => {
   range.setEnd(walk.currentNode, start + text.length);
   return range.getBoundingClientRect().left;
 }"""
+
+TWO_NUMBERS = """
+items = "items.jsonl"
+prompt = "{{ id }}"
+fields.n.grade = "number"
+fields.m.grade = "number"
+"""
 
 
 @pytest.fixture
@@ -156,6 +164,39 @@ def test_odd_data_is_shown_or_explained(tab, report):
     tab.goto(f"{report}#readings?item=nowhere")
     expect(tab.locator("#notice")).to_contain_text("There is no item “nowhere”")
     expect(tab.locator("[name=model] option")).to_have_count(5)
+
+
+def test_a_selection_that_ends_outside_the_reading_leaves_the_viewer_open(chromium_tab, report):
+    tab = chromium_tab
+    open_reading(tab, report, "q3").locator("pre").last.hover()
+    tab.mouse.down()
+    tab.mouse.move(1, 1)
+    tab.mouse.up()
+    assert tab.evaluate("location.hash").startswith("#readings?")
+    tab.mouse.click(1, 1)
+    expect(tab.locator("#viewer")).to_be_hidden()
+
+
+def test_figures_are_shown_as_they_are_and_link_only_to_what_they_count(chromium_tab, evalq):
+    tab, key = chromium_tab, 2**53 + 1
+    items = [
+        {"id": name, "n": key, "m": 1, "criteria": [{"name": "tone", "contains": word}]}
+        for name, word in (("a", "please"), ("b", "please"), ("c", "thanks"))
+    ]
+    reply = json.dumps({"n": key - 1, "m": 100})
+    rows = [{"model": "m", "item": name, "reply": reply} for name in "abc"]
+    for name, lines in (("items.jsonl", items), ("answers.jsonl", rows)):
+        evalq.write(name, "\n".join(map(json.dumps, lines)))
+    evalq("grade", evalq.write("suite.toml", TWO_NUMBERS), "answers.jsonl")
+    evalq("report", "--html=report.html")
+
+    address = (evalq.folder / "report.html").as_uri()
+    tab.goto(address)
+    expect(tab.locator(".misses").last).to_contain_text("9,900%")
+    expect(tab.locator(".criteria tbody tr")).to_have_count(2)
+    expect(tab.locator(".criteria a")).to_have_text(["1 of 1"])
+    rows = open_reading(tab, address, "a", "m").locator(".grades tbody tr")
+    expect(rows.first).to_have_text(f"✗n{key}number{key - 1}")
 
 
 def test_the_grid_leads_to_replies_side_by_side_and_its_address_restores_them(tab, served):

@@ -1,0 +1,137 @@
+"""The pages when the server's answers are late, fail, or keep changing."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.http import fetch
+from tests.support.oddities import grade_wrong_replies
+
+
+@pytest.fixture
+def tab(chromium_tab, served):
+    chromium_tab.goto(f"{served.url}/?token={served.token}")
+    return chromium_tab
+
+
+@pytest.fixture
+def run(served, request):
+    """The address of a run of ten wrong replies, all indexed."""
+    name = request.node.name[5:45].replace("_", "-").strip("-")
+    assert fetch(grade_wrong_replies(served, name)).status == 200
+    return f"{served.url}/runs/{name}"
+
+
+def hold(tab, pattern):
+    held = []
+    tab.route(pattern, lambda route: held.append(route))
+    return held
+
+
+def until_held(tab, held, count):
+    for _ in range(1000):
+        if len(held) >= count:
+            return
+        tab.wait_for_timeout(20)  # Playwright hands over requests only while it is called.
+    raise AssertionError(f"{len(held)} of {count} requests came")
+
+
+def amend(tab, pattern, change):
+    def answer(route):
+        route.fulfill(json=change(route.fetch().json()))
+
+    tab.route(pattern, answer)
+
+
+def test_stepping_twice_past_a_pages_end_opens_the_next_pages_first(tab, served):
+    assert fetch(f"{served.url}/api/runs/one").status == 200
+    tab.goto(f"{served.url}/runs/one/readings#readings?open=99")
+    expect(tab.locator("#reading h2")).to_contain_text("q24")
+    held = hold(tab, "**/readings?*page=2*")
+    tab.keyboard.press("j")
+    tab.keyboard.press("j")
+    until_held(tab, held, 2)
+    with tab.expect_request_finished():
+        held[0].continue_()
+    tab.evaluate("() => fetch('/healthz').then(() => null)")
+    assert "open=" not in tab.evaluate("location.hash")
+    held[1].continue_()
+
+    expect(tab.locator("#reading h2")).to_contain_text("q25")
+
+
+def test_a_failure_while_a_run_is_being_read_is_shown(tab, run):
+    amend(tab, "**/readings?*", lambda found: found | {"whole": False, "current": False})
+    tab.goto(f"{run}/readings")
+    expect(tab.locator("#notice")).to_contain_text("Still reading")
+
+    tab.route("**/readings?*", lambda route: route.fulfill(status=503, json={"error": "No Redis"}))
+
+    expect(tab.locator("#notice")).to_have_text("No Redis")
+
+
+def test_after_overruling_one_of_the_missed_the_next_is_its_neighbour(tab, run):
+    tab.goto(f"{run}/readings#readings?show=missed&open=5")
+    expect(tab.locator("#reading h2")).to_contain_text("q5")
+    tab.keyboard.press("y")
+    expect(tab.locator("#list .row")).to_have_count(9)
+
+    tab.keyboard.press("j")
+
+    expect(tab.locator("#reading h2")).to_contain_text("q6")
+
+
+def test_the_last_of_two_quick_labels_is_the_one_kept(tab, run):
+    tab.goto(f"{run}/readings#readings?open=5")
+    expect(tab.locator(".labeller")).to_contain_text("score is 0.000")
+    held = hold(tab, "**/label")
+    tab.keyboard.press("y")
+    tab.keyboard.press("n")
+    until_held(tab, held, 1)
+    tab.evaluate("() => fetch('/healthz').then(() => null)")
+    assert len(held) == 1
+
+    held[0].continue_()
+    until_held(tab, held, 2)
+
+    assert [json.loads(each.request.post_data)["label"] for each in held] == [1, 0]
+
+
+def test_a_moving_leaderboard_disturbs_neither_typing_nor_word_of_an_unsaved_label(tab, run):
+    scores = [0.25]
+
+    def moving(about):
+        return about | {
+            "current": False,
+            "leaderboard": [about["leaderboard"][0] | {"score": scores[-1]}],
+        }
+
+    amend(tab, f"**/api/runs/{run.rpartition('/')[2]}?*", moving)
+    tab.route("**/label", lambda route: route.fulfill(status=503, json={"error": "No Redis"}))
+    tab.goto(f"{run}/readings#readings?open=5")
+    expect(tab.locator(".labeller")).to_contain_text("score is 0.250")
+    tab.get_by_role("button", name="Right").click()
+    expect(tab.locator("#notice")).to_contain_text("No Redis")
+    tab.get_by_label("A label from 0 to 1").press_sequentially("0.7")
+
+    scores.append(0.5)
+
+    expect(tab.locator(".labeller")).to_contain_text("score is 0.500")
+    expect(tab.get_by_label("A label from 0 to 1")).to_have_value("0.7")
+    expect(tab.locator("#notice")).to_contain_text("No Redis")
+    tab.unroute_all(behavior="ignoreErrors")
+
+
+def test_the_keys_of_the_label_page_outlive_a_failed_request(tab, served, run):
+    served.evalq("label", run.rpartition("/")[2], "--sample=4")
+    tab.goto(f"{run}/label")
+    expect(tab.locator("#place")).to_contain_text("1 of")
+    tab.route("**/sample/*", lambda route: route.abort(), times=1)
+    tab.keyboard.press("j")
+    expect(tab.locator("#notice")).to_contain_text("not answering")
+
+    tab.keyboard.press("j")
+
+    expect(tab.locator("#place")).to_contain_text("2 of")
+    expect(tab.locator("#notice")).to_be_empty()
