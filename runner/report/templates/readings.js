@@ -16,7 +16,8 @@ const source = isServed ? serverSource(viewer.dataset.api) : fileSource(images);
 const isNarrow = matchMedia("(max-width: 50rem)");
 const drawn = new Map(); // What each part last showed, so that it is not drawn again.
 let run, found, opened = [], turn = 0, timer;
-let saving = Promise.resolve(), unsaved = "", beforeLabel;
+const unsaved = new Map(); // For each reading whose label failed, what to say until one is saved.
+let saving = Promise.resolve(), beforeLabel;
 
 const isViewing = () => !isDialog || location.hash.startsWith(PREFIX);
 const stateNow = () => new URLSearchParams(location.hash.startsWith(PREFIX) ? location.hash.slice(PREFIX.length) : "");
@@ -71,10 +72,7 @@ async function follow(isUnasked) {
   const state = stateNow();
   const [filters, grid] = [filtersOf(state), state.get("view") === "grid"];
   const page = Math.max(1, parseInt(state.get("page")) || 1);
-  if (isUnasked !== true) {
-    viewer.setAttribute("aria-busy", "true");
-    unsaved = "";
-  }
+  if (isUnasked !== true) viewer.setAttribute("aria-busy", "true");
   let isListed = false;
   try {
     if (!run || run.current === false || found?.current === false) run = await source.about();
@@ -137,7 +135,7 @@ function drawTally(filters, grid) {
   const { total, missed, page, pages } = found;
   byId("count").textContent = `${counted(total, "reading")}, ${missed.toLocaleString("en")} missed`;
   const notices = [
-    unsaved,
+    [...unsaved.values()].join(" "),
     found.whole === false && "Still reading the run: these are not all.",
     found.whole && !found.current && "The run has moved on; catching up.",
     found.unknown_item && `There is no item “${filters.get("item")}” here. Clear that filter.`,
@@ -247,9 +245,9 @@ function labeller(reading, hasKeys) {
     return element("p", "quiet about labeller", "If this grade is wrong, ", link, " to overrule it.");
   }
   const choice = (text, label, key) => Object.assign(
-    button("plain", () => overrule(reading.number, label), text, hasKeys && element("kbd", "", key)), { value: hasKeys ? key : "" });
+    button("plain", () => overrule(reading, label), text, hasKeys && element("kbd", "", key)), { value: hasKeys ? key : "" });
   const share = Object.assign(element("input"), { type: "number", min: 0, max: 1, step: "any", placeholder: "0–1", ariaLabel: "A label from 0 to 1" });
-  share.onchange = () => share.value && share.reportValidity() && overrule(reading.number, Number(share.value));
+  share.onchange = () => share.value && share.reportValidity() && overrule(reading, Number(share.value));
   const score = element("small");
   score.dataset.scoreOf = reading.model;
   return element("p", "labeller", "Overrule: ", choice("Right", 1, "y"), choice("Wrong", 0, "n"), share,
@@ -271,28 +269,31 @@ const placeNow = () => `${found.asked} ${opened[0]}`;
 const listed = () => found.readings.map((each) => each.number);
 
 // Its new grade may move it in the list, so it is held open, and steps go by the list as it was.
-function overrule(number, label) {
+function overrule(reading, label) {
   setAddress({ open: opened.join(",") }, false);
   if (beforeLabel?.place !== placeNow()) beforeLabel = { place: placeNow(), numbers: listed() };
-  saving = saving.then(() => save(number, label));
+  saving = saving.then(() => save(reading, label));
 }
 
-async function save(number, label) {
+async function save({ number, item, model }, label) {
   byId("notice").textContent = "Saving the label…";
   try {
     await source.label(number, label, false);
+    unsaved.delete(number);
   } catch (error) {
-    byId("notice").textContent = unsaved = `The label may not be saved. ${error.message}`;
+    unsaved.set(number, `The label of ${model} on ${item} may not be saved. ${error.message}`);
+    byId("notice").textContent = [...unsaved.values()].join(" ");
     return;
   }
-  unsaved = "";
-  await Promise.allSettled([source.itemOf(number, true)]); // If it fails, so will `follow`, and say why.
-  found.current = false;
-  follow(true);
+  // The next label does not wait for this, which is slow on a large run. `follow` reports a failure.
+  Promise.allSettled([source.itemOf(number, true)]).then(() => {
+    found.current = false;
+    follow(true);
+  });
 }
 
 async function move(by) {
-  const numbers = beforeLabel?.place === placeNow() ? beforeLabel.numbers : listed();
+  const numbers = [...new Set([...(beforeLabel?.place === placeNow() ? beforeLabel.numbers : []), ...listed()])];
   const [next, page] = [numbers[numbers.indexOf(opened[0]) + by], found.page + by];
   if (next !== undefined) return openReadings([next]);
   if (page < 1 || page > found.pages) return;

@@ -1,6 +1,7 @@
 """The pages when the server's answers are late, fail, or keep changing."""
 
 import json
+import zlib
 
 import pytest
 from playwright.sync_api import expect
@@ -12,13 +13,14 @@ from tests.support.oddities import grade_wrong_replies
 @pytest.fixture
 def tab(chromium_tab, served):
     chromium_tab.goto(f"{served.url}/?token={served.token}")
-    return chromium_tab
+    yield chromium_tab
+    chromium_tab.unroute_all(behavior="ignoreErrors")
 
 
 @pytest.fixture
 def run(served, request):
     """The address of a run of ten wrong replies, all indexed."""
-    name = request.node.name[5:45].replace("_", "-").strip("-")
+    name = f"slow-{zlib.crc32(request.node.name.encode())}"
     assert fetch(grade_wrong_replies(served, name)).status == 200
     return f"{served.url}/runs/{name}"
 
@@ -71,11 +73,13 @@ def test_a_failure_while_a_run_is_being_read_is_shown(tab, run):
     expect(tab.locator("#notice")).to_have_text("No Redis")
 
 
-def test_after_overruling_one_of_the_missed_the_next_is_its_neighbour(tab, run):
+@pytest.mark.parametrize("a_page", [10, 6])
+def test_after_overruling_one_of_the_missed_the_next_is_its_neighbour(tab, run, a_page):
+    amend(tab, "**/readings?*", lambda found: found | {"readings": found["readings"][:a_page]})
     tab.goto(f"{run}/readings#readings?show=missed&open=5")
     expect(tab.locator("#reading h2")).to_contain_text("q5")
     tab.keyboard.press("y")
-    expect(tab.locator("#list .row")).to_have_count(9)
+    expect(tab.locator("#count")).to_contain_text("9 readings")
 
     tab.keyboard.press("j")
 
@@ -85,7 +89,7 @@ def test_after_overruling_one_of_the_missed_the_next_is_its_neighbour(tab, run):
 def test_the_last_of_two_quick_labels_is_the_one_kept(tab, run):
     tab.goto(f"{run}/readings#readings?open=5")
     expect(tab.locator(".labeller")).to_contain_text("score is 0.000")
-    held = hold(tab, "**/label")
+    held, _ = hold(tab, "**/label"), hold(tab, "**/readings/5?wait=1")
     tab.keyboard.press("y")
     tab.keyboard.press("n")
     until_held(tab, held, 1)
@@ -96,6 +100,19 @@ def test_the_last_of_two_quick_labels_is_the_one_kept(tab, run):
     until_held(tab, held, 2)
 
     assert [json.loads(each.request.post_data)["label"] for each in held] == [1, 0]
+
+
+def test_word_of_an_unsaved_label_outlasts_the_next_one(tab, run):
+    tab.route("**/5/label", lambda route: route.fulfill(status=503, json={"error": "No Redis"}))
+    for number in (5, 6):
+        tab.goto(f"{run}/readings#readings?open={number}")
+        expect(tab.locator("#reading h2")).to_contain_text(f"q{number}")
+        tab.get_by_role("button", name="Right").click()
+
+    expect(tab.locator(".labeller")).to_contain_text("score is 0.100")
+    expect(tab.locator("#notice")).to_have_text(
+        "The label of secret-model on q5 may not be saved. No Redis"
+    )
 
 
 def test_a_moving_leaderboard_disturbs_neither_typing_nor_word_of_an_unsaved_label(tab, run):
@@ -120,7 +137,6 @@ def test_a_moving_leaderboard_disturbs_neither_typing_nor_word_of_an_unsaved_lab
     expect(tab.locator(".labeller")).to_contain_text("score is 0.500")
     expect(tab.get_by_label("A label from 0 to 1")).to_have_value("0.7")
     expect(tab.locator("#notice")).to_contain_text("No Redis")
-    tab.unroute_all(behavior="ignoreErrors")
 
 
 def test_the_keys_of_the_label_page_outlive_a_failed_request(tab, served, run):
