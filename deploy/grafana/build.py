@@ -220,7 +220,7 @@ def _workers() -> Panels:
 
 
 def _store() -> Panels:
-    return [
+    graphs = [
         graph(
             "Redis memory",
             "For all runs. At its limit, no call starts.",
@@ -243,7 +243,14 @@ def _store() -> Panels:
             "s",
             {"oldest": "max(evalq_unmoved_age_seconds)"},
         ),
+        graph(
+            "Failed moves",
+            "Files that could not be written, a minute. Their replies wait in Redis.",
+            "short",
+            {"failed": "60 * max(rate(evalq_failed_moves_total[$__rate_interval]))"},
+        ),
     ]
+    return [each.span(6) for each in graphs]
 
 
 def _variable(name: str, query: str) -> dashboard.QueryVariable:
