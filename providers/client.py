@@ -157,7 +157,8 @@ def read_stream(
         return _counted_if_billed(replace(leg, maybe_billed=not leg.usage))
     reply = leg.reply if isinstance(leg, Unfinished) else leg
     if len(reply.text) + len(reply.reasoning) + len(reply.native or "") > MAX_REPLY_BYTES:
-        return replace(too_long(MAX_REPLY_BYTES), usage=reply.usage)
+        failure = too_long(MAX_REPLY_BYTES)
+        return replace(failure, usage=reply.usage, billed_nanousd=reply.billed_nanousd)
     reply = replace(reply, first_token_ms=reader.first_token_ms)
     return leg._replace(reply=reply) if isinstance(leg, Unfinished) else reply
 

@@ -49,3 +49,4 @@ class Failure(Value, frozen=True):
     streams_next: bool = False  # It was cut while silent, so its retry is streamed.
     advice: str = ""  # The step that mends it. `presentable` moves it to the end of the message.
     trace: str = ""  # An app's traceback, for the reading that fails by it.
+    billed_nanousd: int | None = None  # The cost that its response states.

@@ -61,8 +61,8 @@ def handed_back(ticket: Ticket, why: str) -> Result:
 def failed(lane: ServedLane, ticket: Ticket, failure: Failure, ran_s: float = 0) -> Result:
     result = _result(ticket, failure.kind)
     result.cause, result.message = failure.cause, failure.message
-    if failure.usage:
-        _add_bill(result, lane, failure.usage, None)
+    if failure.usage or failure.billed_nanousd is not None:
+        _add_bill(result, lane, failure.usage, failure.billed_nanousd)
     late_error = failure.kind == "transient" and not failure.usage and ran_s >= _GATEWAY_LIMIT_S
     result.maybe_billed = failure.maybe_billed or (late_error and failure.cause != "unreachable")
     if result.maybe_billed and ran_s >= _UNDER_WAY_S:

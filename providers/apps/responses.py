@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -24,7 +25,10 @@ class NoReplyError(ValueError):
 
 def as_stored(model: Model, body: str, took_ms: int | None, cost: str | None) -> Reply | Failure:
     assert model.app
-    reply, whole = Reply("", response=body, took_ms=took_ms), _parsed(body)
+    whole = _parsed(body)
+    billed, usage = _billed_nanousd(cost or "cost_usd", whole), _usage(whole)
+    reply = Reply("", response=body, took_ms=took_ms, billed_nanousd=billed, usage=usage)
+    failure = partial(Failure, "invalid", "app_error", billed_nanousd=billed, usage=usage)
     keys = whole if isinstance(whole, dict) else {}
     error = keys.get("error") or keys.get("errors")
     try:
@@ -35,15 +39,10 @@ def as_stored(model: Model, body: str, took_ms: int | None, cost: str | None) ->
         answers = False
         # With a version it is kept: it may be `reply` that is wrong, and mending that is free.
         if not (error or model.version):
-            return Failure("invalid", "app_error", str(lack))
+            return failure(str(lack))
     if error and not answers:
-        return Failure("invalid", "app_error", f"the app reports an error: {_text(error)}")
-    try:
-        usd = msgspec.convert(_found(cost or "cost_usd", whole), float | None, strict=False)
-        billed = None if usd is None else round(usd * 1e9)
-    except (ValueError, OverflowError):
-        billed = None
-    return replace(reply, billed_nanousd=billed, usage=_usage(whole))
+        return failure(f"the app reports an error: {_text(error)}")
+    return reply
 
 
 def as_read(app: App, stored: Reply) -> Reply:
@@ -125,6 +124,14 @@ def _found(path: str, whole: Any) -> Any:
     try:
         return jmespath.search(path, whole)
     except (jmespath.exceptions.JMESPathError, TypeError):
+        return None
+
+
+def _billed_nanousd(path: str, whole: Any) -> int | None:
+    try:
+        usd = msgspec.convert(_found(path, whole), float | None, strict=False)
+        return None if usd is None else round(usd * 1e9)
+    except (ValueError, OverflowError):
         return None
 
 

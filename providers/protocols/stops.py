@@ -46,9 +46,8 @@ def ended(reply: Reply, reason: object, detail: str | None = None) -> Reply | Fa
             return replace(reply, unknown_stop=str(reason)[:_LONGEST_REASON])
         case "broken_off":
             message = f"the server broke off the reply ({reason})"
-            return Failure(
-                "transient", "server_error", message, maybe_billed=True, usage=reply.usage
-            )
+            failure = Failure("transient", "server_error", message, maybe_billed=True)
+            return replace(failure, usage=reply.usage, billed_nanousd=reply.billed_nanousd)
         case "bad_call":
             calls = reply.tool_calls or (_malformed(detail or str(reason)),)
             return replace(reply, tool_calls=calls)

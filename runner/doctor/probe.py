@@ -177,8 +177,8 @@ class Probe:
         )
         found.calls += 1
         found.limits |= _announced(gauges)
-        billed = outcome.billed_nanousd if isinstance(outcome, Reply) else None
-        found.spent_usd += (cost_nanousd(self._model, outcome.usage, billed) or 0) / 1e9
+        cost = cost_nanousd(self._model, outcome.usage, outcome.billed_nanousd)
+        found.spent_usd += (cost or 0) / 1e9
         if isinstance(outcome, Reply) and not found.ok:
             found.ok, found.answered_by = True, outcome.answered_by
             found.latency_s = round(time.monotonic() - started, 3)

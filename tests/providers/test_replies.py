@@ -233,6 +233,7 @@ def test_a_reply_that_the_server_broke_off_is_no_answer(body):
 def test_a_broken_off_reply_is_booked():
     usage = {"prompt_tokens": 5, "completion_tokens": 7}
     assert read(*chat(finish="abort", usage=usage)).usage == Usage(5, 7)
+    assert read(*chat(finish="abort", usage=usage | {"cost": 0.25})).billed_nanousd == 250_000_000
     assert read(*chat(finish="abort")).maybe_billed
 
 

@@ -116,6 +116,20 @@ def test_a_paid_response_with_no_reply_is_not_called_saved_by_each_resume(user):
     assert (status["failed"], status["spent_usd"], status["saved_usd"]) == (2, 0.5, 0)
 
 
+@pytest.mark.parametrize("said", [{"other": 4}, {"error": "no index"}])
+@pytest.mark.parametrize(
+    "bill", [{"cost_usd": 0.25}, {"usage": {"input_tokens": 250_000, "output_tokens": 0}}]
+)
+def test_what_a_failed_response_cost_is_booked(user, service, said, bill):
+    service.answer = lambda _: (200, said | bill)
+    price = "price = { input = 1, output = 1 }" if "usage" in bill else ""
+    user.settings(f'[models.bot]\nurl = "{service.url}"\nreply = "text"\n{price}')
+
+    status = run("bot").status
+
+    assert (status["failed"], status["spent_usd"]) == (2, 0.5)
+
+
 def test_a_servers_version_joins_its_keys_and_a_stale_gate_says_so(user, lab):
     lab.models["m"] = lambda _: "4"
     first, second = run("lab/m"), run("lab/m")
