@@ -6,6 +6,7 @@ A seed fixes the order and timing of the blows; where each one lands is up to th
 import argparse
 import asyncio
 import random
+import re
 import signal
 import sys
 import time
@@ -17,8 +18,9 @@ from pathlib import Path
 from subprocess import SubprocessError
 
 import msgspec
+from redis import RedisError
 
-from evalq.runner.exits import BAD_INPUT
+from evalq.runner.exits import BAD_INPUT, STOPPED_SHORT
 from evalq.runner.runs.status import read_status
 from evalq.workers.store.connection import Store
 from evalq.workers.store.queue import LEASE_MS
@@ -43,7 +45,7 @@ TIMEOUT_S = 4
 # About half of what a reading comes to, so that the budget stops the run in mid-storm.
 FIRST_BUDGET_USD_A_READING = 0.0015
 ODD_RUN = "odd"
-NO_REDIS = "Cannot use Redis"
+NO_REDIS = re.compile(r"^Error: (Cannot use Redis|Redis at \S+ is away)", re.MULTILINE)
 _MOST_RESUMES = 12
 _NEXT_MOVE_WITHIN_S = 20
 
@@ -192,13 +194,14 @@ class Storm:
         return True
 
     def _replace_those_refused(self):
-        """A worker that finds no Redis at its start says so and exits. None may die otherwise."""
+        """A worker that lacks Redis as it starts says so and exits. None may die otherwise."""
         for place, worker in enumerate(self.workers):
             if worker.poll() is not None:
                 said = Path(self.log.name).read_text()
-                assert worker.returncode == BAD_INPUT, said[-3000:]
+                assert worker.returncode in (BAD_INPUT, STOPPED_SHORT), said[-3000:]
+                assert not re.search(rf'-{worker.pid}-\w+", .*"worker started"', said), said[-3000:]
                 self.refused_starts += 1
-                assert said.count(NO_REDIS) >= self.refused_starts, said[-3000:]
+                assert len(NO_REDIS.findall(said)) >= self.refused_starts, said[-3000:]
                 self.workers[place] = self._start_worker()
 
     def _resume(self):
@@ -262,7 +265,7 @@ def main():
         try:
             audit = storm(seed, Size(items=options.items, kills=options.kills))
             audit.add(upheaval(seed))
-        except (AssertionError, OSError, SubprocessError):
+        except (AssertionError, OSError, RedisError, SubprocessError):
             audit = Audit(0, breaches=[f"it did not finish: {traceback.format_exc()}"])
         money = f"billed ${audit.books_usd:.2f}, booked ${audit.booked_usd:.2f}"
         verdict = "; ".join(audit.breaches) or "all held"

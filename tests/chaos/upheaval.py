@@ -120,7 +120,8 @@ async def _as_format_1(redis):
             client.pipeline().delete(key := f"evalq:items:{name}").rpush(key, *items).execute()
         for kind in ("reply", "blob"):
             hashes = [key.decode().rpartition(":")[2] for key in client.keys(f"evalq:{kind}:*")]
-            values = await cache.get(store, kind, hashes)
-            client.mset({f"evalq:{kind}:{name}": data for name, data in values.items()})
+            # One command for all can outlast the client's timeout on a busy machine.
+            for name, data in (await cache.get(store, kind, hashes)).items():
+                client.set(f"evalq:{kind}:{name}", data)
     client.delete(*(key for kind in _FORMAT_2_ONLY for key in client.keys(f"evalq:{kind}")))
     client.set("evalq:format", 1)
