@@ -65,11 +65,11 @@ class Harness(NamedTuple):
 
 
 @contextmanager
-def harness():
+def harness(simulator=Simulator):
     """Redis syncs each write and has a folder, as the private one does. Drawn panels are kept."""
     # A killed Redis's child may still be rewriting its log there.
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder, ExitStack() as cleanup:
-        redis, simulator = RedisServer(folder, durable=True), Simulator()
+        redis, simulator = RedisServer(folder, durable=True), simulator()
         evalq = Evalq(folder, EVALQ_REDIS_URL=redis.url, EVALQ_HOME=str(_KEPT))
         evalq.env["EVALQ_REPLIES_URL"] = Path(folder, "replies").as_uri()
         for close in (simulator.close, redis.kill, evalq.close):

@@ -9,9 +9,9 @@ PROTOCOLS = ("openai-chat", "openai-responses", "anthropic", "gemini")
 
 
 class Simulator:
-    def __init__(self):
+    def __init__(self, module="evalq.providers.simulator", *arguments):
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "evalq.providers.simulator"],
+            [sys.executable, "-m", module, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
