@@ -1,5 +1,6 @@
 """Reads the counters that the Lua scripts keep. The cost does not grow with a run's size."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
@@ -155,28 +156,22 @@ class RunState(Struct):
     oldest_call_s: dict[str, float]
     served: set[str]  # The lanes that a live worker can serve.
     left_alone: str | None = None  # Why live workers do not serve the run, if they cannot read it.
-    redis_full: bool = False  # Only looked at while the run has jobs.
+    redis_full: bool = False
+    parts: dict[str, bytes] = {}
 
 
-async def read_run_state(store: Store, run: Run) -> RunState:
-    if lost := await store.script("audit", run=run.name, lanes=run.lane_ids):
-        raise LostError(f"the {lost.decode()} of {run.name}")
-    pipeline = store.redis.pipeline(transaction=False)  # A full Redis refuses transactions.
-    pipeline.get(key("ledger", run.name)).zrange(key("leases"), 0, -1)
-    pipeline.mget([key("lane", lane) for lane in run.lane_ids])
-    for lane_id in run.lane_ids:
-        pipeline.zcard(key("queue", lane_id))
-    ledger, leased, packed_lanes, *queued = await pipeline.execute()
-    if None in (ledger, *packed_lanes):  # It was deleted after the check above.
-        raise LostError(f"the state of {run.name}")
-    # Only leased calls are read, since `holders` may also hold very many batched ones.
-    holders = filter(None, await store.redis.hmget(key("holders"), leased) if leased else ())
+async def read_run_state(store: Store, run: Run, parts: Sequence[str] = ()) -> RunState:
+    """`parts` names parts of the stored run, which are read in the same round trip."""
+    found = await store.script("run_state", run=run.name, lanes=run.lane_ids, parts=parts)
+    if isinstance(found, bytes):
+        raise LostError(f"the {found.decode()} of {run.name}")
+    now_ms, ledger, packed_lanes, queued, limits, holders, presences, packed_parts = found
     lanes = [msgspec.msgpack.decode(packed, type=Lane) for packed in packed_lanes]
-    limits = await store.redis.mget([key("limit", lane.pool or "") for lane in lanes])
-    now_ms = await store.now_ms()
-    leases = [msgspec.msgpack.decode(packed, type=Lease) for packed in holders]
+    leases = [msgspec.msgpack.decode(packed, type=Lease) for packed in holders if packed]
     leases.sort(key=lambda lease: lease.sent_at, reverse=True)
-    workers = await live_workers(store)
+    workers = [msgspec.json.decode(data, type=Presence) for data in presences if data]
+    # A full Redis starts no call, so it is asked only when jobs wait and none is under way.
+    is_stalled = any(lane.active for lane in lanes) and not leases
     return RunState(
         now_ms=now_ms,
         ledger=msgspec.msgpack.decode(ledger, type=Ledger),
@@ -186,7 +181,8 @@ async def read_run_state(store: Store, run: Run) -> RunState:
         oldest_call_s={lease.lane: (now_ms - lease.sent_at) / 1000 for lease in leases},
         served={lane for worker in workers for lane in worker.lanes},
         left_alone=_why_left_alone(run, workers),
-        redis_full=any(lane.active for lane in lanes) and await store.is_full(),
+        redis_full=is_stalled and await store.is_full(),
+        parts={name: data for name, data in zip(parts, packed_parts, strict=True) if data},
     )
 
 
