@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from evalq.providers.errors import Failure, Refused
 from evalq.providers.messages import Prompt, Reply
 from evalq.providers.model import Model
+from evalq.providers.protocols.record import protocol_named
 
 
 class Fallbacks:
@@ -20,7 +21,10 @@ class Fallbacks:
     def applied(self, model: Model, prompt: Prompt) -> Model:
         """The model, changed so that its request avoids what the server is known to refuse."""
         quirks, protocol = model.quirks, model.protocol
-        if prompt.schema and self._refuses(model, prompt, "schema"):
+        if prompt.schema and (
+            self._refuses(model, prompt, "schema")
+            or protocol_named(protocol).cannot_enforce_schema(model, prompt)
+        ):
             quirks = replace(quirks, schema_form="prompt")
         if self._refuses(model, prompt, "cache_marks"):
             quirks = replace(quirks, marks_cache=False)

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 Stop = Literal["done", "truncated", "refused"]
+PDF = "application/pdf"
 
 
 class Value(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -24,13 +25,21 @@ class Text(Value, frozen=True, tag="text"):
 
 
 class Image(Value, frozen=True, tag="image"):
-    """Names an image by the hash of its bytes, which are stored once elsewhere."""
+    """Names an image or a PDF by the hash of its bytes, which are stored once elsewhere.
+
+    Both are stored, sent and shown in the same way, so "image" in the code usually covers PDFs.
+    """
 
     digest: str
     media_type: str
-    width: int
+    width: int  # The width and height of a PDF are 0.
     height: int
     size_bytes: int
+    pages: int = 0  # Set only for a PDF.
+
+    @property
+    def is_pdf(self) -> bool:
+        return self.media_type == PDF
 
 
 class ToolCall(Value, frozen=True, tag="tool_call"):

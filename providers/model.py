@@ -75,6 +75,8 @@ class Quirks(Value, frozen=True):
     only_values: dict[Literal["temperature", "top_p"], tuple[float, ...]] = {}
     takes_stop: bool = True
     takes_seed: bool = True
+    takes_pdfs: bool = True
+    most_pdf_pages: Annotated[int, Meta(ge=1)] | None = None  # In a request, if not the usual.
     takes_top_p_with_temperature: bool = True
     marks_cache: bool = True  # Whether evalq marks shared prefixes for the provider's prompt cache.
     bills_cache_writes: bool = False  # It caches prompts by default, and charges extra for that.

@@ -122,8 +122,9 @@ def _is_long_enough(request: _Request, point: _Point) -> bool:
         return False
     size = len(str(request.preamble)) + point.characters
     for block in request.blocks[: point.blocks]:
-        is_image = isinstance(block, dict) and "image" in block.get("type", block)
-        size += SHORTEST_CACHED if is_image else len(str(block))
+        kind = block.get("type", block) if isinstance(block, dict) else ""
+        is_a_file = any(word in kind for word in ("image", "document", "file"))
+        size += SHORTEST_CACHED if is_a_file else len(str(block))
     return size >= SHORTEST_CACHED
 
 

@@ -70,7 +70,7 @@ class Selector:
         if self.simulate:
             raise InputError(f"--simulate calls nothing real, so not {model.name}. Drop it.")
         if self.needs_vision and not any(map(kind_of(model).takes, ("messages", "item"))):
-            raise InputError(f"{model.name} would not see the images. Let it take `messages`.")
+            raise InputError(f"{model.name} would not see the files. Let it take `messages`.")
         if self.require_keys and (variable := self.catalog.missing_key(model)):
             raise InputError(f"{model.name} needs {variable}. Set it in the environment or .env.")
         return model
@@ -184,7 +184,7 @@ class Selector:
     def _misfit(self, model: Model) -> str | None:
         effort, quirks = model.params.effort, model.quirks
         if self.needs_vision and not model.vision:
-            return "no vision, and the suite has images"
+            return "no vision, and the suite has images or PDFs"
         if effort and quirks.efforts is not None and effort not in quirks.efforts:
             return f"no effort {effort} (it has {', '.join(quirks.efforts) or 'no such dial'})"
         small_cap = (model.params.max_output_tokens or 0) < _LEAST_CAP_WITH_A_BUDGET

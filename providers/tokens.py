@@ -1,4 +1,6 @@
-"""Estimates a prompt's tokens and checks its images, before any call is made."""
+"""Estimates a prompt's tokens and checks its images and PDFs, before any call is made."""
+
+from collections.abc import Sequence
 
 import msgspec
 
@@ -15,14 +17,31 @@ _last: tuple[Prompt | None, int, list[Image]] = (None, 0, [])
 
 
 def input_tokens(model: Model, prompt: Prompt) -> int:
-    """Estimates the prompt's tokens. An image counts by its dimensions, not by its file size."""
+    """Estimates the prompt's tokens. An image counts by its dimensions, a PDF by its pages."""
     global _last
     known, tokens, images = _last  # Read once, since runs may be planned in several threads.
     if known is not prompt:
         _, tokens, images = _last = prompt, text_tokens(prompt), prompt.images
     for image in images:
-        tokens += _rule(model).tokens(image)
+        rule = _rule(model)
+        tokens += image.pages * rule.pdfs.tokens_a_page if image.is_pdf else rule.tokens(image)
     return tokens
+
+
+def pdf_problem(model: Model, pdfs: Sequence[Image]) -> str | None:
+    """Why the model cannot take these PDFs in one request, or None if it can."""
+    rule = _rule(model).pdfs
+    sizes = [each.size_bytes / MB for each in pdfs]
+    pages, most_pages = sum(each.pages for each in pdfs), model.quirks.most_pdf_pages
+    for amount, most, unit in (
+        (len(pdfs), rule.max_files, "PDFs in a request"),
+        (pages, most_pages or rule.max_pages, "pages in a request"),
+        (max(sizes, default=0), rule.max_bytes_each / MB, "MB in a PDF"),
+        (sum(sizes), rule.max_bytes / MB, "MB in a request"),
+    ):
+        if amount > most:
+            return f"it takes at most {most:,g} {unit}, and this has {round(amount, 2):,g}"
+    return None
 
 
 def image_problem(model: Model, image: Image, images_in_prompt: int = 1) -> str | None:

@@ -123,7 +123,7 @@ def _block(part: Part, images: Images) -> Json:
         case Image():
             data = wire.base64_text(part, images)
             source = {"type": "base64", "media_type": part.media_type, "data": data}
-            return {"type": "image", "source": source}
+            return {"type": "document" if part.is_pdf else "image", "source": source}
         case ToolCall():
             arguments = msgspec.Raw(part.arguments)
             return {"type": "tool_use", "id": part.id, "name": part.name, "input": arguments}

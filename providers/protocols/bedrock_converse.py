@@ -1,6 +1,9 @@
 """Amazon Bedrock's Converse API."""
 
 import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import count
 from urllib.parse import quote
 
 import msgspec
@@ -41,9 +44,10 @@ def encode(model: Model, prompt: Prompt, images: Images) -> Json:
         }
         for tool in prompt.tools
     ]
+    block = partial(_block, numbers=count(1), cites=_is_claude(model))
     return given(
         system=[{"text": prompt.system}] if prompt.system else None,
-        messages=[wire.turn_of_blocks(message, images, _block) for message in prompt.messages],
+        messages=[wire.turn_of_blocks(message, images, block) for message in prompt.messages],
         inferenceConfig=config,
         toolConfig={"tools": tools} if tools else None,
         outputConfig={"textFormat": _text_format(prompt.schema)} if prompt.schema else None,
@@ -69,13 +73,28 @@ def decode(model: Model, body: Json) -> Decoded:
     # Some models write blank text beside their tool calls. Bedrock refuses it in the next request.
     sent_back = [block for block in blocks if block.get("text", "other").strip()]
     reply = Reply(
-        text="".join(block.get("text", "") for block in blocks),
+        text="".join(map(_read_text, blocks)),
         usage=usage,
         tool_calls=calls,
         native=msgspec.json.encode(sent_back).decode() if calls else None,
         reasoning=wire.paragraphs(each.get("reasoningText", {}).get("text") for each in thoughts),
     )
     return Stopped(reply, reason)
+
+
+def _read_text(block: Json) -> str:
+    """A passage that cites a PDF comes in a block of its own."""
+    parts = block["citationsContent"].get("content", ()) if "citationsContent" in block else [block]
+    return "".join(part.get("text", "") for part in parts)
+
+
+def _is_claude(model: Model) -> bool:
+    return "claude" in f"{model.id} {model.name}"  # The id may be an ARN, which hides the model.
+
+
+def _cites(model: Model, prompt: Prompt) -> bool:
+    """Claude refuses to enforce a schema while citations are on."""
+    return _is_claude(model) and any(each.is_pdf for each in prompt.images)
 
 
 def _effort_fields(model: Model) -> Json | None:
@@ -85,7 +104,7 @@ def _effort_fields(model: Model) -> Json | None:
         return None
     if model.quirks.effort_form == "nested":
         return {"reasoning": {"effort": effort}}
-    if "claude" not in f"{model.id} {model.name}":  # The id may be an ARN, which hides the model.
+    if not _is_claude(model):
         return {"reasoning_effort": effort}
     thinking = anthropic.thinking(model, model.params.max_output_tokens or DEFAULT_OUTPUT_CAP)
     adaptive = thinking == {"type": "adaptive"}
@@ -99,10 +118,19 @@ def _text_format(schema: Json) -> Json:
     return {"type": "json_schema", "structure": structure}
 
 
-def _block(part: Part, images: Images) -> Json:
+def _block(part: Part, images: Images, numbers: Iterator[int], cites: bool) -> Json:
     match part:
         case Text():
             return {"text": part.text}
+        case Image(is_pdf=True):
+            document = given(
+                format="pdf",
+                name=f"Document {next(numbers)}",  # No two in a request may have the same name.
+                source={"bytes": wire.base64_text(part, images)},
+                # Without citations Claude gets only the text, so a scan would look empty to it.
+                citations={"enabled": True} if cites else None,
+            )
+            return {"document": document}
         case Image():
             form = part.media_type.removeprefix("image/")
             return {"image": {"format": form, "source": {"bytes": wire.base64_text(part, images)}}}
@@ -139,6 +167,7 @@ PROTOCOL = WireProtocol(
     image_rule=IMAGE_RULES["bedrock"],
     params=("temperature", "top_p", "stop"),
     request_quirks=("effort_form",),
+    cannot_enforce_schema=_cites,
     cache_marks=CacheMarks(
         needed_by=lambda model: re.search(r"claude-[a-z]+-[4-9]", model.id),
         marked=lambda block: [block, {"cachePoint": {"type": "default"}}],

@@ -1,4 +1,4 @@
-"""Which images each vendor accepts, and how many tokens it counts for one."""
+"""Which images and PDFs each vendor accepts, and how many tokens it counts for one."""
 
 import math
 from collections.abc import Callable
@@ -12,9 +12,28 @@ MANY_IMAGES = 20
 _COMMON_TYPES = ("image/png", "image/jpeg", "image/webp")
 
 
+class PdfRule(NamedTuple):
+    tokens_a_page: int
+    # These three limits are on all the PDFs of a request together.
+    max_bytes: float = math.inf
+    max_pages: float = math.inf
+    max_files: float = math.inf
+    max_bytes_each: float = math.inf
+
+
+# OpenAI and Anthropic bill a page's text and a picture of it, so these counts are for a typical
+# page. Anthropic reports about 7,000 tokens for three pages. OpenAI gives no figure, so this is a
+# picture of a million pixels and 600 tokens of text. Gemini bills every page alike.
+_OPENAI_PDFS = PdfRule(1800, max_bytes=50 * MB)
+_ANTHROPIC_PDFS = PdfRule(2300, max_bytes=95 * MB, max_pages=600)  # 128 MB after base64 encoding.
+_BEDROCK_PDFS = PdfRule(2300, max_pages=100, max_files=5, max_bytes_each=4.5 * MB)
+_GEMINI_PDFS = PdfRule(560, max_bytes=15 * MB, max_pages=1000)  # 20 MB after base64 encoding.
+
+
 class ImageRule(NamedTuple):
     tokens: Callable[[Image], int]
     media_types: tuple[str, ...]
+    pdfs: PdfRule = _OPENAI_PDFS
     max_bytes: float = math.inf
     max_side: float = math.inf
     max_tokens: float = math.inf
@@ -30,6 +49,7 @@ def _anthropic(longest_side: int, most_tokens: int) -> ImageRule:
     return ImageRule(
         lambda image: min(most_tokens, _patches(image, 28, longest_side)),
         (*_COMMON_TYPES, "image/gif"),
+        _ANTHROPIC_PDFS,
         max_bytes=7.5 * MB,  # The limit is 10 MB after base64 encoding.
         max_side=8000,
         max_side_among_many=2000,
@@ -50,8 +70,8 @@ IMAGE_RULES = {
     "openai-medium": _openai(10_000),
     "anthropic": _anthropic(1568, 1568),
     "anthropic-large": _anthropic(2576, 4784),
-    "bedrock": _anthropic(1568, 1568)._replace(max_bytes=3.75 * 2**20),
-    "gemini": ImageRule(lambda _: 1120, _COMMON_TYPES, max_bytes=15 * MB),
+    "bedrock": _anthropic(1568, 1568)._replace(max_bytes=3.75 * 2**20, pdfs=_BEDROCK_PDFS),
+    "gemini": ImageRule(lambda _: 1120, _COMMON_TYPES, _GEMINI_PDFS, max_bytes=15 * MB),
     # xAI publishes no rule for images. It has billed about 600 tokens for a chart.
     "xai": ImageRule(lambda _: 600, _COMMON_TYPES, max_bytes=20 * 2**20),
 }

@@ -86,6 +86,8 @@ def _turns(message: Message, images: Images) -> Iterator[object]:
         match part:
             case Text():
                 content.append({"type": "text", "text": part.text})
+            case Image(is_pdf=True):
+                content.append({"type": "file", "file": openai_common.file(part, images)})
             case Image():
                 url = wire.data_url(part, images)
                 content.append({"type": "image_url", "image_url": {"url": url}})
@@ -96,7 +98,7 @@ def _turns(message: Message, images: Images) -> Iterator[object]:
                 yield {"role": "tool", "tool_call_id": part.call_id, "content": part.text}
     if content or calls:
         # Some servers refuse a list of parts, so text without images is sent as one string.
-        plain = "image_url" not in [part["type"] for part in content]
+        plain = all(part["type"] == "text" for part in content)
         turn = {"role": message.role, "content": wire.text_of(message) if plain else content}
         yield turn | {"tool_calls": calls} if calls else turn
 

@@ -1,9 +1,9 @@
 """What OpenAI's two protocols have in common."""
 
-from evalq.providers.messages import Tool, Usage
+from evalq.providers.messages import Image, Tool, Usage
 from evalq.providers.protocols.cache_marks import CacheMarks
 from evalq.providers.protocols.schemas import is_strict
-from evalq.providers.protocols.wire import Json, count, has_counts, optional_text
+from evalq.providers.protocols.wire import Images, Json, count, data_url, has_counts, optional_text
 
 _NANOUSD_A_TICK = 0.1
 _STANDARD_TIERS = ("", "default", "auto", "on_demand")
@@ -29,6 +29,11 @@ def function(tool: Tool) -> Json:
         "parameters": tool.parameters,
         "strict": is_strict(tool.parameters),
     }
+
+
+def file(pdf: Image, images: Images) -> Json:
+    """The file's own name is not sent: the cache key leaves it out, and it may hint at answers."""
+    return {"filename": f"{pdf.digest[:8]}.pdf", "file_data": data_url(pdf, images)}
 
 
 def read_usage(body: Json, inputs: str, outputs: str) -> Usage | None:

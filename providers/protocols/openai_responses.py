@@ -103,6 +103,8 @@ def _items(message: Message, images: Images) -> Iterator[Json]:
         match part:
             case Text() if message.role == "user":
                 content.append({"type": "input_text", "text": part.text})
+            case Image(is_pdf=True):
+                content.append({"type": "input_file", **openai_common.file(part, images)})
             case Image():
                 url = wire.data_url(part, images)
                 content.append({"type": "input_image", "image_url": url, "detail": "auto"})

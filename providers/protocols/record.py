@@ -38,7 +38,7 @@ class WireProtocol:
     stream: type[Stream] | None = None
     # Speaks the vendor's batch API. Without it, a run with --batch makes ordinary calls.
     batch: BatchAdapter | None = None
-    # How many tokens an image counts as, and which images are accepted.
+    # How many tokens an image counts as, and which images and PDFs are accepted.
     image_rule: ImageRule = IMAGE_RULES["openai"]
     # The parameters that `encode` sends. The plan tells the user about any other that is set.
     params: tuple[str, ...] = ("temperature", "top_p", "seed", "stop")
@@ -46,6 +46,8 @@ class WireProtocol:
     request_quirks: tuple[str, ...] = ()
     # What to add to a request to ask for any JSON object, when a schema cannot be sent.
     json_mode: Json | None = None
+    # Whether this prompt's schema has to be sent as text, although the model can enforce others.
+    cannot_enforce_schema: Callable[[Model, Prompt], bool] = lambda model, prompt: False
     # How to mark a prefix for the provider's prompt cache. Without it, nothing is marked.
     cache_marks: CacheMarks | None = None
     # Turns the path of a call into the path that lists the provider's models, for `evalq doctor`.

@@ -1,4 +1,4 @@
-"""Fits a run's images into the page."""
+"""Fits a run's images and PDFs into the page."""
 
 from base64 import b64encode
 from collections.abc import Mapping
@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 
 from evalq.providers.messages import Image
+from evalq.runner.pdfs import page_picture
 
 BUDGET_BYTES = 12_000_000  # Base64 adds a third to this in the page.
 MOST_IMAGES = 1000  # With more, each image's share of the budget would be too small to read.
@@ -15,13 +16,16 @@ _THREADS = 4
 
 
 def data_urls(images: Mapping[Image, bytes], budget_bytes: int = BUDGET_BYTES) -> dict[str, str]:
-    """Return a data URL for each image, by digest. Only images over their fair share are shrunk."""
+    """Return a data URL for each image, by digest. Only images over their fair share are shrunk.
+
+    A PDF that is over its share becomes a picture of its first page.
+    """
     share = _fair_share([len(data) for data in images.values()], budget_bytes)
 
     def url(image: Image) -> str:
         data, media_type = images[image], image.media_type
         if len(data) > share:
-            data, media_type = _shrink(data, share), "image/webp"
+            data, media_type = _shrink(image, data, share), "image/webp"
         return f"data:{media_type};base64,{b64encode(data).decode()}"
 
     with ThreadPoolExecutor(_THREADS) as pool:
@@ -37,11 +41,13 @@ def _fair_share(sizes: list[int], budget: int) -> int:
     return max(sizes, default=0)
 
 
-def _shrink(data: bytes, most_bytes: int) -> bytes:
+def _shrink(image: Image, data: bytes, most_bytes: int) -> bytes:
     from PIL import Image as Pillow
     from PIL.ImageOps import exif_transpose
 
-    original = exif_transpose(Pillow.open(BytesIO(data)))
+    original = (
+        page_picture(data, _WIDEST) if image.is_pdf else exif_transpose(Pillow.open(BytesIO(data)))
+    )
     picture = original.convert("RGBA" if original.has_transparency_data else "RGB")
     picture = picture.reduce(-(-max(picture.size) // _WIDEST))
     while True:

@@ -67,7 +67,8 @@ class SuiteFile(Wording, forbid_unknown_fields=True):
     generator: str | None = None
     generator_version: int | None = None
     seed: int | None = None
-    images: list[str] | str = []
+    files: list[str] | str = []
+    images: list[str] | str = []  # Another name for `files`.
     schema: str | None = None
     max_output_tokens: int | None = None
     temperature: float | None = None
@@ -95,7 +96,9 @@ class SuiteFile(Wording, forbid_unknown_fields=True):
 
     @property
     def image_columns(self) -> list[str]:
-        return [self.images] if isinstance(self.images, str) else self.images
+        """The columns that hold images or PDFs."""
+        images, files = ([it] if isinstance(it, str) else it for it in (self.images, self.files))
+        return images + [column for column in files if column not in images]
 
 
 class Source(NamedTuple):

@@ -228,11 +228,12 @@ class Suite:
 
     def _image_paths(self, row: Row, reach: Reach | None) -> list[Path]:
         names: list[object] = []
+        setting = "files" if self.source.file.files else "images"
         for column in self.image_columns:
-            cell = row.cell(column, f"`images` in {self.source.path}") or []
+            cell = row.cell(column, f"`{setting}` in {self.source.path}") or []
             several = not isinstance(cell, str) or cell.startswith('["')
             listed = list_in_cell(cell, f"{row.place}: `{column}`") if several else cell
             names += listed if isinstance(listed, list) else [listed]
         if self.image_columns and not names:
-            raise InputError(f"{row.place}: `{self.image_columns[0]}` names no image. Fill it in.")
+            raise InputError(f"{row.place}: `{self.image_columns[0]}` names no file. Fill it in.")
         return [self._images.path_of(name, row.folder, row.place, reach) for name in names]

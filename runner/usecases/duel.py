@@ -8,6 +8,7 @@ from evalq.providers.messages import Image, Reply
 from evalq.runner.grading.spec import SuiteSpec
 from evalq.runner.local.connect import open_store
 from evalq.runner.migrations import migrate
+from evalq.runner.runs.planning.attachments import refuse_unfit_attachments
 from evalq.runner.runs.planning.draft import Draft, run_name
 from evalq.runner.runs.planning.given import queue_given
 from evalq.runner.runs.planning.models import ModelChooser, split_list
@@ -52,6 +53,7 @@ async def duel(
                 settings.catalog, options.simulate, has_budget=options.has_budget
             )
             judge = chooser.judge(options.judge, None, needs_vision=bool(draft.images))
+            refuse_unfit_attachments((), judge, draft)
             judged = draft.run.with_run(judge=judge)
             await migrate(store)
             async with relying(store, name):

@@ -10,9 +10,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from evalq.providers.errors import InputError
-from evalq.providers.model import Model
 from evalq.providers.selection import Selection
-from evalq.providers.tokens import image_problem
 from evalq.runner.analysis.detection import supposed_power
 from evalq.runner.analysis.gates import checked_margin, parse_gates
 from evalq.runner.grading.spec import Item
@@ -22,6 +20,7 @@ from evalq.runner.pick.order import in_order
 from evalq.runner.report.power_words import supposed_words
 from evalq.runner.runs.kinds import Given, Goal, Pick
 from evalq.runner.runs.planning.apps import Fit, Kept
+from evalq.runner.runs.planning.attachments import refuse_unfit_attachments, without_pdf_refusers
 from evalq.runner.runs.planning.draft import Draft, run_name
 from evalq.runner.runs.planning.fitting import over_budget, over_budget_note
 from evalq.runner.runs.planning.given import GivenAnswers, as_given
@@ -122,8 +121,10 @@ async def start_run(
         with listener.busy(f"Reading the items of {suite.spec.name}"):
             items = suite.items(options.where, options.limit, progress=listener.progress)
             draft = _render(items_spool, chosen, suite, items, fit)
+        selection = without_pdf_refusers(selection, draft)
+        draft.run = draft.run.with_run(models=tuple(selection.models))
         judged = await choose_judge(store, chooser, draft, options.judge, options.models)
-        _refuse_unfit_images(judged.run.lane_models, draft)
+        refuse_unfit_attachments(judged.run.models, judged.run.judge, draft)
 
         # Plan. A pick queues its own rounds later, so it keeps no jobs from the plan.
         walked = None if options.dry_run or goal else Walked(jobs_spool)
@@ -198,16 +199,6 @@ def _with_power(plan: Plan, cluster_sizes: list[int], margin: float) -> Plan:
     return replace(plan, detects=supposed_words(best, worst), power={"best": best, "worst": worst})
 
 
-def _refuse_unfit_images(models: Sequence[Model], draft: Draft) -> None:
-    for model in {(each.protocol, each.quirks.image_rule): each for each in models}.values():
-        for image, item in draft.images.items():
-            if problem := image_problem(model, image, draft.crowds[image]):
-                raise InputError(
-                    f"Item {item}: {model.name} cannot take its image: {problem.rstrip('.')}. "
-                    "Convert the image, or leave the model out with --except."
-                )
-
-
 def _given_tasks(suite: Suite, item: Item, has_judge: bool) -> list[Task]:
     """Without a judge, a prompt is only stored for labels and duels, so it may be left out."""
     variant = next(iter(suite.spec.variants), None)
@@ -263,6 +254,7 @@ async def grade(
                     settings.catalog, options.simulate, has_budget=options.has_budget
                 )
                 judged = await choose_judge(store, chooser, draft, options.judge)
+                refuse_unfit_attachments((), judged.run.judge, draft)
                 note_judge(chooser, judged, listener)
             await migrate(store)
             planned = judged.with_snapshot(unanswered=len(given.unanswered))

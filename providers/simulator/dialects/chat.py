@@ -37,6 +37,8 @@ def read(body: Json, headers: Mapping[str, str]) -> Question:
         for part in parts:
             if part["type"] == "image_url":
                 question.images.append(openai_shared.read_data_url(part["image_url"]["url"]))
+            elif part["type"] == "file":
+                question.images.append(openai_shared.read_file(part["file"]))
             else:
                 openai_shared.read_text(part, question)
     if unanswered:

@@ -126,7 +126,7 @@ def _read_blocks(blocks: list[Json], question: Question) -> None:
                 raise RejectedError("a text block cannot be empty")
             case "text":
                 question.texts.append(block["text"])
-            case "image":
+            case "image" | "document":
                 question.images.append(block["source"]["data"])
             case "tool_result":
                 question.texts.append(block["content"])

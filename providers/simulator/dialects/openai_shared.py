@@ -62,6 +62,13 @@ def read_data_url(url: str) -> str:
     return data
 
 
+def read_file(file: Json) -> str:
+    prefix, _, data = str(file["file_data"]).partition(";base64,")
+    if prefix != "data:application/pdf" or not file.get("filename"):
+        raise RejectedError("a file must be a PDF in a base64 data URL, and have a filename")
+    return data
+
+
 def _go_duration(seconds: float) -> str:
     if seconds < 1:
         return f"{math.ceil(seconds * 1000)}ms"

@@ -95,6 +95,8 @@ def _read_message(message: Json, question: Question) -> None:
     for part in content:
         if part["type"] == "input_image":
             question.images.append(openai_shared.read_data_url(part["image_url"]))
+        elif part["type"] == "input_file":
+            question.images.append(openai_shared.read_file(part))
         elif part["type"] == ("output_text" if message["role"] == "assistant" else "input_text"):
             openai_shared.read_text(part, question)
         else:

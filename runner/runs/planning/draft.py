@@ -49,8 +49,8 @@ class Draft:
         as_asked: Callable[[Item, int], Item] = lambda item, _: item,
     ) -> None:
         self.item_count = 0
-        self.images: dict[Image, str] = {}  # For each image, the first item that shows it.
-        self.crowds: dict[Image, int] = {}  # For each image, the most images in a prompt with it.
+        # The images and PDFs that one prompt shows together, with the first item that does so.
+        self.attachments: dict[tuple[Image, ...], str] = {}
         self.has_rubrics = False
         # For each field or check, how often `auto` chose each grader.
         self.auto_chose: dict[str, Counter[str]] = defaultdict(Counter)
@@ -75,6 +75,10 @@ class Draft:
         if not self.item_count:
             raise InputError("No item is left to run. Check the items file and --where.")
         self.run = chosen.with_snapshot(item_count=self.item_count, scoped_labels=True)
+
+    @property
+    def images(self) -> list[Image]:
+        return [image for shown in self.attachments for image in shown]
 
     @property
     def cluster_sizes(self) -> list[int]:
@@ -155,10 +159,8 @@ class Draft:
         name = digest(encoded)
         page.tasks[name] = encoded
         self.has_rubrics |= task.rubric is not None
-        shown = task.prompt.images
-        for image in shown:
-            self.images.setdefault(image, item.id)
-            self.crowds[image] = max(len(shown), self.crowds.get(image, 0))
+        if shown := task.prompt.images:
+            self.attachments.setdefault(tuple(shown), item.id)
         return name
 
 

@@ -107,7 +107,7 @@ class CacheMisses:
 
 def _prompt_reason(old: Prompt, new: Prompt) -> str:
     if old.images != new.images:
-        return "the image changed"
+        return f"the {'PDF' if any(it.is_pdf for it in new.images) else 'image'} changed"
     if (old.system, old.messages) != (new.system, new.messages):
         return "the prompt changed"
     return "the schema changed" if old.schema != new.schema else "the tools changed"

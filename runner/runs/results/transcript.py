@@ -6,6 +6,7 @@ import msgspec
 
 from evalq.providers.messages import Image, Prompt, Text, ToolCall
 from evalq.runner.runs.results.graded import GradedReading
+from evalq.runner.words import counted
 from evalq.workers.job import Task
 from evalq.workers.replies import question_text, without_reasoning
 from evalq.workers.values import as_text
@@ -54,8 +55,12 @@ def question_shown(reading: GradedReading, tasks: Mapping[str, Task]) -> str:
     if not reading.place.entry.tasks:
         return "\n".join(f"{name}: {as_text(cell)}" for name, cell in reading.item.columns.items())
     prompt = tasks[reading.place.task].prompt
-    images = [f"<{each.media_type}, {each.width} × {each.height}>" for each in prompt.images]
-    return "\n".join([*images, question_text(prompt)])
+    return "\n".join([*map(_image_shown, prompt.images), question_text(prompt)])
+
+
+def _image_shown(image: Image) -> str:
+    size = counted(image.pages, "page") if image.is_pdf else f"{image.width} × {image.height}"
+    return f"<{image.media_type}, {size}>"
 
 
 def reply_shown(reading: GradedReading) -> str:
@@ -82,7 +87,7 @@ def prompt_text(prompt: Prompt) -> str:
             if isinstance(part, Text):
                 lines.append(part.text)
             elif isinstance(part, Image):
-                lines.append(f"<{part.media_type}, {part.width} × {part.height}>")
+                lines.append(_image_shown(part))
         blocks.append("\n".join(lines))
     if prompt.schema:
         blocks.append(f"[schema]\n{msgspec.json.encode(prompt.schema).decode()}")

@@ -1,4 +1,4 @@
-"""Reads the images that items name. A file that is not an image is never sent anywhere."""
+"""Reads the images and PDFs that items name. No other kind of file is ever sent anywhere."""
 
 import base64
 import io
@@ -11,14 +11,17 @@ from pathlib import Path
 
 from evalq.providers.errors import InputError
 from evalq.providers.keys import digest
-from evalq.providers.messages import Image
+from evalq.providers.messages import PDF, Image
 from evalq.runner.columns import structured
+from evalq.runner.pdfs import UnreadablePdfError, page_count
 from evalq.runner.suites.reach import Reach
 from evalq.workers.values import as_text
 
 MAX_IMAGE_BYTES = 20 * 2**20
+MAX_PDF_BYTES = 50 * 2**20
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF")
+_PDF_HEADER, _PDF_HEADER_WITHIN = b"%PDF-", 1024  # Readers allow other bytes before the header.
 _HELD = "held:"  # Prefixes the digest of an image that is embedded in the items file.
 
 
@@ -47,7 +50,7 @@ class Images:
         try:
             data = base64.b64decode(cell.partition(";base64,")[2])
         except ValueError:
-            raise InputError(f"{place}: its image is not valid base64. Encode it again.") from None
+            raise InputError(f"{place}: its file is not valid base64. Encode it again.") from None
         (self._held / digest(data)).write_bytes(data)
         return _HELD + digest(data)
 
@@ -59,7 +62,7 @@ class Images:
 
     def describe(self, path: Path, place: str) -> Image:
         if path not in self._described:
-            name = "its image" if path.parent == vars(self).get("_held") else str(path)
+            name = "its file" if path.parent == vars(self).get("_held") else str(path)
             image = self._described[path] = _inspect(_read(path, place, name), name, place)
             self._paths[image.digest] = path
         return self._described[path]
@@ -76,16 +79,19 @@ def _read(path: Path, place: str, name: str) -> bytes:
     try:
         if not path.is_file():
             raise InputError(
-                f"{place}: there is no image file {path}. Paths are relative to the items file."
+                f"{place}: there is no file {path}. Paths are relative to the items file."
             )
-        if (size := path.stat().st_size) > MAX_IMAGE_BYTES:
+        with path.open("rb") as file:
+            is_pdf = _PDF_HEADER in file.read(_PDF_HEADER_WITHIN)
+        kind, most = ("a PDF", MAX_PDF_BYTES) if is_pdf else ("an image", MAX_IMAGE_BYTES)
+        if (size := path.stat().st_size) > most:
             raise InputError(
-                f"{place}: {name} has {size / 2**20:.1f} MB, and an image may have "
-                f"{MAX_IMAGE_BYTES // 2**20} MB. Shrink it."
+                f"{place}: {name} has {size / 2**20:.1f} MB, and {kind} may have "
+                f"{most // 2**20} MB. Shrink it."
             )
         return path.read_bytes()
     except OSError as error:
-        raise InputError(f"{place}: cannot read the image: {error.strerror}. Check it.") from None
+        raise InputError(f"{place}: cannot read {name}: {error.strerror}. Check it.") from None
 
 
 def _inspect(data: bytes, name: str, place: str) -> Image:
@@ -107,6 +113,16 @@ def _inspect(data: bytes, name: str, place: str) -> Image:
     except PIL.Image.DecompressionBombError:
         raise InputError(f"{place}: {name} has too many pixels. Shrink it.") from None
     except (OSError, SyntaxError, ValueError):
+        return _inspect_pdf(data, name, place)
+
+
+def _inspect_pdf(data: bytes, name: str, place: str) -> Image:
+    if _PDF_HEADER not in data[:_PDF_HEADER_WITHIN]:
         raise InputError(
-            f"{place}: {name} is not a whole PNG, JPEG, WebP or GIF image. Convert or replace it."
-        ) from None
+            f"{place}: {name} is not a whole PNG, JPEG, WebP or GIF image, nor a PDF. "
+            "Convert or replace it."
+        )
+    try:
+        return Image(digest(data), PDF, 0, 0, len(data), page_count(data))
+    except UnreadablePdfError as error:
+        raise InputError(f"{place}: {name} {error}") from None

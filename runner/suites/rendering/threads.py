@@ -9,6 +9,7 @@ from evalq.runner.suites.file import Turn
 
 # Message fields that are never sent to a model.
 _BOOKKEEPING = ("id", "source", "metadata", "model")
+_FILE_FIELDS = ("image", "image_url", "document", "file", "file_data")
 
 
 def is_thread(cell: object) -> bool:
@@ -37,7 +38,7 @@ def read_thread(cell: object, place: str) -> list[Turn]:
 
 
 def images_in(cell: object) -> list[object]:
-    """Return the images in the thread's last message."""
+    """Return the images and PDFs in the thread's last message."""
     content = structured(cell)[-1]["content"] if is_thread(cell) else None
     return list(filter(None, map(_image, content))) if isinstance(content, list) else []
 
@@ -55,12 +56,15 @@ def _plain(message: Any, place: str, is_last: bool) -> Any:
         for part, text in zip(parts, texts, strict=True):
             if not isinstance(text, str) and not (is_last and _image(part)):
                 raise InputError(
-                    f"{place}: a message may hold text, and the last one images. Remove the rest."
+                    f"{place}: a message may hold text, and the last one also images and PDFs. "
+                    "Remove the rest."
                 )
         kept["content"] = "\n".join(text for text in texts if isinstance(text, str))
     return kept
 
 
 def _image(part: object) -> object:
-    image = (part.get("image") or part.get("image_url")) if isinstance(part, dict) else None
-    return image.get("url", image) if isinstance(image, dict) else image
+    image = (
+        next(filter(None, map(part.get, _FILE_FIELDS)), None) if isinstance(part, dict) else None
+    )
+    return image.get("url") or image.get("file_data", image) if isinstance(image, dict) else image

@@ -295,5 +295,5 @@ def test_an_image_is_the_same_from_a_file_a_data_url_or_a_parquet_column(tmp_pat
         (image,) = suite.prompts[None][0].images
         assert suite.suite.image_bytes(image) == red
         assert "base64" not in str(suite.items[0].columns)  # It is stored once, as an image.
-    with pytest.raises(InputError, match="row 1: its image is not a whole PNG"):
+    with pytest.raises(InputError, match="row 1: its file is not a whole PNG"):
         opened("bad.parquet")

@@ -80,9 +80,9 @@ def test_a_mistake_in_a_rubric_is_named(tmp_path, criteria, words):
         ("link.png", "not a whole PNG"),
         ("cut.png", "not a whole PNG"),
         ("cut.jpg", "not a whole PNG"),
-        ("pipe.png", "no image file"),
-        ("absent.png", "no image file"),
-        (".", "no image file"),
+        ("pipe.png", "there is no file"),
+        ("absent.png", "there is no file"),
+        (".", "there is no file"),
         ("large.png", "an image may have 20 MB"),
     ],
 )
