@@ -2,9 +2,10 @@
 
 import json
 import zlib
+from contextlib import suppress
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 from tests.support.http import fetch
 from tests.support.oddities import grade_wrong_replies
@@ -12,6 +13,9 @@ from tests.support.oddities import grade_wrong_replies
 
 @pytest.fixture
 def tab(chromium_tab, served):
+    # A tab's first route turns interception on, and a request that an open page makes just then
+    # can slip past it. So it is turned on before any page is opened.
+    chromium_tab.route("**/never-asked-for", lambda route: route.abort())
     chromium_tab.goto(f"{served.url}/?token={served.token}")
     yield chromium_tab
     chromium_tab.unroute_all(behavior="ignoreErrors")
@@ -25,10 +29,21 @@ def run(served, request):
     return f"{served.url}/runs/{name}"
 
 
-def hold(tab, pattern):
-    held = []
-    tab.route(pattern, lambda route: held.append(route))
-    return held
+@pytest.fixture
+def hold(tab):
+    """Keeps matching requests from the server. Those still held when the test ends are dropped."""
+    lists = []
+
+    def start(pattern):
+        lists.append(held := [])
+        tab.route(pattern, lambda route: held.append(route))
+        return held
+
+    yield start
+    for held in lists:
+        for route in held:
+            with suppress(Error):  # The test has let it through.
+                route.abort()
 
 
 def until_held(tab, held, count):
@@ -46,11 +61,11 @@ def amend(tab, pattern, change):
     tab.route(pattern, answer)
 
 
-def test_stepping_twice_past_a_pages_end_opens_the_next_pages_first(tab, served):
+def test_stepping_twice_past_a_pages_end_opens_the_next_pages_first(tab, served, hold):
     assert fetch(f"{served.url}/api/runs/one").status == 200
     tab.goto(f"{served.url}/runs/one/readings#readings?open=99")
     expect(tab.locator("#reading h2")).to_contain_text("q24")
-    held = hold(tab, "**/readings?*page=2*")
+    held = hold("**/readings?*page=2*")
     tab.keyboard.press("j")
     tab.keyboard.press("j")
     until_held(tab, held, 2)
@@ -86,10 +101,10 @@ def test_after_overruling_one_of_the_missed_the_next_is_its_neighbour(tab, run, 
     expect(tab.locator("#reading h2")).to_contain_text("q6")
 
 
-def test_the_last_of_two_quick_labels_is_the_one_kept(tab, run):
+def test_the_last_of_two_quick_labels_is_the_one_kept(tab, run, hold):
     tab.goto(f"{run}/readings#readings?open=5")
     expect(tab.locator(".labeller")).to_contain_text("score is 0.000")
-    held, _ = hold(tab, "**/label"), hold(tab, "**/readings/5?wait=1")
+    held, _ = hold("**/label"), hold("**/readings/5?wait=1")
     tab.keyboard.press("y")
     tab.keyboard.press("n")
     until_held(tab, held, 1)
