@@ -6,6 +6,7 @@ from typing import Literal
 
 from evalq.providers.known_secrets import hidden
 from evalq.providers.messages import Usage, Value
+from evalq.providers.whole_request import Refusal
 
 FailureKind = Literal["rate_limited", "transient", "blocked", "invalid"]
 
@@ -26,6 +27,8 @@ Cause = Literal[
     "no_vision",
     "forbidden",
     "bad_certificate",
+    "budget",  # The budget could not cover a call that an app or an agent was waiting for.
+    "stopped",  # The run stopped for another reason while such a call waited.
     # invalid
     "too_long",
     "bad_image",
@@ -62,6 +65,7 @@ class Failure(Value, frozen=True):
     trace: str = ""  # The traceback of a user's app, which is stored with the failed reading.
     billed_nanousd: int | None = None  # The cost that its response states.
     refused: Refused | None = None  # For `Fallbacks`. `presentable` removes it.
+    refusal: Refusal | None = None  # The provider's own response to a whole request.
 
 
 def trust_advice(folder: Path) -> str:

@@ -25,8 +25,11 @@ def presentable(failure: Failure, access: Access) -> Failure:
         message += f" (from {access.api_key_env})" if access.api_key_env else " (no api_key_env)"
     if failure.advice:
         message = f"{message.rstrip('.')}. To mend it, {failure.advice}"
+    if refusal := failure.refusal:
+        refusal = replace(refusal, body=_hidden_in_error(refusal.body, access))
     return replace(
         failure,
+        refusal=refusal,
         message=message,
         advice="",
         refused=None,

@@ -38,7 +38,7 @@ def read_response(model: Model, response: Response, prompt: Prompt | None = None
         try:
             return _read_body(model, parsed(response.body), prompt)
         except ODD_SHAPE:
-            return _garbled(model, response.body)
+            return garbled(model, response.body)
     failure = failure_of(model, *response, prompt)
     with suppress(*ODD_SHAPE):
         decoded = protocol_named(model.protocol).decode(model, parsed(response.body))
@@ -60,7 +60,7 @@ def read_stream(
             return ending if isinstance(ending, Failure) else _CUT_STREAM
         outcome = _read_body(model, body, prompt)
     except ODD_SHAPE:
-        return _garbled(model, b"an event of its stream cannot be read")
+        return garbled(model, b"an event of its stream cannot be read")
     if isinstance(outcome, Failure):
         if not reader.stream.has_output:
             return outcome
@@ -167,7 +167,7 @@ def _malformed_call(written: str) -> ToolCall:
     return ToolCall("malformed", MALFORMED_CALL, msgspec.json.encode({"written": written}).decode())
 
 
-def _garbled(model: Model, body: bytes) -> Failure:
+def garbled(model: Model, body: bytes) -> Failure:
     said = body[:2000].decode(errors="replace")
     message = f"the reply is not in the {model.protocol} protocol: {said or 'it is empty'}"
     return Failure("transient", "garbled", message, maybe_billed=True)

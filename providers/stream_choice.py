@@ -21,10 +21,12 @@ class StreamChoice:
         self._refused: set[tuple[str, str]] = set()
         self._refused_options: set[tuple[str, str]] = set()
 
-    def open(self, model: Model, access: Access) -> Stream | None:
+    def open(self, model: Model, access: Access, *, only_if_needed: bool = False) -> Stream | None:
+        """A hosted model that reasons is streamed as a precaution, unless `only_if_needed`."""
         wanted, server = access.stream, _server(model)
         if wanted is None and server not in self._refused:
-            wanted = server in self._cut or (model.quirks.elastic and model.reasons)
+            may_be_long = model.quirks.elastic and model.reasons and not only_if_needed
+            wanted = server in self._cut or may_be_long
         stream = protocol_named(model.protocol).stream
         return stream() if wanted and stream else None
 

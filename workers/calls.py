@@ -13,6 +13,7 @@ from evalq.providers.client import Client
 from evalq.providers.errors import Failure
 from evalq.providers.messages import Reply
 from evalq.providers.model import TIMEOUT_S, Access, Model
+from evalq.providers.passing import pass_on
 from evalq.workers import results
 from evalq.workers.job import Task
 from evalq.workers.lane import ServedLane
@@ -64,18 +65,22 @@ class Prepared(NamedTuple):
     @property
     def in_conversation(self) -> bool:
         """Whether the call is one of several turns with the model under test."""
-        return self.task.has_many_turns and not self.call.is_judges
+        return self.lane.role == "agent" or (self.task.has_many_turns and not self.call.is_judges)
 
     @property
     def call(self) -> Call:
         job = self.ticket.job
+        if job.caller:
+            return Call(self.task.prompt, self.task.hint)
         # A second ask repeats the call that gave the last reply.
         replies = self.earlier[:-1] if job.cap else self.earlier
         return self.lane.router.call_of_job(self.task, job.reading, replies)
 
     @property
     def model(self) -> Model:
-        return with_higher_cap(self.lane.model) if self.ticket.job.cap else self.lane.model
+        model, params = self.lane.model, self.task.params
+        model = replace(model, params=params) if params else model
+        return with_higher_cap(model) if self.ticket.job.cap else model
 
     @property
     def access(self) -> Access:
@@ -138,16 +143,17 @@ class Caller:
             call = prepared.call
             if ticket.streams:
                 self.client.streams.prefer(lane.model)
-            outcome, gauges = await self.client.send(
-                prepared.model,
-                prepared.access,
-                call.prompt,
-                images,
-                call.hint,
-                prepared.in_conversation,
-            )
+            client, model, access = self.client, prepared.model, prepared.access
+            if task.request:
+                sent = pass_on(client, client.streams, model, access, task.request, call.prompt)
+            else:
+                in_turns = prepared.in_conversation
+                sent = client.send(model, access, call.prompt, images, call.hint, in_turns)
+            outcome, gauges = await sent
             latency_s = time.monotonic() - started
             if isinstance(outcome, Failure):
+                if task.request or task.params:
+                    outcome = results.for_its_sender(outcome)
                 result = results.failed(lane, ticket, outcome, latency_s)
             else:
                 result = results.answered(lane, ticket, task, [*earlier, outcome], latency_s)

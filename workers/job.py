@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from evalq.providers.kinds import kind_of
 from evalq.providers.messages import Hint, Prompt, Reply, Value
-from evalq.providers.model import Model
+from evalq.providers.model import Model, Params
+from evalq.providers.whole_request import Refusal, WholeRequest
 from evalq.workers.scenario import Scenario
 
 
@@ -34,6 +35,10 @@ class Task(Value, frozen=True):
     scenario: Scenario | None = None
     turns: tuple[str, ...] = ()  # The user's later messages, each sent after the model's reply.
     item: dict[str, Any] | None = None  # The item's columns, if an app of the run takes them.
+    # These are only for a call that came through the relay. With a `request`, that is what is sent,
+    # and `prompt` is its text for people to read.
+    request: WholeRequest | None = None
+    params: Params | None = None  # They replace the model's own.
 
     @property
     def has_many_turns(self) -> bool:
@@ -52,10 +57,23 @@ class Verdict(Value, frozen=True):
         return float(self.met) if self.share is None else self.share
 
 
-class Run(Value, frozen=True):
-    """What workers need to know of a run. It never changes, except that it may gain a judge.
+# What a lane's model does in a run. The last three are called by an app, by evalq's agent loop, and
+# to play the user.
+Role = Literal["model", "judge", "app", "agent", "user"]
 
-    Readings are numbered so that reading `n` belongs to model `n % len(models)`.
+
+class Callee(Value, frozen=True):
+    """A model that is called on behalf of a reading. Its lane has calls but no readings."""
+
+    model: Model
+    role: Role
+
+
+class Run(Value, frozen=True):
+    """What workers need to know of a run. It never changes, except that it may gain lanes.
+
+    Readings are numbered so that reading `n` belongs to model `n % len(models)`. A relay's run
+    gains its models as they are called, so there each reading's record names its lane.
     """
 
     name: str
@@ -65,6 +83,8 @@ class Run(Value, frozen=True):
     judge: Model | None = None
     salt: str = ""  # Random in a `--fresh` run. It joins the cache keys.
     batch: bool = False
+    relayed: bool = False  # Another program makes its calls, and each call is one reading.
+    callees: tuple[Callee, ...] = ()
 
     def batches(self, model: Model) -> bool:
         """Whether its calls go in batches. If it is unknown whether it has any, they are tried."""
@@ -72,8 +92,19 @@ class Run(Value, frozen=True):
 
     @property
     def lane_models(self) -> tuple[Model, ...]:
-        """The model of each lane: those under test, then the judge."""
-        return (*self.models, self.judge) if self.judge else self.models
+        """The model of each lane: those under test, then the judge, then the callees."""
+        judges = (self.judge,) if self.judge else ()
+        return (*self.models, *judges, *(callee.model for callee in self.callees))
+
+    @property
+    def lane_roles(self) -> tuple[Role, ...]:
+        models: tuple[Role, ...] = tuple("model" for _ in self.models)
+        judges: tuple[Role, ...] = ("judge",) if self.judge else ()
+        return (*models, *judges, *(callee.role for callee in self.callees))
+
+    def lane_of(self, name: str, role: Role) -> int | None:
+        lanes = enumerate(zip(self.lane_models, self.lane_roles, strict=True))
+        return next((at for at, (it, its) in lanes if (it.name, its) == (name, role)), None)
 
     @property
     def simulated(self) -> bool:
@@ -90,11 +121,26 @@ class Run(Value, frozen=True):
         return [self.lane_id(index) for index in range(len(self.lane_models))]
 
     def lane_id(self, index: int) -> str:
-        return f"{self.name}:{index}"
+        """Callees are numbered apart, so that their ids stay the same if a judge is added."""
+        callee = index - len(self.models) - bool(self.judge)
+        return (
+            f"{self.name}:+{callee}" if 0 <= callee < len(self.callees) else f"{self.name}:{index}"
+        )
 
 
 def run_of(lane_id: str) -> str:
     return lane_id.rpartition(":")[0]
+
+
+class Bounds(Value, frozen=True):
+    """What a call's worst case depends on, where its request differs from its lane's usual one."""
+
+    input_tokens: int | None = None  # An estimate.
+    output_tokens: int | None = (
+        None  # Its output cap, times the number of replies that it asks for.
+    )
+    unseen_tokens: int = 0  # Input that the provider adds, such as a file or a search's results.
+    price_factor: float | None = None  # 0 for a route that is free, and more for a dearer tier.
 
 
 class Job(Value, frozen=True):
@@ -111,6 +157,8 @@ class Job(Value, frozen=True):
     replaces: str | None = None  # In a `--fresh` run, the cache key that later runs look for.
     # Replaces the task's rubric when the judge is asked about a reply that graders found unclear.
     settles: Rubric | None = None
+    caller: str | None = None  # Who waits for it. Such a job is retried until its lane pauses.
+    bounds: Bounds | None = None
 
     def with_its_rubric(self, task: Task) -> Task:
         return replace(task, rubric=self.settles) if self.settles else task
@@ -123,6 +171,8 @@ class Reading(Value, frozen=True):
     trail: tuple[str, ...] = ()
     attempts: int = 0
     error: str | None = None  # On an answered reading: why its judge could not be asked.
+    lane: int | None = None  # Only in a relay's run.
+    refusal: Refusal | None = None  # For the caller of a waited job that failed.
 
 
 class StoredReply(Value, frozen=True):

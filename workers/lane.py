@@ -14,6 +14,7 @@ from evalq.providers.prices import (
     dearest_rates,
     price_period,
 )
+from evalq.workers.job import Role
 from evalq.workers.steps import Router
 from evalq.workers.store.queue import LongPrompt, StatedLimit, Terms
 from evalq.workers.store.state import Hold
@@ -30,6 +31,8 @@ class ServedLane:
     model: Model
     access: Access
     terms: Terms
+    index: int
+    role: Role
     ask_at: float = 0.0
     hold: Hold = "idle"
     period: int = field(
@@ -41,12 +44,10 @@ class ServedLane:
         model = router.run.lane_models[index]
         if access.price and not model.price:  # The user has given it a price since the run began.
             model = msgspec.structs.replace(model, price=access.price)
-        terms = _terms(router.run.lane_id(index), model, access, router.run.batches(model))
-        return cls(router, model, access, terms)
-
-    @property
-    def judges(self) -> bool:
-        return self.terms.lane == self.router.run.lane_id(len(self.router.run.models))
+        role = router.run.lane_roles[index]
+        batched = router.run.batches(model) and role in ("model", "judge")
+        terms = _terms(router.run.lane_id(index), model, access, batched)
+        return cls(router, model, access, terms, index, role)
 
     def names(self, call_key: str) -> dict[str, str]:
         """The fields that identify a call in each of its log lines."""

@@ -220,9 +220,8 @@ class StoreCollector(Collector):
 def _lanes(view: RunView) -> Iterator[LaneView]:
     run, stored = view.run, view.stored
     for index, (model, lane) in enumerate(zip(run.lane_models, stored.lanes, strict=True)):
-        role = "model" if index < len(run.models) else "judge"
         yield LaneView(
-            (run.name, model.provider, model.name, role),
+            (run.name, model.provider, model.name, run.lane_roles[index]),
             lane,
             stored.limits[index],
             stored.queued[index],

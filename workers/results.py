@@ -10,6 +10,7 @@ from evalq.providers.errors import Failure
 from evalq.providers.kinds import kind_of
 from evalq.providers.messages import Reply, Usage
 from evalq.providers.prices import assumed_nanousd, cost_nanousd
+from evalq.providers.whole_request import Refusal
 from evalq.workers.job import Reading, StoredReply, Task
 from evalq.workers.lane import ServedLane
 from evalq.workers.logs import log
@@ -25,6 +26,7 @@ _UNDER_WAY_S = 1
 _GATEWAY_LIMIT_S = 20
 # An app that fails in these ways may have spent money first, and has not said how much.
 _AFTER_AN_APP_RAN = ("app_error", "server_error", "timeout", "too_long")
+_ABOUT_THE_ACCOUNT = ("no_credit", "bad_key", "daily_quota", "forbidden")
 # A larger bill is treated as unknown, because the ledger's sums are doubles and must stay exact.
 _MOST_TOKENS, _MOST_NANOUSD = 10**9, 10**14
 
@@ -84,12 +86,26 @@ def failed(lane: ServedLane, ticket: Ticket, failure: Failure, ran_s: float = 0)
     result.retry_after_ms = _milliseconds(failure.retry_after_s)
     result.until_ms = _milliseconds(failure.until)
     result.refunded = failure.kind in USE_NO_ATTEMPT
-    wait_s = retry_in_s(failure, ticket.attempts, lane.access.max_attempts)
+    most_attempts = None if ticket.job.caller else lane.access.max_attempts
+    wait_s = retry_in_s(failure, ticket.attempts, most_attempts)
     if wait_s is None:
-        result.move = _give_up(lane, ticket, f"{failure.message}\n{failure.trace}".strip())
+        message = f"{failure.message}\n{failure.trace}".strip()
+        result.move = _give_up(lane, ticket, message, failure.refusal)
     elif wait_s:
         result.backoff_ms = _milliseconds(wait_s)
     return result
+
+
+def for_its_sender(failure: Failure) -> Failure:
+    """A 400 to a request that another program wrote goes back to it, and pauses nothing.
+
+    Its next request may differ, or it may be finding out what the model accepts.
+    """
+    is_a_400 = failure.message.startswith(("HTTP 400", "HTTP 422"))
+    about_the_request = is_a_400 or failure.cause in ("bad_request", "no_vision")
+    if failure.kind == "blocked" and about_the_request and failure.cause not in _ABOUT_THE_ACCOUNT:
+        return replace(failure, kind="invalid")
+    return failure
 
 
 def _cap_refused(result: Result, ticket: Ticket) -> Result:
@@ -148,6 +164,8 @@ def _next_move(lane: ServedLane, ticket: Ticket, task: Task, replies: Sequence[R
 def _move_on(lane: ServedLane, ticket: Ticket, task: Task, replies: Sequence[Reply]) -> Move:
     job, router = ticket.job, lane.router
     trail, attempts = (*job.trail, job.key), job.attempts + ticket.attempts
+    if job.caller:
+        return Move.to_record(Reading("answered", trail, attempts, lane=lane.index))
     step = router.next_step(task, job.reading, job.repeat, replies)
     if step is None or step.call.needs_resume:
         return Move.to_record(Reading("answered", trail, attempts, NO_VERDICT if step else None))
@@ -155,10 +173,14 @@ def _move_on(lane: ServedLane, ticket: Ticket, task: Task, replies: Sequence[Rep
     return Move.to_job(router.run.lane_id(step.lane), replace(next_job, settles=job.settles))
 
 
-def _give_up(lane: ServedLane, ticket: Ticket, message: str) -> Move:
+def _give_up(
+    lane: ServedLane, ticket: Ticket, message: str, refusal: Refusal | None = None
+) -> Move:
     job = ticket.job
     attempts = job.attempts + ticket.attempts
-    if lane.judges:
+    if job.caller:
+        return Move.to_record(Reading("failed", (), attempts, message, lane.index, refusal))
+    if lane.role == "judge":
         return Move.to_record(Reading("answered", job.trail, attempts, f"judge: {message}"))
     return Move.to_record(Reading("failed", job.trail, attempts, message))
 

@@ -29,27 +29,30 @@ T = TypeVar("T")
 USE_NO_ATTEMPT = ("rate_limited", "blocked")
 
 _BACKOFF = wait_random_exponential(multiplier=1, min=0.25, max=30)
+_WAITED_BACKOFFS = 3  # While a program waits for a call, its backoff stops growing at 4 s.
 _ROUNDED_WAIT_S = 1  # A longer Retry-After delays the whole pool, not only the job.
 _LONGEST_WAIT_S = 600  # A longer Retry-After pauses the lane, which `resume` can lift.
 _RECONNECT_EVERY_S = 0.5
 _LOG_EVERY_S = 10
 
 
-def retry_in_s(failure: Failure, attempts: int, max_attempts: int) -> float | None:
+def retry_in_s(failure: Failure, attempts: int, max_attempts: int | None) -> float | None:
     """How long a failed call's job waits, or None if it is given up.
 
     tenacity decides, but does not sleep: the count comes from the store and the wait happens in
     the queue, so the bound holds across workers and crashes, and a job that waits holds no slot.
+    With no `max_attempts`, only a pause of its lane ends the retries.
     """
+    is_bounded = max_attempts and failure.kind not in USE_NO_ATTEMPT
     policy = Retrying(
         retry=retry_if_result(lambda failure: failure.kind != "invalid"),
-        stop=stop_never if failure.kind in USE_NO_ATTEMPT else stop_after_attempt(max_attempts),
+        stop=stop_after_attempt(max_attempts or 0) if is_bounded else stop_never,
         wait=partial(_wait_s, failure),
         retry_error_callback=lambda _: None,
     )
     policy.begin()
     state = RetryCallState(policy, fn=None, args=(), kwargs={})
-    state.attempt_number = attempts
+    state.attempt_number = attempts if max_attempts else min(attempts, _WAITED_BACKOFFS)
     state.set_result(failure)
     decision = policy.iter(state)
     return float(decision) if isinstance(decision, DoSleep) else None

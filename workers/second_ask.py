@@ -47,7 +47,7 @@ def standing_calls(calls: Sequence[StoredReply]) -> list[StoredReply]:
     """Like `standing_replies`, but a second reply carries the cost and tokens of both calls."""
     standing: list[StoredReply] = []
     for call in calls:
-        if call.reply.second_ask:
+        if call.reply.second_ask and standing:  # In a relay's run, each call stands alone.
             standing[-1] = _as_one_call(standing[-1], call)
         else:
             standing.append(call)

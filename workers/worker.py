@@ -29,6 +29,7 @@ from evalq.workers.store.connection import FORMAT_VERSION, Store
 from evalq.workers.store.errors import UnreadableError
 from evalq.workers.store.queue import Result, Ticket
 from evalq.workers.store.state import Hold, Presence, read_run_state
+from evalq.workers.store.waited import Notices
 
 DEFAULT_CAPACITY = 2048
 
@@ -77,11 +78,13 @@ class Worker:
         self._capacity = capacity
         self._lease_ms = lease_ms
         self._runs: dict[str, list[ServedLane]] = {}
+        self._known_lanes: dict[str, frozenset[str]] = {}  # By run, those it cannot serve too.
         self._lanes: dict[str, ServedLane] = {}
         self._left_alone: dict[str, _LeftAlone] = {}
         self._refusal: InputError | None = None
         self._held: dict[str, str] = {}  # The leases to renew: attempt ids by cache key.
         self._finished: list[Result] = []
+        self._fed: set[str] = set()  # The lanes that have got waited jobs since the last turn.
         self._numbers = itertools.count(1)
         self._wake = asyncio.Event()
         self._verbose = is_verbose()
@@ -129,14 +132,19 @@ class Worker:
             await through_outages(self._store.raise_format)
             await through_outages(self._look_for_lanes)
             beating = tasks.create_task(self._keep_beating())
+            listening = tasks.create_task(self._listen_for_arrivals())
             batching = Batching(caller, self._access, self.id, self._lease_ms)
             batched = tasks.create_task(batching.work(lambda: self._lanes, self._stopping))
             while not self._stopping.is_set() or self.in_flight:
                 self._wake.clear()
                 await self._settle()
-                if time.monotonic() >= self._look_at:
+                fed, self._fed = self._fed, set()
+                if time.monotonic() >= self._look_at or any(map(self._is_new, fed)):
                     await through_outages(self._look_for_lanes)
                     self._look_at = time.monotonic() + _LOOK_FOR_LANES_EVERY_S
+                for lane in filter(None, map(self._lanes.get, fed)):
+                    if lane.hold in _OUT_OF_JOBS or lane.ask_at == math.inf:
+                        lane.ask_at = 0.0
                 wake_at = self._look_at
                 if self._has_room(caller):
                     await self._admit(caller, tasks)
@@ -145,6 +153,22 @@ class Worker:
             await batched
             beating.cancel()
             watching.cancel()
+            listening.cancel()
+
+    async def _listen_for_arrivals(self) -> None:
+        """A program waits for each of these jobs, so they cannot wait for the next look."""
+        arrivals = Notices(self._store, "arrivals")
+        try:
+            while True:
+                lanes = {lane.decode() for _, lane in await through_outages(arrivals.next)}
+                if fed := {each for each in lanes if self._only_run in (None, run_of(each))}:
+                    self._fed |= fed
+                    self._wake.set()
+        finally:
+            await arrivals.close()
+
+    def _is_new(self, lane_id: str) -> bool:
+        return lane_id not in self._known_lanes.get(run_of(lane_id), ())
 
     async def _leave_if_redis_is_gone(self) -> None:
         """A stopping worker waits for Redis only while it has calls to record.
@@ -268,9 +292,8 @@ class Worker:
         names = {self._only_run} if self._only_run else set(map(run_of, active))
         self._left_alone = {name: left for name, left in self._left_alone.items() if name in names}
         names -= {name for name, left in self._left_alone.items() if left.retry_at > now}
-        for lane_id in active:  # `resume --judge` gives a run one more lane.
-            if (own := self._runs.get(run_of(lane_id))) and lane_id not in own[0].router.lane_ids:
-                del self._runs[run_of(lane_id)]
+        for lane_id in filter(self._is_new, active):  # A run gains lanes for a judge and callees.
+            self._runs.pop(run_of(lane_id), None)
         # All of a run's lanes are opened together, since its judge's lane has no jobs at first.
         for name in names - self._runs.keys():
             try:
@@ -278,6 +301,7 @@ class Worker:
             except UnreadableError as error:
                 self._leave_alone(name, str(error))
         self._runs = {name: lanes for name, lanes in self._runs.items() if name in names}
+        self._known_lanes = {name: it for name, it in self._known_lanes.items() if name in names}
         self._lanes = {lane.terms.lane: lane for lanes in self._runs.values() for lane in lanes}
         for name, lane in self._lanes.items():
             if name not in active:
@@ -293,6 +317,7 @@ class Worker:
             return []
         await read_run_state(self._store, run)  # It refuses a run with a part missing.
         router, lanes = Router(run), []
+        self._known_lanes[run_name] = router.lane_ids
         for index, model in enumerate(run.lane_models):
             if access := self._access(model):
                 lanes.append(ServedLane.open(router, index, access))

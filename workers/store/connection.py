@@ -26,7 +26,7 @@ LIBRARY = (
 ALSO_NEEDS = {"admit": ("budget",), "batch_gather": ("budget",)}
 # When Redis is full no new work starts, but replies that were paid for still land, and
 # runs can be read and deleted.
-_REFUSED_WHEN_FULL = {"keep", "put", "reopen", "admit", "batch_gather", "batch_intend"}
+_REFUSED_WHEN_FULL = {"keep", "put", "ask", "reopen", "admit", "batch_gather", "batch_intend"}
 _COMMAND_WHEN_FULL = "#!lua flags=allow-oom\nreturn redis.call(unpack(ARGV))"
 
 

@@ -69,13 +69,14 @@ async def create(
     planned_costs: Sequence[int | None] = (),
 ) -> None:
     lanes = [Lane(lane, run.name, readings_each, answered=0, in_flight=0) for lane in run.lane_ids]
-    if run.judge:
-        lanes[-1].readings = 0
+    for lane in lanes[len(run.models) :]:
+        lane.readings = 0
     for lane, cost in zip(lanes, planned_costs, strict=False):
         lane.planned_cost = cost
     ledger = Ledger(run.name, len(run.models), budget_nanousd)
     parts = {**parts, "snapshot": snapshot}
-    await publish(store, run, parts, ledger, lanes, draft, ["items"], run.created)
+    staged = [] if run.relayed else ["items"]
+    await publish(store, run, parts, ledger, lanes, draft, staged, run.created)
 
 
 async def publish(
@@ -110,7 +111,7 @@ async def publish(
 
 async def add_judge(store: Store, run: Run, snapshot: bytes) -> None:
     """Stores the run again with its judge, and gives it the judge's lane if it had none."""
-    lane = Lane(run.lane_ids[-1], run.name, 0, answered=0, in_flight=0)
+    lane = Lane(run.lane_id(len(run.models)), run.name, 0, answered=0, in_flight=0)
     await store.raise_format()
     pipeline = store.redis.pipeline()
     pipeline.set(key("lane", lane.id), msgspec.msgpack.encode(lane), nx=True)
@@ -171,6 +172,10 @@ async def get_part(store: Store, name: str, part: str) -> bytes | None:
 
 async def put_part(store: Store, name: str, part: str, data: bytes) -> None:
     await store.write_although_full("HSET", key("run", name), part, data)
+
+
+async def count_items(store: Store, name: str) -> int:
+    return int(await store.redis.llen(key("items", name)))
 
 
 async def get_items(store: Store, name: str, start: int, count: int) -> list[bytes]:

@@ -105,6 +105,14 @@ class Lane(Struct, omit_defaults=True):
         return self.unpriced_calls + (0 if has_a_figure else self.unconfirmed_calls)
 
 
+class Ending(Struct, omit_defaults=True):
+    """How a relay's run ended. It has no cause if its command finished."""
+
+    cause: str | None = None
+    reason: str | None = None
+    lane: str | None = None  # The lane that stopped it.
+
+
 class Ledger(Struct):
     """A run's money, in nano-dollars. `committed` is what is spent or may have been billed."""
 
@@ -114,6 +122,8 @@ class Ledger(Struct):
     committed: int = 0
     reserved: int = 0
     cancelled: bool = False
+    open_until: float = 0  # A relay's command is known to be running until this time.
+    ending: Ending | None = None
 
 
 class Limit(Struct):
@@ -158,14 +168,17 @@ class RunState(Struct):
     left_alone: str | None = None  # Why live workers do not serve the run, if they cannot read it.
     redis_full: bool = False
     parts: dict[str, bytes] = {}
+    has_grown: bool = False  # The run has gained lanes since the caller read it.
 
 
 async def read_run_state(store: Store, run: Run, parts: Sequence[str] = ()) -> RunState:
     """`parts` names parts of the stored run, which are read in the same round trip."""
-    found = await store.script("run_state", run=run.name, lanes=run.lane_ids, parts=parts)
+    found = await store.script(
+        "run_state", run=run.name, lanes=run.lane_ids, relayed=run.relayed, parts=parts
+    )
     if isinstance(found, bytes):
         raise LostError(f"the {found.decode()} of {run.name}")
-    now_ms, ledger, packed_lanes, queued, limits, holders, presences, packed_parts = found
+    now_ms, ledger, packed_lanes, queued, limits, holders, presences, packed_parts, grown = found
     lanes = [msgspec.msgpack.decode(packed, type=Lane) for packed in packed_lanes]
     leases = [msgspec.msgpack.decode(packed, type=Lease) for packed in holders if packed]
     leases.sort(key=lambda lease: lease.sent_at, reverse=True)
@@ -183,6 +196,7 @@ async def read_run_state(store: Store, run: Run, parts: Sequence[str] = ()) -> R
         left_alone=_why_left_alone(run, workers),
         redis_full=is_stalled and await store.is_full(),
         parts={name: data for name, data in zip(parts, packed_parts, strict=True) if data},
+        has_grown=bool(grown),
     )
 
 

@@ -20,7 +20,7 @@ class Arrival:
         self._store = store
         self._run = run
         self._draft = secrets.token_hex(8)
-        self._staged = {"items"}
+        self._staged: set[str] = set()
         # Readings are counted again, since the run may have advanced during its export.
         self._lanes = [
             replace(
@@ -47,8 +47,10 @@ class Arrival:
     ) -> None:
         """A reading that is None has no record yet."""
         await runs.stage_items(self._store, self._draft, items, self._run.name)
+        self._staged.add("items")
         for reading, record in readings.items():
-            self._count(self._lanes[reading % len(self._run.models)], record)
+            lane = record.lane if record and self._run.relayed else reading % len(self._run.models)
+            self._count(self._lanes[lane or 0], record)
         records = {n: msgspec.json.encode(record) for n, record in readings.items() if record}
         for kind, fields in (("readings", records), ("grades", {number: grades} if grades else {})):
             if fields:
@@ -57,6 +59,7 @@ class Arrival:
 
     async def finish(self, parts: Mapping[str, bytes], ledger: Ledger) -> None:
         ledger = replace(ledger, id=self._run.name, models=len(self._run.models), reserved=0)
+        ledger.open_until = 0
         staged = (self._draft, self._staged)
         await runs.publish(self._store, self._run, parts, ledger, self._lanes, *staged, time.time())
 

@@ -40,8 +40,9 @@ def finishing_budget_usd(run: Run, state: RunState) -> float | None:
     for lane, left in zip(state.lanes, jobs, strict=False):
         needed += left * _cost_of_a_job(lane, lane.readings - lane.cached - left, guess)
     if run.judge:
-        judge, unjudged = state.lanes[-1], sum(lane.unjudged for lane in state.lanes)
-        left = sum(jobs) + state.queued[-1] + judge.in_flight + unjudged
+        index = len(run.models)
+        judge, unjudged = state.lanes[index], sum(lane.unjudged for lane in state.lanes)
+        left = sum(jobs) + state.queued[index] + judge.in_flight + unjudged
         needed += left * _cost_of_a_job(judge, judge.calls.get("reply", 0), guess)
     return _round_up((state.ledger.committed + needed + sum(reservations)) / 1e9)
 

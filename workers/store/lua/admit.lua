@@ -34,7 +34,7 @@ local function start_call(lane, terms, job, text, cost, margin, was_cut)
     id = request.attempt_prefix .. as_text[#tickets], reserved = cost + margin, margin = margin > 0 and margin or nil,
     probe = lane.probes and true, scopes = {},
     tokens = expected_tokens(pool, terms, job), output = pool.output_tokens or 0,
-    input = job.input_tokens, cap = job.cap or terms.cap_tokens, counts = terms.counts, was_cut = was_cut,
+    input = job.input_tokens, cap = output_cap(terms, job), counts = terms.counts, was_cut = was_cut,
   }
   for index, gate in ipairs(terms.gates) do
     take_permit(gate, attempt)
@@ -57,6 +57,10 @@ local function admit_job(lane, terms, reading)
   local was_cut = cut_before_ms(lane, job.key) and true
   if was_cut then
     local allowed = cut_retries_allowed(lane.cuts)
+    if allowed <= 0 and job.caller then -- Its caller must not see a fault, so the run stops.
+      pause(lane, 'cut', lane.cuts.message)
+      return IDLE_MS, 'paused'
+    end
     if allowed <= 0 then return hand_over(lane, job, text, 'always_cut') end
     if (lane.cut_retries or 0) >= allowed then return queue(lane, reading, now + DEFER_MS) end
   end

@@ -8,6 +8,7 @@
 
 local TIGHT_NANOUSD, TIGHT_RESERVATIONS = 5e9, 16
 local APP_CALLS_A_BILL = 4
+local NO_BOUNDS = {}
 
 -- The most input tokens that this job is likely to be billed for, by the lane's bills so far.
 local function input_bound(lane, terms, job)
@@ -21,9 +22,12 @@ end
 -- Returns the call's worst case, and a margin for input that the estimate may have missed. The
 -- margin is 0 once the lane has seen a bill.
 local function worst_case(lane, terms, job)
-  local input = input_bound(lane, terms, job)
-  local input_rate = terms.input_nanousd
-  local output = terms.output_cap_nanousd * (job.cap and job.cap / terms.cap_tokens or 1)
+  local bounds = job.bounds or NO_BOUNDS
+  local factor = bounds.price_factor or 1
+  if factor == 0 then return 0, 0 end
+  local input = input_bound(lane, terms, job) + (bounds.unseen_tokens or 0)
+  local input_rate, cap = terms.input_nanousd * factor, output_cap(terms, job)
+  local output = terms.output_cap_nanousd * factor * (cap and cap / terms.cap_tokens or 1)
   if terms.long_prompt and input > terms.long_prompt.tokens then
     input_rate, output = input_rate * terms.long_prompt.input, output * terms.long_prompt.output
   end

@@ -4,6 +4,7 @@
 for _, user in ipairs(redis.call('ZRANGE', key('cache-users'), now, '+inf', 'BYSCORE')) do
   if user:match('^(.*):') == request.run then return 0 end
 end
+if (ledgers[request.run].open_until or 0) > now then return 0 end
 local can_collect_batches = redis.call('EXISTS', key('run', request.run)) == 1
 for _, id in ipairs(request.lanes) do
   if can_collect_batches and redis.call('EXISTS', key('batches', id)) == 1 then return 0 end

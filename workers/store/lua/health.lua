@@ -2,6 +2,9 @@
 
 local STREAK = 20 -- After this many first attempts fail in a row, the lane only probes. Retries do not count.
 local PROBES = 5
+-- A program may wait for one call at a time, so there retries count too: the lane probes once a
+-- call has failed this often, and as many calls in a row have.
+local WAITED_STREAK = 5
 local REFUSED_TOO_LONG_MS = 600000
 -- A longer gap between refusals means that no worker was running, so it is not counted as time
 -- spent being refused.
@@ -67,9 +70,10 @@ local function note_transient(lane, attempt, result)
     lane.probes = lane.probes + 1
     lane.probe_at = now + 1000 * 2 ^ lane.probes
     if lane.probes >= PROBES then pause(lane, always_cut and 'cut' or 'outage', result.message) end
-  elseif attempt.number == 1 and not overtaken then
+  elseif (attempt.number == 1 or attempt.waited) and not overtaken then
     add(lane, 'streak', 1)
-    if lane.streak >= STREAK and not lane.probes then lane.probes, lane.probe_at = 0, now + 1000 end
+    local is_long = lane.streak >= STREAK or min(lane.streak, attempt.number) >= WAITED_STREAK
+    if is_long and not lane.probes then lane.probes, lane.probe_at = 0, now + 1000 end
   end
 end
 
@@ -89,8 +93,8 @@ local function note_health(lane, attempt, result)
   elseif result.kind == 'rate_limited' then note_refusal(lane, result)
   elseif result.kind == 'transient' then note_transient(lane, attempt, result)
   -- If the provider rejects a second ask's higher output cap, that says nothing about the other
-  -- calls.
-  elseif result.kind == 'invalid' and not result.stored then note_invalid(lane, result)
+  -- calls. A waited call's caller is given the error, and decides for itself.
+  elseif result.kind == 'invalid' and not (result.stored or attempt.waited) then note_invalid(lane, result)
   elseif result.kind == 'blocked' then note_block(lane, result)
   end
 end

@@ -1,8 +1,8 @@
 -- A reading's job and record. A job stays in its run's `jobs` hash until it is done. During that
 -- time it is either in one lane's queue or leased to a worker.
 
-local function owner_lane(run, reading)
-  return lanes[run .. ':' .. as_text[reading % ledgers[run].models]]
+local function owner_lane(run, reading, record)
+  return lanes[run .. ':' .. as_text[record and record.lane or reading % ledgers[run].models]]
 end
 
 local decoded_jobs = memo(function(text) return select(2, pcall(cjson.decode, text)) end)
@@ -35,7 +35,7 @@ local function refund_attempt(run, reading)
 end
 
 local function queue(lane, reading, ready_at)
-  if ledgers[lane.run].cancelled then return cancel_job(lane.run, reading) end
+  if ledgers[lane.run].cancelled or ledgers[lane.run].ending then return cancel_job(lane.run, reading) end
   set_score(QUEUE[lane.id], reading, ready_at)
   if not lane.active then
     lane.active = true
@@ -57,7 +57,7 @@ local function retire_if_empty(lane)
 end
 
 local function tally(run, reading, record, amount)
-  local lane = owner_lane(run, reading)
+  local lane = owner_lane(run, reading, record)
   if record.status ~= 'pending' then add(lane, record.status, amount) end
   if record.status == 'answered' then
     if not record.attempts then add(lane, 'cached', amount) end

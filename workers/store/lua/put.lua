@@ -20,7 +20,7 @@ for _, entry in ipairs(request.entries) do
       add(owner_lane(run, reading), 'readings', 1)
       write_record(run, reading, entry.asked)
     end
-    if entry.saved then add(owner_lane(run, reading), 'saved', entry.saved) end
+    if entry.saved then add(owner_lane(run, reading, old), 'saved', entry.saved) end
     advance(run, reading, entry.move, reading)
   end
 end

@@ -1,4 +1,5 @@
--- Reads how a run stands, in one round trip. Request: run, lanes, parts (fields of `run:RUN`).
+-- Reads how a run stands, in one round trip. Request: run, lanes, relayed, parts (fields of
+-- `run:RUN`).
 -- Returns what `read_run_state` in state.py unpacks. If Redis has lost part of the run, which would
 -- make its counts wrong or leave it waiting for ever, it returns only that part's name.
 
@@ -16,11 +17,15 @@ for index, id in ipairs(request.lanes) do
   recorded = recorded + lane.answered + (lane.failed or 0)
 end
 
+if not ledgers[run].models then return 'ledger' end
+-- The run may have gained lanes since the caller read it, and then has more jobs than these lanes.
+local has_grown = (tonumber(redis.call('HGET', key('run', run), 'lanes')) or 0) > #request.lanes
 local jobs = redis.call('HLEN', JOBS[run])
-if jobs < queued or jobs > queued + in_flight then return 'queue' end
+if jobs < queued or (jobs > queued + in_flight and not has_grown) then return 'queue' end
 if in_flight > 0 and redis.call('EXISTS', HOLDERS) == 0 then return 'calls in flight' end
 if redis.call('HLEN', READINGS[run]) < recorded then return 'readings' end
-if redis.call('EXISTS', key('run', run), key('items', run)) < 2 then return 'items' end
+local may_be_empty = request.relayed and recorded == 0
+if redis.call('EXISTS', key('run', run), key('items', run)) < (may_be_empty and 1 or 2) then return 'items' end
 
 local function values(hash, fields)
   fetch(hash, fields)
@@ -35,4 +40,5 @@ return {
   values(HOLDERS, in_flight > 0 and redis.call('ZRANGE', LEASES, 0, -1) or {}),
   values(key('workers'), redis.call('ZRANGE', key('worker-leases'), now, '+inf', 'BYSCORE')),
   values(key('run', run), request.parts),
+  has_grown,
 }

@@ -3,7 +3,7 @@
 -- Request: results (each a `Result`), with worker and batch (a number that rises) for live calls,
 -- or lane and batch_id for those of a provider's batch. Harmless when done twice.
 
-local RECEIPT_KEPT_S, FAILURES_KEPT = 7 * 86400, 20
+local RECEIPT_KEPT_S, NOTICES_KEPT_S, FAILURES_KEPT = 7 * 86400, 86400, 20
 local REPLACED = key('replaced') -- See replacements.py.
 
 -- Each request is booked once, even if a worker sends it again after a lost connection. The lease
@@ -136,6 +136,16 @@ local function follow_replacement(move)
   return move
 end
 
+-- For each caller, the numbers and records of its jobs that have ended, in turn.
+local notices = memo(function() return {} end)
+
+-- Only in a relay's run is a waited job a reading, with a number from 0 and a record.
+local function end_waited_job(lane, job, record)
+  if job.reading >= 0 then write_record(lane.run, job.reading, record) end
+  table.insert(notices[job.caller], as_text[job.reading])
+  table.insert(notices[job.caller], record)
+end
+
 local function settle(lane, result)
   local attempt, decides = nil, true
   if result.attempt then
@@ -152,7 +162,9 @@ local function settle(lane, result)
   if decides and result.move then
     add(lane, 'saved', result.saved or 0)
     if not attempt then set_score(QUEUE[lane.id], result.reading, false) end
+    local job = read_job(lane.run, result.reading)
     drop_job(lane.run, result.reading)
+    if job.caller and result.move.record then return end_waited_job(lane, job, result.move.record) end
     advance(lane.run, result.reading, follow_replacement(result.move), result.reading)
   elseif attempt then
     if result.refunded then refund_attempt(lane.run, result.reading) end
@@ -192,3 +204,7 @@ local batch = lane and get_batch(lane, request.batch_id)
 if batch then put_batch(lane, batch) end -- This deletes the batch if it has no call left.
 if batch and lane.pause and lane.pause.batch == batch.id then lane.pause = nil end
 save()
+for caller, told in pairs(notices) do
+  redis.call('XADD', key('settled', caller), '*', unpack(told))
+  redis.call('EXPIRE', key('settled', caller), NOTICES_KEPT_S)
+end

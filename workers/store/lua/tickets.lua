@@ -54,13 +54,13 @@ local function needs_a_call(lane, terms, job, text, defer_ms)
     return hand_over(lane, job, text, 'cached')
   end
   if held then return wait_for_holder(lane, job.reading, held, defer_ms) end
-  return attempts_made(lane, job) < terms.max_attempts or hand_over(lane, job, text, 'exhausted')
+  return job.caller or attempts_made(lane, job) < terms.max_attempts or hand_over(lane, job, text, 'exhausted')
 end
 
 -- Starts an attempt, which holds the call's cache key, slots and reserved money until `release`.
 local function begin(attempt, lane, job, text)
   attempt.lane, attempt.reading, attempt.sent_at = lane.id, job.reading, now
-  attempt.second_ask = job.cap and true
+  attempt.second_ask, attempt.waited = job.cap and true, job.caller and true
   attempt.number = attempts_made(lane, job) + 1
   set(ATTEMPTS[lane.run], job.reading, as_text[attempt.number])
   set_score(QUEUE[lane.id], job.reading, false)

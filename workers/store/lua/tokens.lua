@@ -8,9 +8,13 @@ local function tokens_counted(pool, counts, cap, input, output)
   return counts == 'both' and input + output or input
 end
 
+local function output_cap(terms, job)
+  return job.bounds and job.bounds.output_tokens or job.cap or terms.cap_tokens
+end
+
 local function expected_tokens(pool, terms, job)
   local input = job.input_tokens * (pool.input_ratio or 1)
-  return tokens_counted(pool, terms.counts, job.cap or terms.cap_tokens, input, pool.output_tokens or 0)
+  return tokens_counted(pool, terms.counts, output_cap(terms, job), input, pool.output_tokens or 0)
 end
 
 local function took_whole_caps(pool, attempt, gauge, result)

@@ -1,0 +1,7 @@
+-- Shows that the command of a relay's run is still running. Request: run, for_ms.
+
+local ledger = ledgers[request.run]
+if ledger.models then
+  ledger.open_until = now + request.for_ms
+  save()
+end
