@@ -50,4 +50,5 @@ def _score(variants: Sequence[Standing], lane: Lane) -> Score:
     scores = [row.score for row in variants if row.score is not None]
     ungraded = sum(row.answered - row.graded for row in variants)
     value = fmean(scores) if scores and not ungraded else None
-    return Score(value, lane.answered, lane.unjudged, ungraded, GRADERS_VERSION)
+    each = {row.variant: row.score for row in variants if row.variant and row.score is not None}
+    return Score(value, lane.answered, lane.unjudged, ungraded, GRADERS_VERSION, each)

@@ -49,9 +49,9 @@ def advice(picker: Picker, status: RunStatus) -> list[str]:
         )
     if status.state == "done":
         return []
-    step = f"`evalq resume {status.run}` goes on picking."
+    lines = reasons(status)
     if not status.judges and any(each.ungraded for each in picker.evidence):
-        step += " Add --judge MODEL to settle unclear readings."
+        lines.append("Add --judge MODEL to settle unclear readings.")
     if stuck := [
         each.model
         for each in picker.evidence
@@ -59,5 +59,6 @@ def advice(picker: Picker, status: RunStatus) -> list[str]:
         and not each.can_go_on
         and status.models[each.model].cause not in ("budget", "judge", "no_worker")
     ]:
-        step += f" Or pick again with --except {','.join(stuck)}; the replies so far are cached."
-    return [*reasons(status), step]
+        others = ",".join(stuck)
+        lines.append(f"Or pick again with --except {others}; the replies so far are cached.")
+    return lines

@@ -67,9 +67,9 @@ async def show(
 ) -> None:
     if item is None and not (failed or where or limit):
         raise InputError("Name an item, as in `evalq show RUN ITEM`, or give --failed or --where.")
-    wanted, found = Wanted(where, failed), None
     async with open_store(Settings.load()) as store:
         stored = await load_run(store, run)
+        wanted, found = Wanted(stored, where, failed), None
         if item is None:
             found = await find_items(
                 store, stored, wanted, limit if json else limit or _ITEMS_SHOWN

@@ -49,6 +49,6 @@ async def _watch(store: Store, run: Run) -> RunStatus:
         while True:
             current = await through_outages(lambda: read_status(store, run))
             show(current)
-            if current.state != "running" and not current.goes_on_later:
+            if current.state != "running" and not (current.goes_on_later or current.starting):
                 return current
             await asyncio.sleep(_WATCH_EVERY_S)

@@ -54,6 +54,7 @@ class RunKind:
     sparse = False  # Only the readings that have a record exist. The others are not missing.
     stops_early = False  # It ends before most models have seen every item, so it ranks none.
     scores_the_suite = True  # Its scores are over the suite's items, so runs can be compared.
+    missed_below = 1.0  # A reading with a lower score counts as missed.
     first_parts: Mapping[str, bytes] = {}  # What is stored with a new run, beside its snapshot.
     refusals: Mapping[Use, str] = {}  # What it cannot be used for, and what to tell the user.
 
@@ -102,6 +103,7 @@ class DuelRun(RunKind):
     """
 
     unit = "bout"
+    missed_below = 0.5  # A tie is not a miss.
     sparse = True
     scores_the_suite = False
 

@@ -13,8 +13,10 @@ from evalq.runner.runs.planning.pricing import refuse_unpriced_rest
 from evalq.runner.runs.queueing.walk import queue_missing
 from evalq.runner.runs.results.readings import forget_overruns
 from evalq.runner.runs.snapshot import load_run
+from evalq.runner.runs.state.resuming import resuming
 from evalq.runner.runs.state.status import RunStatus, read_status
 from evalq.runner.settings import Settings
+from evalq.runner.usecases.addresses import follow_addresses
 from evalq.runner.usecases.judges import with_judge
 from evalq.runner.usecases.listener import Listener
 from evalq.runner.usecases.options import DEFAULT_BUDGET_USD, ResumeOptions, nanousd
@@ -41,8 +43,8 @@ async def resume(
             stored.kind.refuse("detach")
         if new_budget is not None:
             refuse_unpriced_rest(stored.run, status, settings.catalog)
+        has_budget = new_budget is not None or status.budget_usd != DEFAULT_BUDGET_USD
         if options.judge:
-            has_budget = new_budget is not None or status.budget_usd != DEFAULT_BUDGET_USD
             chooser = ModelChooser(
                 settings.catalog, require_keys=not for_a_fleet, has_budget=has_budget
             )
@@ -51,12 +53,23 @@ async def resume(
         await asyncio.to_thread(stop_registered, settings.home, worker_name(stored.name))
         listener.started(stored.name)
         # A pick that has decided needs none of the readings that it lacks.
-        if not stored.kind.stops_early or (await read_status(store, stored.run)).state != "done":
-            await queue.reopen(store, stored.run, new_budget)
-            await batches.adopt(store, stored.run)
-            await queue_missing(store, stored)
-            await forget_overruns(store, stored)
-        return await work_on(settings, store, stored, listener, gates, options.wait, options.detach)
+        is_decided = stored.kind.stops_early and status.state == "done"
+        moved: dict[str, str] = {}
+        if not is_decided:
+            stored, moved = await follow_addresses(
+                store, stored, settings.catalog, has_budget, listener
+            )
+        async with resuming(store, stored.name, moved):
+            if not is_decided:
+                await queue.reopen(store, stored.run, new_budget)
+                await batches.adopt(store, stored.run)
+                await queue_missing(store, stored)
+                await forget_overruns(store, stored)
+            result = await work_on(
+                settings, store, stored, listener, gates, options.wait, options.detach
+            )
+        result.status.starting = False
+        return result
 
 
 async def load(settings: Settings, name: str | None) -> RunResult:

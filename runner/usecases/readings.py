@@ -8,7 +8,6 @@ from itertools import groupby
 from msgspec import Struct
 
 from evalq.providers.errors import InputError
-from evalq.runner.analysis.standing import is_full
 from evalq.runner.columns import Columns, conditions, fits
 from evalq.runner.grading.grade import SuiteGrader
 from evalq.runner.runs.queueing.walk import load_tasks
@@ -40,15 +39,16 @@ class FoundItems(Struct):
 class Wanted:
     """`--where` over an item's columns and, where it has none of that name, a reading's own."""
 
-    def __init__(self, where: Sequence[str] = (), failed: bool = False) -> None:
+    def __init__(self, stored: StoredRun, where: Sequence[str] = (), failed: bool = False) -> None:
         self._values, self._failed = conditions(where), failed
+        self._missed_below = stored.kind.missed_below - _ROUNDING
         self.of_items = [each for each in where if not conditions([each]).keys() & _OWN]
 
     def takes(self, reading: GradedReading) -> bool:
         grade, item, status = reading.grade, reading.item, reading.record.status
         score = grade.score if grade else None
         outcome = grade.outcome if grade else status
-        missed = outcome in ("failed", "ungraded") if score is None else not is_full(score)
+        missed = outcome in ("failed", "ungraded") if score is None else score < self._missed_below
         if self._failed and not missed:
             return False
         if not self._values:
@@ -73,7 +73,7 @@ class Wanted:
 async def row_pages(
     store: Store, stored: StoredRun, where: Sequence[str] = ()
 ) -> AsyncIterator[list[ExportedRow]]:
-    wanted, found = Wanted(where), False
+    wanted, found = Wanted(stored, where), False
     async for page in graded_pages(store, stored, wanted.of_items):
         given = (reading for reading in page if reading.record.error != NO_ROW)
         if rows := [to_row(stored, reading) for reading in given if wanted.takes(reading)]:

@@ -1,11 +1,13 @@
 """Puts the server together: its routes, its headers, and how it explains a problem."""
 
+import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
+from aiohttp.typedefs import Handler, Middleware
 from redis.exceptions import RedisError
+from redis.exceptions import TimeoutError as RedisTimeoutError
 
 from evalq.providers.errors import InputError
 from evalq.runner import report
@@ -22,6 +24,9 @@ from evalq.workers.store.connection import Store, is_outage
 
 _PARTS = Path(report.__file__).with_name("templates")
 _TITLES = {400: "This cannot be shown", 401: "Token needed", 403: "Refused", 404: "Not found"}
+# A request that takes this long may be waiting on a frozen Redis, which then has this long to show
+# that it is not. Together they are less than the 10 s after which a live page asks what is wrong.
+_SLOW_REQUEST_S, _PING_WITHIN_S = 2, 5
 
 
 def build_app(
@@ -34,7 +39,7 @@ def build_app(
 ) -> web.Application:
     doorkeeper = Doorkeeper(allowed_hosts, token or new_token(), readers)
     site = Site(store, settings, doorkeeper, Library(store, settings))
-    app = web.Application(middlewares=[_explain_problems, doorkeeper.check])
+    app = web.Application(middlewares=[_explain_problems, doorkeeper.check, _watching(store)])
     app.router.add_routes(Pages(site, watcher).routes())
     app.router.add_routes(JsonApi(site).routes())
     app.router.add_get("/healthz", alive)
@@ -49,6 +54,24 @@ async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
     response.headers.setdefault("Cache-Control", "no-store")
     response.headers["X-Content-Type-Options"] = "nosniff"
     response.headers["Referrer-Policy"] = "same-origin"
+
+
+def _watching(store: Store) -> Middleware:
+    @web.middleware
+    async def unless_redis_is_frozen(request: web.Request, handler: Handler) -> web.StreamResponse:
+        """A frozen Redis keeps its connections open, so only a ping tells it from slow work."""
+        answering = asyncio.ensure_future(handler(request))
+        try:
+            while not (await asyncio.wait([answering], timeout=_SLOW_REQUEST_S))[0]:
+                try:
+                    await asyncio.wait_for(store.redis.ping(), _PING_WITHIN_S)
+                except TimeoutError:
+                    raise RedisTimeoutError from None
+            return answering.result()
+        finally:
+            answering.cancel()
+
+    return unless_redis_is_frozen
 
 
 @web.middleware
@@ -68,7 +91,7 @@ async def _explain_problems(request: web.Request, handler: Handler) -> web.Strea
             raise
         status, title = 503, "Redis is away"
         message = (
-            "What it has stored is safe. This page comes back when Redis does. "
+            "Redis does not answer. What it has stored is safe, and this page comes back with it. "
             "If it is evalq's private one, any command starts it, such as `evalq runs`."
         )
     if request.path.startswith("/api/"):

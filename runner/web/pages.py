@@ -14,6 +14,7 @@ from evalq.runner.report import measures
 from evalq.runner.report.differences import ComparisonPage
 from evalq.runner.report.environment import templates_of
 from evalq.runner.runs.state.progress import reasons, state_words
+from evalq.runner.runs.state.resuming import STARTS_WITHIN_S
 from evalq.runner.runs.state.shortfall import budget_option
 from evalq.runner.runs.state.status import ModelStatus, RunStatus, read_status
 from evalq.runner.settings import Settings
@@ -21,6 +22,7 @@ from evalq.runner.web.history import RateChart, draw
 from evalq.runner.web.off_loop import off_loop
 from evalq.runner.web.site import Site
 from evalq.runner.web.watcher import Followed, Watcher
+from evalq.runner.words import row_label
 from evalq.workers.health import exposition
 from evalq.workers.store import runs
 from evalq.workers.store.state import RecentFailure, live_workers, recent_failures
@@ -33,7 +35,6 @@ _REPORT_POLICY = (
 )
 _RUNS_OFFERED = 200
 _FAILURES_SHOWN = 8
-_STARTS_WITHIN_S = 30
 _URGENCY = {"paused": 0, "running": 1, "cancelled": 2, "done": 3}
 # Words with digits, such as request ids, are ignored when alike failures are grouped.
 _FIGURES = re.compile(r"\b\w*\d\w*")
@@ -156,22 +157,26 @@ async def _comparison(page: ComparisonPage, names: list[str], pairs: list[str]) 
 
 
 def _shown_state(status: RunStatus) -> str:
-    """The run's state, but "starting" instead of "paused" while a new run waits for its worker."""
-    causes = {lane.cause for _, lane in status.lanes} - {None, "judge"}
-    is_new = not status.calls and time.time() - status.created < _STARTS_WITHIN_S
-    waits = status.state == "paused" and causes and causes <= {"no_worker", "unqueued"}
-    return "starting" if is_new and waits else status.state
+    """The run's state, but "starting" instead of "paused" while its worker is on its way."""
+    is_new = not status.calls and time.time() - status.created < STARTS_WITHIN_S
+    is_starting = status.starting or (is_new and status.lacks_only_a_worker)
+    return "starting" if is_starting else status.state
 
 
 def _best_of(status: RunStatus) -> tuple[str, str] | None:
-    """The run's best score and that model's name, for the list of runs."""
+    """The run's best score and the name of its row on the leaderboard, for the list of runs."""
     if status.model is not UNSET:
         return ("picked", status.model) if status.model else None
-    scores = {name: each.score for name, each in status.models.items() if each.score is not None}
+    scored = {name: each for name, each in status.models.items() if each.score is not None}
+    scores = {
+        row_label(name, variant): score
+        for name, each in scored.items()
+        for variant, score in (each.variant_scores or {"": each.score or 0}).items()
+    }
     if not scores:
         return None
     best = max(scores, key=scores.__getitem__)
-    return f"{scores[best]:.3f}", best if len(scores) == len(status.models) else f"{best}, so far"
+    return f"{scores[best]:.3f}", best if len(scored) == len(status.models) else f"{best}, so far"
 
 
 def _once_each(failures: Iterable[RecentFailure], names: Mapping[str, str]) -> list[_Alike]:
@@ -191,12 +196,15 @@ def _row(followed: Followed, index: int, name: str, lane: ModelStatus) -> LaneRo
 
 
 def _resume_command(status: RunStatus) -> str | None:
-    """The command that resumes a stopped run, or None if it is running or will go on by itself."""
+    """The command that resumes a stopped run, or None if none is needed or none would help."""
     lanes = [lane for _, lane in status.lanes if lane.state in ("paused", "cancelled")]
     # A lane that waits for its judge goes on when the judge does.
     timed = all(lane.resumes_at or lane.cause == "judge" for lane in lanes)
-    if not lanes or (timed and status.goes_on_later):
+    causes = {lane.cause for lane in lanes} - {"judge"}
+    is_stopped = lanes or (status.is_undecided and status.state != "running")
+    if not is_stopped or causes == {"moved"} or (timed and status.goes_on_later):
         return None
     needed_usd = status.finishing_budget_usd
     more = f" {budget_option(needed_usd)}" if needed_usd else ""
-    return f"evalq resume {status.run}{more} --detach"
+    # A fleet's workers do not decide a pick's rounds, so a pick is resumed in the foreground.
+    return f"evalq resume {status.run}{more}{'' if status.is_undecided else ' --detach'}"

@@ -192,6 +192,7 @@ async def reopen(store: Store, run: Run, budget_nanousd: int | None) -> None:
     await store.script("reopen", run=run.name, lanes=run.lane_ids, budget=budget_nanousd)
 
 
-async def cancel(store: Store, run: Run) -> None:
-    while await store.script("cancel", run=run.name, lanes=run.lane_ids):
+async def cancel(store: Store, run: Run, lanes: Sequence[str] = ()) -> None:
+    """Cancels the run, and drops the waiting jobs of these lanes, or else of all its lanes."""
+    while await store.script("cancel", run=run.name, lanes=lanes or run.lane_ids):
         pass

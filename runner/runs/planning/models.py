@@ -121,9 +121,7 @@ class ModelChooser:
             cap,
             self.has_budget,
         ).select(names)
-        selection.models = [
-            as_budgeted(_salted(each), self.has_budget) for each in selection.models
-        ]
+        selection.models = [as_budgeted(salted(each), self.has_budget) for each in selection.models]
         return selection
 
     def _from_run(self, model: Model, run: str) -> Model:
@@ -134,14 +132,14 @@ class ModelChooser:
             raise InputError(f"{model.name} only labels replies obtained elsewhere. Name a model.")
         model = as_budgeted(model, self.has_budget)
         if self.fresh:
-            return _salted(replace(self._as_today(model), replies_from=None))
+            return salted(replace(self._as_today(model), replies_from=None))
         if kind_of(model).stores_responses:
             # Today's settings may find the reply in another part of each stored response. If the
             # app is no longer in the settings, the stored responses can still be graded.
             with suppress(InputError):
                 today = self._as_today(model)
                 model = today if today.version == model.version else model
-        return _salted(replace(model, replies_from=run))
+        return salted(replace(model, replies_from=run))
 
     def _as_today(self, model: Model) -> Model:
         self.catalog.check_trust(model.plain_name)
@@ -208,7 +206,7 @@ def _for_suite(model: Model, spec: SuiteSpec) -> Model:
     return kind_of(model).for_suite(grades_only_tool_calls=only_calls, wants_json=spec.wants_json)
 
 
-def _salted(model: Model) -> Model:
+def salted(model: Model) -> Model:
     """A model that each run asks anew gets cache keys that no other run has."""
     return replace(model, salt=secrets.token_hex(8) if why_asked_anew(model) else "")
 

@@ -13,7 +13,7 @@ _LIMIT_MOVES_BY = 1.5
 _SLOW_CALL_S = 30
 _MOST_NAMED = 3
 # These stop a provider's models together, in words that differ only in names and counts.
-_SHARED_CAUSES = ("daily_quota", "no_credit", "bad_key", "rate_limit", "outage")
+_SHARED_CAUSES = ("daily_quota", "no_credit", "bad_key", "rate_limit", "outage", "failed")
 _HOLDS = {
     "requests": "request limit",
     "tokens": "token limit",
@@ -95,7 +95,8 @@ def _is_held(lane: ModelStatus) -> bool:
 
 
 def headline(status: RunStatus, pace: Pace | None = None) -> str:
-    parts = [f"{status.answered:,} of {status.readings:,} answered"]
+    so_far = " so far" if status.is_undecided else ""
+    parts = [f"{status.answered:,} of {status.readings:,} answered{so_far}"]
     counts = {"cached": status.cached, "failed": status.failed}
     parts += [f"{count:,} {word}" for word, count in counts.items() if count]
     parts += [counted(status.calls, "call")]
@@ -111,18 +112,23 @@ def headline(status: RunStatus, pace: Pace | None = None) -> str:
     held = any(_is_held(lane) for _, lane in status.lanes)
     left = [pace.left_s(name, lane) or 0 for name, lane in status.lanes] if pace else []
     parts += [f"about {duration(max(left))} left"] if any(left) and not held else []
-    return f"{status.run} is {status.state}: {', '.join(parts)}"
+    return f"{status.run} is {'starting' if status.starting else status.state}: {', '.join(parts)}"
 
 
 def reasons(status: RunStatus) -> list[str]:
     """Why lanes are paused, and what to do. Lanes with the same reason share a line."""
+    if status.starting:
+        return []
     groups: dict[str, dict[str, str]] = defaultdict(dict)
     for name, lane in status.lanes:
         if lane.reason and lane.cause != "judge":
             groups[shared_pause(name, lane) or lane.reason][name] = lane.reason
         if lane.unbatched:
             groups[unbatched_words(lane)][name] = unbatched_words(lane)
-    return [line for group in groups.values() for line in _reason_lines(group)]
+    lines = [line for group in groups.values() for line in _reason_lines(group)]
+    if status.is_undecided and status.state != "running":
+        lines.append(f"The pick has not decided. `evalq resume {status.run}` goes on picking.")
+    return lines
 
 
 def shared_pause(name: str, lane: ModelStatus) -> str | None:

@@ -8,6 +8,8 @@ from msgspec import UNSET, Struct, UnsetType
 from evalq.providers.kinds import kind_of
 from evalq.runner.grading.version import GRADERS_VERSION
 from evalq.runner.runs.kinds import Choice
+from evalq.runner.runs.state import resuming
+from evalq.runner.runs.state.failures import why_readings_failed
 from evalq.runner.runs.state.pauses import after_cuts, pause_reason, steady_cuts
 from evalq.runner.runs.state.shortfall import finishing_budget_usd
 from evalq.workers.job import Run
@@ -30,7 +32,8 @@ class ModelStatus(Struct):
     failed: int
     pending: int
     spent_usd: float | None
-    score: float | None = None
+    score: float | None = None  # With variants, their mean.
+    variant_scores: dict[str, float] = {}
     readings: int = 0
     cached: int = 0
     unconfirmed_usd: float = 0.0
@@ -73,6 +76,18 @@ class RunStatus(Struct):
     goes_on_later: bool = False  # A live worker is sleeping through a pause whose end is known.
     model: str | UnsetType | None = UNSET  # The model that a pick chose. Unset in other runs.
     between_rounds: bool = False
+    starting: bool = False  # It was just resumed, and is paused only until its worker is up.
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether it is a pick with rounds to go, whose `readings` are only those asked so far."""
+        return self.model is not UNSET and self.state != "done"
+
+    @property
+    def lacks_only_a_worker(self) -> bool:
+        causes = {lane.cause for _, lane in self.lanes} - {None, "judge"}
+        has_work = bool(causes) or self.is_undecided
+        return self.state == "paused" and has_work and causes <= {"no_worker", "unqueued"}
 
     @property
     def lanes(self) -> list[tuple[str, ModelStatus]]:
@@ -97,16 +112,38 @@ class Score(Struct, array_like=True):
     unjudged: int
     ungraded: int = 0  # Includes the unjudged readings.
     graders_version: int = 0
+    variants: dict[str, float] = {}  # `value` is their mean.
 
 
 async def read_status(store: Store, run: Run) -> RunStatus:
-    state = await read_run_state(store, run)
-    stored = await _stored_scores(store, run)
+    state = await read_run_state(store, run, ("scores", "pick", resuming.PART))
+    stored = _decoded_scores(state.parts.get("scores"))
     scores = {name: it for name, it in stored.items() if it.graders_version == GRADERS_VERSION}
     status = summarise(run, state, scores)
-    if choice := await runs.get_part(store, run.name, "pick"):
+    if choice := state.parts.get("pick"):
         _add_choice(status, state, msgspec.json.decode(choice, type=Choice))
+    if packed := state.parts.get(resuming.PART):
+        _add_resumption(status, state, msgspec.json.decode(packed, type=resuming.Resumption))
+    await _add_errors(store, run, status)
     return status
+
+
+def _add_resumption(status: RunStatus, state: RunState, resumption: resuming.Resumption) -> None:
+    for stored, (_, lane) in zip(state.lanes, status.lanes, strict=True):
+        if lane.cause == "no_worker" and stored.id in resumption.moved:
+            lane.cause, lane.reason = "moved", resumption.moved[stored.id]
+    status.starting = status.lacks_only_a_worker and state.now_ms < resumption.starts_by_ms
+
+
+async def _add_errors(store: Store, run: Run, status: RunStatus) -> None:
+    """Adds the provider's own words to the reason of each model that stopped with failures."""
+    failed = {
+        index: lane
+        for index, (model, lane) in enumerate(zip(run.models, status.models.values(), strict=True))
+        if lane.cause == "failed" and kind_of(model).is_called
+    }
+    for index, error in (await why_readings_failed(store, run, failed.keys())).items():
+        failed[index].reason = _missing_words(run, failed[index], f"failed ({error})")
 
 
 def _add_choice(status: RunStatus, state: RunState, choice: Choice) -> None:
@@ -124,12 +161,11 @@ def _add_choice(status: RunStatus, state: RunState, choice: Choice) -> None:
 
 
 async def has_outdated_scores(store: Store, run: Run) -> bool:
-    scores = await _stored_scores(store, run)
+    scores = _decoded_scores(await runs.get_part(store, run.name, "scores"))
     return any(each.graders_version < GRADERS_VERSION for each in scores.values())
 
 
-async def _stored_scores(store: Store, run: Run) -> dict[str, Score]:
-    packed = await runs.get_part(store, run.name, "scores")
+def _decoded_scores(packed: bytes | None) -> dict[str, Score]:
     return msgspec.json.decode(packed, type=dict[str, Score]) if packed else {}
 
 
@@ -270,7 +306,7 @@ def _model_status(
                 f"`evalq resume {run.name}` asks the judge or the grader again."
             )
         elif score:
-            status.score = score.value
+            status.score, status.variant_scores = score.value, score.variants
     elif state.ledger.cancelled:
         status.state, status.reason, status.cause = "cancelled", None, None
     elif lane.active:
@@ -291,11 +327,13 @@ def _model_status(
             "Add them, or grade a part with --where, --limit or --items."
         )
     else:
-        missing = lane.readings - lane.answered
-        fate = "not queued" if status.pending else "failed"
         status.state, status.cause = "paused", "unqueued" if status.pending else "failed"
-        status.reason = (
-            f"{missing:,} of {lane.readings:,} readings {fate}. "
-            f"`evalq resume {run.name}` asks for just those."
-        )
+        status.reason = _missing_words(run, status, "not queued" if status.pending else "failed")
     return status
+
+
+def _missing_words(run: Run, lane: ModelStatus, fate: str) -> str:
+    return (
+        f"{lane.readings - lane.answered:,} of {lane.readings:,} readings {fate}. "
+        f"`evalq resume {run.name}` asks for just those."
+    )

@@ -2,7 +2,8 @@
 // focus and a selection survive.
 
 const REFRESH_MS = 1000;
-const GIVE_UP_MS = 10000;
+const SLOW_MS = 10000;
+const REST_PER_REFRESH = 3; // A page that is slow to build is asked for less often.
 const SAYS_COPIED_MS = 2000;
 
 let seen = { at: Date.now(), title: document.title };
@@ -16,9 +17,11 @@ function patch(shown, fresh) {
     return;
   }
   for (const name of shown.getAttributeNames()) {
-    if (!fresh.hasAttribute(name)) shown.removeAttribute(name);
+    if (!fresh.hasAttribute(name) && name !== "open") shown.removeAttribute(name);
   }
-  for (const { name, value } of fresh.attributes) shown.setAttribute(name, value);
+  for (const { name, value } of fresh.attributes) {
+    if (name !== "open") shown.setAttribute(name, value); // Folds stay as the reader left them.
+  }
   // A node with a key only ever stands for that one thing, so a focused link keeps its meaning.
   const spare = [...shown.childNodes];
   const wanted = [...fresh.childNodes].map((child) => {
@@ -34,8 +37,16 @@ function patch(shown, fresh) {
   });
 }
 
+// A slow page is waited for, as long as the server shows that it is alive.
+async function fetchPage() {
+  const asking = new AbortController();
+  const probe = () => fetch("/healthz", { signal: AbortSignal.timeout(SLOW_MS / 2) }).catch(() => asking.abort());
+  const probing = setInterval(probe, SLOW_MS);
+  return fetch(location.href, { signal: asking.signal }).finally(() => clearInterval(probing));
+}
+
 async function refresh() {
-  const response = await fetch(location.href, { signal: AbortSignal.timeout(GIVE_UP_MS) });
+  const response = await fetchPage();
   // The page that was asked for may need scripts and styles that a problem's page lacks.
   if (response.ok && document.body.classList.contains("problem")) return location.reload();
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
@@ -69,8 +80,11 @@ document.addEventListener("click", async ({ target }) => {
   }, SAYS_COPIED_MS);
 });
 
-for (;;) {
+for (let tookMs = 0; !document.querySelector("main[data-final]"); ) {
   // A tab in the background still shows its title, which need not be as fresh.
-  await new Promise((resolve) => setTimeout(resolve, REFRESH_MS * (document.hidden ? 5 : 1)));
+  const restMs = Math.max(REFRESH_MS * (document.hidden ? 5 : 1), Math.min(REST_PER_REFRESH * tookMs, SLOW_MS));
+  await new Promise((resolve) => setTimeout(resolve, restMs));
+  const askedAt = Date.now();
   showReach(await refresh().then(() => true, () => false));
+  tookMs = Date.now() - askedAt;
 }

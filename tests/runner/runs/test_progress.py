@@ -34,7 +34,8 @@ def paused(cause, **counts):
     """So many lanes of each provider, each with words of its own."""
     names = [f"{provider}/{n}" for provider, count in counts.items() for n in range(count)]
     lanes = [ModelStatus("paused", f"why {name}", 0, 0, 1, 0, cause=cause) for name in names]
-    return SimpleNamespace(lanes=list(zip(names, lanes, strict=True)))
+    lanes = list(zip(names, lanes, strict=True))
+    return SimpleNamespace(lanes=lanes, starting=False, is_undecided=False)
 
 
 def test_a_quota_that_stops_many_models_of_a_provider_is_explained_once():
