@@ -70,6 +70,16 @@ class Tool(Value, frozen=True):
     parameters: dict[str, Any]
 
 
+class Episode(Value, frozen=True):
+    """What evalq's agent loop does after the first request. No model is ever sent it."""
+
+    max_turns: int
+    turns: tuple[str, ...] = ()  # The user's later messages, as the suite wrote them.
+    user: str | None = None  # The simulated user's brief.
+    answer_keys: tuple[str, ...] | None = None  # The fields of an answer that must be submitted.
+    shell: str | None = None  # A hash of the sandbox's files and checks.
+
+
 class Prompt(Value, frozen=True):
     """The part of a request that is the same for every model."""
 
@@ -78,6 +88,8 @@ class Prompt(Value, frozen=True):
     schema: dict[str, Any] | None = None
     tools: tuple[Tool, ...] = ()
     item: dict[str, Any] | None = None  # The item's columns, for an app that asks for them.
+    session: str | None = None  # An id for the conversation, likewise.
+    episode: Episode | None = None
 
     @property
     def images(self) -> list[Image]:
@@ -106,6 +118,30 @@ class Usage(Value, frozen=True):
         )
 
 
+class ToolRun(Value, frozen=True):
+    call: ToolCall
+    result: str | None = None  # None if evalq did not run the call, and does not know its result.
+    is_error: bool = False
+    took_ms: int | None = None
+
+
+class Step(Value, frozen=True):
+    """One message of an episode, or one model call that an app made through the relay."""
+
+    role: Literal["user", "assistant"]
+    text: str = ""
+    reasoning: str = ""
+    tools: tuple[ToolRun, ...] = ()
+    notice: str | None = None  # What evalq told the model, besides the tools' results.
+    # For an app's own call: the model that it called, and the last message that it sent.
+    model: str | None = None
+    asked: str | None = None
+    keys: tuple[str, ...] = ()  # The cache keys of the calls that gave it.
+    usage: Usage | None = None
+    cost_nanousd: int | None = None
+    latency_ms: int | None = None
+
+
 class Reply(Value, frozen=True):
     text: str
     stop: Stop = "done"
@@ -126,6 +162,8 @@ class Reply(Value, frozen=True):
     # Set if the call was made again with a higher output cap. See `workers/second_ask.py`.
     second_ask: Literal["answered", "refused"] | None = None
     schema_in_prompt: bool = False  # The server refused the schema, so it was sent as text.
+    steps: tuple[Step, ...] = ()  # Of an episode, or of an app that used the relay.
+    out_of_turns: bool = False  # The episode reached `max_turns` while the model was using tools.
 
 
 class Guess(Value, frozen=True):

@@ -1,10 +1,11 @@
 """What a model was asked, and what it did with its tools, for people to read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
-from evalq.providers.messages import Image, Prompt, Text, ToolCall
+from evalq.providers.messages import Image, Prompt, Step, Text, ToolRun
 from evalq.runner.runs.results.graded import GradedReading
 from evalq.runner.words import counted
 from evalq.workers.job import Task
@@ -19,6 +20,7 @@ class ToolUse(msgspec.Struct):
     kind: str  # evidence, action, disruptive, error, or unrun
     shows: str | None  # The scenario's name for the evidence in the result.
     state: str | None  # The state that the call led to, if it changed.
+    latency_s: float | UnsetType = UNSET  # How long a real tool took.
 
 
 class TranscriptTurn(msgspec.Struct, omit_defaults=True):
@@ -26,16 +28,20 @@ class TranscriptTurn(msgspec.Struct, omit_defaults=True):
     calls: list[ToolUse]
     notice: str | None  # What evalq told the model after this turn, besides the results.
     user: str | None = None  # In a conversation, the message that this turn replies to.
+    # The rest are only in an episode, or in the calls that an app made through the relay.
+    model: str | None = None  # The model that an app called.
+    reasoning: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    latency_s: float | None = None
+    user_cost_usd: float | None = None  # What the simulated user's message cost.
 
 
 def transcript(reading: GradedReading) -> list[TranscriptTurn]:
-    """All of a conversation, or a scenario up to its answer. Empty for any other reading."""
+    """A conversation, an episode, an app's own calls, or a scenario up to its answer."""
     if reading.play is None:
-        replies = (without_reasoning(call.reply) for call in reading.calls)
-        return [
-            TranscriptTurn(reply.text, list(map(_unrun, reply.tool_calls)), None, asked)
-            for asked, reply in zip(reading.asked, replies, strict=False)
-        ]
+        return list(_turns(_steps(reading)))
     turns = []
     for turn in reading.play.turns:
         calls = [
@@ -48,6 +54,57 @@ def transcript(reading: GradedReading) -> list[TranscriptTurn]:
         if text or calls or turn.notice:
             turns.append(TranscriptTurn(text, calls, turn.notice))
     return turns
+
+
+def _steps(reading: GradedReading) -> Iterator[Step]:
+    if not reading.asked:
+        yield from (step for call in reading.calls for step in call.reply.steps)
+    for asked, call in zip(reading.asked, reading.calls, strict=False):
+        reply = without_reasoning(call.reply)
+        yield from (Step("user", asked), *reply.steps)
+        yield Step("assistant", reply.text, tools=tuple(map(ToolRun, reply.tool_calls)))
+
+
+def _turns(steps: Iterable[Step]) -> Iterator[TranscriptTurn]:
+    """Joins each of the user's messages to the reply that follows it."""
+    user = nobody = Step("user")
+    for step in steps:
+        if step.role == "user" and user is not nobody:
+            yield _turn(user, Step("assistant"))
+        if step.role == "user":
+            user = step
+        else:
+            yield _turn(user, step)
+            user = nobody
+    if user is not nobody:  # The simulated user's last words.
+        yield _turn(user, Step("assistant"))
+
+
+def _turn(user: Step, step: Step) -> TranscriptTurn:
+    return TranscriptTurn(
+        step.text,
+        list(map(_use, step.tools)),
+        step.notice,
+        user=user.text or step.asked,
+        model=step.model,
+        reasoning=step.reasoning or None,
+        input_tokens=step.usage and step.usage.input_tokens,
+        output_tokens=step.usage and step.usage.output_tokens,
+        cost_usd=step.cost_nanousd and step.cost_nanousd / 1e9,
+        latency_s=step.latency_ms and step.latency_ms / 1000,
+        user_cost_usd=user.cost_nanousd and user.cost_nanousd / 1e9,
+    )
+
+
+def _use(run: ToolRun) -> ToolUse:
+    kind = "unrun" if run.result is None else "error" if run.is_error else "action"
+    took_s = UNSET if run.took_ms is None else run.took_ms / 1000
+    return ToolUse(run.call.name, run.call.arguments, run.result or "", kind, None, None, took_s)
+
+
+def ends_with_reply(turns: list[TranscriptTurn], reply: str | None) -> bool:
+    """Whether the transcript already shows the reply. Only the user's last words may follow it."""
+    return any(turn.text == reply and not turn.model for turn in turns[-2:])
 
 
 def question_shown(reading: GradedReading, tasks: Mapping[str, Task]) -> str:
@@ -66,17 +123,14 @@ def _image_shown(image: Image) -> str:
 def reply_shown(reading: GradedReading) -> str:
     """All that the model said and did, with nothing that gives its grade away."""
     lines: list[str] = []
-    for turn in transcript(reading):
+    turns = [turn for turn in transcript(reading) if not turn.model]
+    for turn in turns:
         lines += [f"[user]\n{turn.user}\n[assistant]"] if turn.user and lines else []
         lines += [turn.text, *(f"{use.tool}({use.arguments}) → {use.result}" for use in turn.calls)]
-    if not reading.asked and (reply := reading.reply):
-        calls = () if reading.play else reply.tool_calls
+    if (reply := reading.reply) and not ends_with_reply(turns, reply.text):
+        calls = () if turns or reading.play else reply.tool_calls
         lines += [reply.text, *(f"{call.name}({call.arguments})" for call in calls)]
     return "\n".join(filter(None, lines))
-
-
-def _unrun(call: ToolCall) -> ToolUse:
-    return ToolUse(call.name, call.arguments, "", "unrun", None, None)
 
 
 def prompt_text(prompt: Prompt) -> str:
