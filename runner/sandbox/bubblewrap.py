@@ -54,7 +54,7 @@ class SandboxError(Exception):
 class Sandbox:
     def __init__(self, bwrap: str) -> None:
         python = str(Path(sys.executable).resolve())
-        self._walls = [bwrap, *_walls(), *_files(python), *_packages("numpy")]
+        self._walls = [bwrap, *walls(), *_files(python), *_packages("numpy")]
         self._start = [*_LOCKS, python, "-sSPB", "-c", _START]
         self._inside = [_compiled(module) for module in (honesty, examiner, warden)]
 
@@ -90,22 +90,27 @@ class Sandbox:
 @cache
 def find_sandbox(home: Path) -> Sandbox:
     """Returns a sandbox that has passed a trial. If there is none, no code is run at all."""
-    if sys.platform != "linux":
-        raise InputError(f"{_REFUSAL} that needs Linux. Run this suite there, or in a Linux VM.")
-    sandbox = Sandbox(_find_bwrap(home))
+    sandbox = Sandbox(find_bwrap(home, _REFUSAL))
     try:
         if failure := sandbox.run("import math", "assert math.pi", "", 10, 256):
             raise SandboxError(failure)
     except SandboxError as error:
-        raise InputError(
-            f"{_REFUSAL} bubblewrap cannot make one here ({error}). It needs user namespaces: "
-            "install your system's own `bubblewrap` package and allow it them, or leave the "
-            "container that forbids them."
-        ) from None
+        raise trial_failed(_REFUSAL, error) from None
     return sandbox
 
 
-def _find_bwrap(home: Path) -> str:
+def trial_failed(refusal: str, error: SandboxError) -> InputError:
+    return InputError(
+        f"{refusal} bubblewrap cannot make one here ({error}). It needs user namespaces: "
+        "install your system's own `bubblewrap` package and allow it them, or leave the "
+        "container that forbids them."
+    )
+
+
+def find_bwrap(home: Path, refusal: str) -> str:
+    """Returns the path of bubblewrap. If there is none, the error starts with `refusal`."""
+    if sys.platform != "linux":
+        raise InputError(f"{refusal} that needs Linux. Run this suite there, or in a Linux VM.")
     if (found := shutil.which("bwrap")) and _version(found) >= _OLDEST_VERSION:
         return found
     prefix = programs_folder(home) / "bubblewrap"
@@ -113,7 +118,7 @@ def _find_bwrap(home: Path) -> str:
         print(f"No bubblewrap on PATH; installing conda-forge's into {prefix}", file=sys.stderr)
         if problem := install("bubblewrap>=0.8", prefix):
             raise InputError(
-                f"{_REFUSAL} bubblewrap could not be installed ({problem}). Install version 0.8 "
+                f"{refusal} bubblewrap could not be installed ({problem}). Install version 0.8 "
                 "or later with your package manager."
             )
     return str(prefix / "bin" / "bwrap")
@@ -125,10 +130,11 @@ def _version(program: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", said))) or _OLDEST_VERSION
 
 
-def _walls() -> Iterator[str]:
+def walls() -> Iterator[str]:
+    """The namespaces and rights that every sandbox has, whether for a program or for a shell."""
     yield from ("--unshare-net", "--unshare-pid", "--unshare-ipc", "--unshare-uts")
     yield from ("--hostname", "sandbox", "--as-pid-1", "--die-with-parent", "--new-session")
-    if os.getuid() == 0:  # The warden needs these two to run the program as another user.
+    if os.getuid() == 0:  # The first process needs these two to become another user.
         yield from ("--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID")
     else:
         yield from ("--unshare-user", "--disable-userns")
