@@ -19,6 +19,7 @@ WORK = "/work"
 _SHARED_MEMORY_MB = 16
 _LEAST_FOR_PROCESSES_MB = 64
 _RESERVED = ("bin", "checks", "dev", "lib", "lib64", "proc", "usr")
+_IN_ETC = ("/etc", "/etc/group", "/etc/hosts", "/etc/passwd")
 
 _Megabytes = Annotated[int, Meta(ge=1, le=2**20)]
 # Only a name and a version, since conda's full syntax could also name another server.
@@ -67,7 +68,7 @@ def _check_disks(settings: ShellSettings) -> None:
     for path in settings.disks:
         parts = PurePosixPath(path).parts
         is_plain = len(parts) > 1 and parts[0] == "/" and os.path.normpath(path) == path
-        if not is_plain or parts[1] in _RESERVED or path == "/etc":
+        if not is_plain or parts[1] in _RESERVED or path in _IN_ETC:
             raise InputError(
                 f"[agent.shell]: a disk cannot be at {path!r}. Give a full path such as "
                 "/var/log, outside the system's own folders."
