@@ -113,15 +113,29 @@ def export_run(run: str | EvalRun | None, file: FilePath) -> None:
     blocking(writing())
 
 
+def import_results(
+    path: FilePath, *, name: str | None = None, score: str | None = None, scale: str | None = None
+) -> list[EvalRun]:
+    """Adds the results of Inspect, promptfoo, lm-eval or kaggle-benchmarks, or an exported run.
+
+    Returns a run for each task, oldest first. `score` names the tool's score that ranks the models,
+    and `scale` its worst and best values, as in "1..10". It makes no call.
+    """
+    __tracebackhide__ = True
+    from evalq.runner.usecases.importing import import_path
+
+    settings, display = Settings.load(), Display(False)
+    found = blocking(import_path(settings, Path(path), display, name, score, scale))
+    if not isinstance(found, list):
+        return [load(found.run)]
+    for warning in (text for each in found for text in each.warnings):
+        display.warn(warning)
+    return [EvalRun(settings, each.result) for each in found]
+
+
 def import_run(file: FilePath, *, name: str | None = None) -> EvalRun:
-    """Adds an exported run and its replies to this cache. It makes no call."""
-    from evalq.runner.archive import importing
-
-    async def reading() -> str:
-        async with open_store(Settings.load()) as store:
-            return (await importing.import_run(store, Path(file), name)).run
-
-    return load(blocking(reading()))
+    """Adds an exported run to this cache. For another tool's results, it returns the latest run."""
+    return import_results(file, name=name)[-1]
 
 
 def name_of(run: str | EvalRun | None) -> str | None:

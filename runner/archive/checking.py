@@ -12,6 +12,7 @@ from evalq.runner.runs.results.grade_pages import KeptGrades
 from evalq.runner.runs.results.labels import Draw
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.runner.runs.state.status import Score
+from evalq.runner.words import counted
 from evalq.workers.job import Job
 from evalq.workers.store import batches
 from evalq.workers.store.batches import BoughtBatch
@@ -32,6 +33,11 @@ class Summary(msgspec.Struct):
     blobs: int
     restored: int = 0  # Replies, prompts, images and items that this store had lost.
     is_new: bool = True  # False if the store had the run, and the file only restored it.
+
+    @property
+    def described(self) -> str:
+        replies = counted(self.replies, "reply", "replies")
+        return f"{self.run} ({counted(self.items, 'item')}, {replies})"
 
 
 def check(records: Iterator[Record]) -> tuple[Head, Summary]:

@@ -10,6 +10,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO
 
 import msgspec
@@ -96,6 +97,15 @@ def read_records(file: IO[bytes]) -> Iterator[Record]:
                 raise DamagedError("its checksum is wrong")
     except (EOFError, gzip.BadGzipFile, zlib.error, msgspec.DecodeError, UnicodeError) as error:
         raise DamagedError(str(error)) from error
+
+
+def is_exported_run(path: Path) -> bool:
+    """Whether the file is meant to be one, by its name or its first line. It may be damaged."""
+    if path.is_file():
+        with path.open("rb") as file:
+            if _FIRST_LINE.fullmatch(file.readline(64)):
+                return True
+    return path.suffix == ".evalq" and not path.is_dir()
 
 
 def _check_version(file: IO[bytes]) -> None:

@@ -12,12 +12,10 @@ from rich.prompt import Confirm
 
 from evalq.providers.errors import InputError
 from evalq.runner.archive import verifying
-from evalq.runner.archive.checking import Summary
 from evalq.runner.archive.exporting import export_run
-from evalq.runner.archive.importing import import_run
 from evalq.runner.archive.pruning import Pruned, Pruning
 from evalq.runner.archive.stats import Stats, read_stats
-from evalq.runner.cli.options import Json, Name, RunName
+from evalq.runner.cli.options import Json, RunName
 from evalq.runner.cli.output import err, note, print_json, print_result, say, warn
 from evalq.runner.cli.terminal import Terminal
 from evalq.runner.exits import STOPPED_SHORT
@@ -31,6 +29,7 @@ from evalq.workers.store import moves, upkeep
 from evalq.workers.store.storage import normal_url
 
 _OLD_AFTER_DAYS = 30
+_IMPORT_HELP = "Add an exported run, or restore its lost files. The same as `evalq import`."
 
 cache = App(name="cache", help="Measure, check, prune, export or import what is stored.")
 
@@ -125,31 +124,12 @@ async def export(
         summary = await export_run(store, stored, path)
     size = path.stat().st_size
     document = msgspec.to_builtins(summary) | {"file": str(path), "bytes": size}
-    print_result(document, f"Exported {_described(summary)} to {path} ({decimal(size)}).", json)
+    print_result(document, f"Exported {summary.described} to {path} ({decimal(size)}).", json)
     if status.state != "done":
         warn(f"{stored.name} is unfinished, so the file lacks some readings.")
 
 
-@cache.command(name="import")
-async def import_(
-    file: Annotated[Path, Parameter(help="A file from `evalq cache export`.")],
-    /,
-    *,
-    name: Name = None,
-    json: Json = False,
-) -> None:
-    """Add an exported run to this cache, or restore its lost files. Makes no call."""
-    async with open_store(Settings.load(), start_over=True) as store:
-        summary = await import_run(store, file, name)
-        status = await read_status(store, (await load_run(store, summary.run)).run)
-    if json:
-        print_json(summary)
-    else:
-        say(f"{'Imported' if summary.is_new else 'Restored'} {_described(summary)}.")
-        if status.state == "paused":
-            note(f"It is unfinished. `evalq resume {summary.run}` asks for the rest.")
-        else:
-            note(f"`evalq report {summary.run}` shows the results.")
+cache.command("evalq.runner.cli.importing:import_", name="import", help=_IMPORT_HELP)
 
 
 @cache.command
@@ -241,10 +221,6 @@ def _spent(found: Stats) -> str:
 
 def _replies(count: int) -> str:
     return counted(count, "reply", "replies")
-
-
-def _described(summary: Summary) -> str:
-    return f"{summary.run} ({counted(summary.items, 'item')}, {_replies(summary.replies)})"
 
 
 def _finds_any(result: Pruned) -> bool:

@@ -12,6 +12,7 @@ from evalq.runner.columns import Columns
 from evalq.runner.grading.conduct import grade_conduct, harm_done
 from evalq.runner.grading.grader import Answer, Circumstances, Grader
 from evalq.runner.grading.graders import with_options
+from evalq.runner.grading.imported import scores_of
 from evalq.runner.grading.marking import Case, Marker, Marks
 from evalq.runner.grading.rubrics import JudgeQuestion, questions, rubric_of, settling_rubric
 from evalq.runner.grading.spec import Item, SuiteSpec
@@ -133,6 +134,8 @@ class SuiteGrader:
         settled_by: Sequence[Reply] | None = None,
     ) -> Grade:
         """Grade a reply. `settled_by` is a judge's replies on unclear checks, or None."""
+        if self._spec.scored_by:
+            return self._imported(reply)
         self._turn_to(item)
         judged = dict(zip(self._questions, verdicts, strict=True)) if verdicts else {}
         case = self._case(item, reply, judged, around)
@@ -186,6 +189,14 @@ class SuiteGrader:
                 grade.best = self._score(item, grade.grades | dict.fromkeys(unclear, 1.0))
         grade.read = {name: each for name, each in grade.read.items() if each is not grade.answer}
         return grade
+
+    def _imported(self, reply: Reply) -> Grade:
+        """Another tool's scores stand as they are, even for a reply that was cut off or refused."""
+        grades, reasons = scores_of(reply)
+        main = next((name for name, rule in self._spec.rules.items() if rule.weight), "")
+        outcome: Outcome = "ok" if reply.stop == "done" else reply.stop
+        score = grades.get(main)
+        return Grade(outcome, reply.text, grades, score, reasons=reasons, version=GRADERS_VERSION)
 
     def _settle(self, item: Item, marks: Marks, judges_replies: Sequence[Reply]) -> bool:
         """Replace doubtful marks with the judge's verdicts, and return whether there were any."""

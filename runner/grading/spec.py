@@ -78,6 +78,7 @@ class SuiteSpec(Value, frozen=True, dict=True):
     shuffled: bool = False  # If true, each repeat has its own prompt and expected answer.
     pass_at_k: tuple[int, ...] = ()
     unclear: WhenUnclear = "range"
+    scored_by: str | None = None  # In an imported run, the tool whose scores its replies carry.
 
     @cached_property
     def rules(self) -> dict[str, Grader]:

@@ -8,6 +8,7 @@ import msgspec
 
 from evalq.providers.errors import InputError
 from evalq.runner.grading.grader import Answer, Grader, Mark, UngradedError
+from evalq.runner.grading.imported import IMPORTED, ImportedScore
 
 DEFAULT_GRADER = "auto"
 ENTRY_POINTS = "evalq.graders"  # The group in which another package lists its graders.
@@ -92,6 +93,8 @@ def as_stored(grader: Grader) -> dict[str, Any]:
 
 
 def from_stored(table: dict[str, Any]) -> Grader:
+    if table.get("grade") == IMPORTED:
+        return msgspec.convert(table, ImportedScore)
     kind = grader_class(table.get("grade", "exact")) or _NotInstalled
     own = kind.__struct_fields__
     ignored = table if kind is _NotInstalled else _ONCE_SHARED

@@ -82,7 +82,9 @@ class GivenAnswers:
             answer = self._answers.get(row(place))
             return _as_stored(answer, answer.reply) if answer and answer.reply is not None else None
 
-        await queue_given(store, stored, reply, lambda place: self._lacks(*row(place)))
+        await queue_given(
+            store, stored, reply, lambda it: NO_ROW if self._lacks(*row(it)) else None
+        )
 
     def _lacks(self, model: str, item: str, repeat: int) -> bool:
         """A model need not have every repeat, but it must have every item."""
@@ -95,16 +97,18 @@ async def queue_given(
     store: Store,
     stored: StoredRun,
     given: GivenReply,
-    lacks: Callable[[ReadingPlace], bool] = lambda _: False,
+    failure: Callable[[ReadingPlace], str | None] = lambda _: None,
 ) -> None:
-    """Records the given replies, and queues the judge's calls. A reading that `lacks` one fails."""
+    """Records the given replies, and queues the judge's calls.
+
+    A reading fails if `failure` gives a reason. One with neither a reply nor a reason is left out.
+    """
     router = Router(stored.run)
-    failed, asked = Move.to_record(Reading("failed", error=NO_ROW)), as_json(UNSTARTED)
     async with relying(store, stored.name):
         async for page, entries in stored.pages(store):
             places = list(stored.places(page, entries))
             starts = await start_with(store, places, given)
-            lacking = [Planned(it.number, failed, asked=asked) for it in places if lacks(it)]
+            lacking = [_failed(it, why) for it in places if (why := failure(it))]
             await queue.put(store, stored.name, lacking)
             if stored.run.judge:
                 await queue_readings(store, router, starts, asked=True)
@@ -147,6 +151,11 @@ def _as_stored(answer: GivenAnswer, text: str) -> StoredReply:
         None if answer.cost_usd is None else round(answer.cost_usd * 1e9),
         None if answer.latency_s is None else round(answer.latency_s * 1000),
     )
+
+
+def _failed(place: ReadingPlace, why: str) -> Planned:
+    move = Move.to_record(Reading("failed", error=why))
+    return Planned(place.number, move, asked=as_json(UNSTARTED))
 
 
 def _answered(place: ReadingPlace, start: Reading) -> Planned:

@@ -11,14 +11,16 @@ from evalq.providers.errors import InputError
 
 _MOST_TIMES_ITS_SIZE = 200
 _ALWAYS_ALLOWED_BYTES = 64 * 2**20
+_UNPACK_IT = "If it is sound, save it as CSV or JSON Lines, uncompressed."
 
 
-def check_unpacked(path: Path, size: int, always_allowed: int = _ALWAYS_ALLOWED_BYTES) -> None:
+def check_unpacked(
+    path: Path, size: int, always_allowed: int = _ALWAYS_ALLOWED_BYTES, advice: str = _UNPACK_IT
+) -> None:
     if size > always_allowed and size > _MOST_TIMES_ITS_SIZE * path.stat().st_size:
         raise InputError(
             f"{path} unpacks to over {always_allowed >> 20:,} MB and over {_MOST_TIMES_ITS_SIZE} "
-            "times its size, which is the limit. If it is sound, save it as CSV or JSON Lines, "
-            "uncompressed."
+            f"times its size, which is the limit. {advice}"
         )
 
 
