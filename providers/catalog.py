@@ -1,7 +1,7 @@
 """Today's providers, models and apps: turns a name into a model, and says if it can be used."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -181,16 +181,35 @@ class Catalog:
     def has_key(self, provider_name: str) -> bool:
         return bool(self.config.providers[provider_name].key_variable_in(self.env))
 
-    def default_judge(self, simulate: bool) -> str | None:
+    def default_judge(self, simulate: bool, tested: Sequence[Model] = ()) -> str | None:
+        """The first default judge that is not being `tested`, since it would favour itself."""
         if simulate:
             return f"{SIMULATOR}/{JUDGE}"
+        providers = self.config.providers.items()
+        judges = [(name, it.judge) for name, it in providers]
+        judges += [(name, it.second_judge) for name, it in providers]
         usable = [
-            f"{name}/{provider.judge}"
-            for name, provider in self.config.providers.items()
-            if provider.judge and not self.missing_key_of(name)
-            if not self.refusal(f"{name}/{provider.judge}", named=False)
+            f"{name}/{judge}"
+            for name, judge in judges
+            if judge and not self.missing_key_of(name)
+            if not self.refusal(f"{name}/{judge}", named=False)
         ]
-        return next(iter(usable), None)
+        others = (name for name in usable if not any(self.is_same(name, it) for it in tested))
+        if usable and not (judge := next(others, None)):
+            raise InputError(
+                f"The default judge, {usable[0]}, is being tested, and a model favours its own "
+                f"replies. Name another with --judge MODEL, or allow it with --judge {usable[0]}."
+            )
+        return judge if usable else None
+
+    def is_same(self, name: str, model: Model) -> bool:
+        """Whether `name` is this model, at any provider and with any settings."""
+
+        def ids(name: str) -> set[str]:
+            entry = self.config.entry(self.config.entry(name).same_as or name)
+            return {*filter(None, [entry.id or name.partition("/")[2], entry.openrouter])}
+
+        return not ids(name).isdisjoint(ids(f"{model.provider}/{model.id}"))
 
     def _provider(self, name: str, model_id: str) -> ProviderEntry:
         if name == SIMULATOR:

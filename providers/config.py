@@ -76,6 +76,7 @@ class ProviderEntry(CallSettings, kw_only=True):
     credentials_if_set_up: bool = False
     protocol_of: dict[str, Protocol] = {}  # Overrides `protocol` for the ids that match a glob.
     judge: str | None = None  # The id of the model that judges when the user names none.
+    second_judge: str | None = None  # The id of the judge when that model is itself being tested.
     trial: str | None = None  # The id of a cheap model, which `doctor` calls to test the API key.
 
     @property

@@ -46,6 +46,10 @@ class ModelKind:
         """The model as a run of such a suite stores it."""
         return self.model
 
+    def for_system_text(self) -> Model:
+        """The model as a run stores it if its prompts have system text."""
+        return self.model
+
 
 class UsersApp(ModelKind):
     """The user's own app: a URL, a Python function or a command."""
@@ -80,6 +84,17 @@ class UsersApp(ModelKind):
         if app.kind == "command" and wants_json:
             return self.model
         return replace(self.model, app=replace(app, reply=PLAIN_TEXT))
+
+    def for_system_text(self) -> Model:
+        """An app that takes only `prompt` gets the system text there.
+
+        Its scope changes with that, since replies to the question alone must not be reused.
+        """
+        app = self._app
+        if app.system_in_prompt or self.takes("messages") or not self.takes("prompt"):
+            return self.model
+        joined = replace(app, system_in_prompt=True, scope=f"{app.scope}+system")
+        return replace(self.model, app=joined)
 
 
 class GivenReplies(ModelKind):

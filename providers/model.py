@@ -107,6 +107,7 @@ class App(Value, frozen=True):
     reply: str | None = None
     tool_calls: str | None = None
     keep: dict[str, str] = {}
+    system_in_prompt: bool = False  # It takes no `messages`, so the system text opens its `prompt`.
 
 
 class Model(Value, frozen=True):

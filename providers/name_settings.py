@@ -13,9 +13,9 @@ EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 SETTINGS = ("temperature", "top_p", "max_output_tokens", "seed", "effort")
 
 
-def split_name(typed: str) -> tuple[str, str | None, dict[str, Any]]:
-    """Returns the model's name, its effort and its other settings."""
-    name, written = typed, dict[str, str]()
+def split_name(typed: str, place: str = "") -> tuple[str, str | None, dict[str, Any]]:
+    """Returns the model's name, its effort and its other settings. `place` is for errors."""
+    name, written, place = typed, dict[str, str](), place or typed
     while "@" in name:
         rest, _, last = name.rpartition("@")
         if "=" in last:
@@ -26,19 +26,19 @@ def split_name(typed: str) -> tuple[str, str | None, dict[str, Any]]:
             break
         if setting not in SETTINGS:
             advice = _nearest(setting)
-            raise InputError(f"{typed}: there is no setting `{setting}`. {advice}")
+            raise InputError(f"{place}: there is no setting `{setting}`. {advice}")
         if setting in written:
-            raise InputError(f"{typed} sets {setting} twice. Name the model once for each value.")
+            raise InputError(f"{place} sets {setting} twice. Name the model once for each value.")
         name, written = rest, {setting: value, **written}
     effort = written.pop("effort", None)
     if effort is not None and effort not in EFFORTS:
         raise InputError(
-            f"{typed}: the effort after @ is one of {', '.join(EFFORTS)}. "
+            f"{place}: the effort after @ is one of {', '.join(EFFORTS)}. "
             "Another setting needs a value, as in @temperature=0.7."
         )
-    params = checked(written, Params, typed)
+    params = checked(written, Params, place)
     if empty := [setting for setting in written if getattr(params, setting) is None]:
-        raise InputError(f"{typed}: {empty[0]} takes a number. Correct it.")
+        raise InputError(f"{place}: {empty[0]} takes a number. Correct it.")
     return name, effort, {setting: getattr(params, setting) for setting in written}
 
 

@@ -26,6 +26,7 @@ class Selection:
     left_out: dict[str, str] = field(default_factory=dict)  # Each name, with the reason.
     notes: list[str] = field(default_factory=list)
     optional: set[str] = field(default_factory=set)  # The models that only `all` selected.
+    matched: set[str] = field(default_factory=set)  # Those that only `all` or a glob selected.
 
 
 @dataclass(frozen=True)
@@ -42,14 +43,16 @@ class Selector:
         chosen: dict[str, Model] = {}
         left_out: dict[str, str] = {}
         asked_for: set[str] = set()
+        named: set[str] = set()
         for pattern in patterns:
             if self.catalog.apps.has(pattern):
                 self.catalog.check_trust(pattern)  # This comes first: loading an app runs its code.
                 chosen[pattern] = self.app(self.catalog.apps.model(pattern))
                 asked_for.add(pattern)
+                named.add(pattern)
                 continue
             name, effort, settings = split_name(pattern)
-            if name == "all" or any(sign in name for sign in "*?["):
+            if is_glob := name == "all" or any(sign in name for sign in "*?["):
                 found = self._expand(name, effort, left_out)
             else:
                 model = self._named(name, effort)
@@ -59,12 +62,14 @@ class Selector:
             chosen |= found
             if name != "all":
                 asked_for.update(found)
+            if not is_glob:
+                named.update(found)
         if not chosen:
             raise InputError(self._why_none(left_out))
         notes: list[str] = []
         models = [self._without_refused_params(model, notes) for model in chosen.values()]
         left_out = {name: why for name, why in left_out.items() if name not in chosen}
-        return Selection(models, left_out, notes, optional=chosen.keys() - asked_for)
+        return Selection(models, left_out, notes, chosen.keys() - asked_for, chosen.keys() - named)
 
     def app(self, model: Model) -> Model:
         if self.simulate:

@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 _FENCED = re.compile(r"(\s*)```\w*+(.*\n)```\s*", re.DOTALL)
 _HARD_SPACE = re.compile(r"^[\w -]*[=:]? ?\xa0", re.MULTILINE)
+_WORD = re.compile(r"[^\W_]+")
+_LEAST_LIKENESS = 0.75  # One wrong letter in four.
 _UNKNOWN_KEY = re.compile(r"Object contains unknown field `(.*?)`")
 
 
@@ -81,9 +83,19 @@ def checked(table: object, shape: type[T], place: str) -> T:
 
 def suggest(wrong: str, known: Iterable[str]) -> str:
     names = list(known)
-    if nearest := get_close_matches(wrong.lower(), names, n=1):
-        return f"Did you mean `{nearest[0]}`?"
+    if meant := nearest(wrong, names):
+        return f"Did you mean `{meant}`?"
     return f"Use one of: {', '.join(names)}."
+
+
+def nearest(wrong: str, known: Iterable[str]) -> str | None:
+    """The name that `wrong` misspells or shortens. One that only shares letters is no help."""
+    names, typed = {name.lower().lstrip("-"): name for name in known}, wrong.lower().lstrip("-")
+    words = set(_WORD.findall(typed))
+    alike = get_close_matches(typed, names, n=1, cutoff=_LEAST_LIKENESS)
+    longer = [name for name in names if len(typed) > 2 and name.startswith(typed)]
+    wordier = [name for name in names if words and words <= set(_WORD.findall(name))]
+    return next((names[name] for name in (*alike, *longer, *wordier)), None)
 
 
 def _keys_at(shape: msgspec.inspect.Type, path: str) -> list[str]:

@@ -1,5 +1,6 @@
 """An item's columns, found whatever their letter case or spacing, and `--where` over them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -80,6 +81,17 @@ def as_label(value: object) -> str:
 def label_key(label: str) -> str:
     """Normalise a label, so that `Math.`, `math` and full-width `math` are the same slice."""
     return caseless(normalize("NFKC", label)).strip().rstrip(".。 ") or label
+
+
+def column_pairs(given: Sequence[str]) -> dict[str, str]:
+    """Parse `--columns`: each of evalq's names with the user's, as in `reply=completion`."""
+    pairs = {}
+    for pair in (each for text in given for each in re.split(r",(?=[^,]*=)", text)):
+        ours, equals, theirs = map(str.strip, pair.partition("="))
+        if not (ours and equals):
+            raise InputError(f"--columns {pair}: write evalq's name, then yours, as in NAME=YOURS.")
+        pairs[folded(ours)] = theirs
+    return pairs
 
 
 def conditions(where: Sequence[str]) -> dict[str, set[str]]:

@@ -55,7 +55,8 @@ def _value(name: str, model: Model, prompt: Prompt, images: Images) -> Any:
     value: object
     match name:
         case "prompt":
-            return text_of(prompt.messages[-1])
+            system = prompt.system if model.app and model.app.system_in_prompt else None
+            return "\n\n".join(filter(None, [system, text_of(prompt.messages[-1])]))
         case "messages":
             value = openai_chat.encode(model, prompt, images)["messages"]
         case "tools":

@@ -29,6 +29,10 @@ class NoReplyError(ValueError):
     """The response holds no reply. The reading gets no score, rather than a score of 0."""
 
 
+class UnnamedReplyError(NoReplyError):
+    """No setting says where the reply is, so the app's other responses will have none either."""
+
+
 def as_stored(model: Model, body: str, took_ms: int | None, cost: str | None) -> Reply | Failure:
     assert model.app
     whole = parsed(body)
@@ -43,6 +47,8 @@ def as_stored(model: Model, body: str, took_ms: int | None, cost: str | None) ->
         answers = bool(read.text.strip() or read.tool_calls) and not only_an_error
     except NoReplyError as lack:
         answers = False
+        if isinstance(lack, UnnamedReplyError) and not error:
+            return replace(failure(str(lack)), kind="blocked", cause="bad_request")
         # A versioned app's response is cached anyway, so that correcting `reply` costs no new call.
         if not (error or model.version):
             return failure(str(lack))
@@ -65,12 +71,13 @@ def as_read(app: App, stored: Reply) -> Reply:
     elif app.reply == PLAIN_TEXT and isinstance(whole, dict | list):
         said = _streamed_text(whole)
         if said is None:
-            raise NoReplyError(_name_the_reply(whole))
+            raise UnnamedReplyError(_name_the_reply(whole))
     else:
         said = whole if isinstance(whole, str) else stored.response
     calls = read_calls(_found(app.tool_calls, whole) if app.tool_calls else keys.get("tool_calls"))
     if said is None and not calls and (app.reply or keys.get("tool_calls") is None):
-        raise NoReplyError(
+        is_named = app.reply or has_own_keys
+        raise (NoReplyError if is_named else UnnamedReplyError)(
             f"the app's response has nothing at `{app.reply or 'reply'}`: "
             + (f"its keys are {', '.join(keys)}" if keys else f"it is {stored.response!r}")[:_SHOWN]
             + ". Correct the app, or `reply` in its settings"

@@ -104,7 +104,7 @@ def grade(
     settings, display = Settings.load(), Display(progress)
 
     async def grading() -> RunResult:
-        opened = _opened(suite, options.get("items"), settings)
+        opened = _opened(suite, options.get("items"), settings, chosen)
         return await start.grade(settings, opened, rows, chosen, display, as_texts(columns), model)
 
     return blocking(_attend(grading(), settings, display, chosen.fail_under))
@@ -167,7 +167,7 @@ async def _start(
     names, functions = read_models(models, loop)
     settings, display = _settings_with(functions, detach), Display(progress)
     options = options_from({**keywords, "models": names}, RunOptions)
-    opened = _opened(suite, keywords.get("items"), settings)
+    opened = _opened(suite, keywords.get("items"), settings, options)
     starting = start.run(settings, opened, options, display, detach=detach, goal=goal)
     return await _attend(starting, settings, display, options.fail_under)
 
@@ -182,7 +182,9 @@ def _settings_with(functions: Mapping[str, OwnApp], detach: bool) -> Settings:
     return replace(Settings.load(), functions=functions)
 
 
-def _opened(suite: SuiteGiven, items: Rows | None, settings: Settings) -> Suite:
+def _opened(
+    suite: SuiteGiven, items: Rows | None, settings: Settings, options: GradeOptions
+) -> Suite:
     reference: str | dict[str, Any]
     if isinstance(suite, Mapping):
         table = dict(suite)
@@ -198,7 +200,7 @@ def _opened(suite: SuiteGiven, items: Rows | None, settings: Settings) -> Suite:
             "suite.toml's keys; rows go in `items`."
         )
     rows = None if items is None else file_or_rows(items, "items")
-    return open_suite(reference, items=rows, home=settings.home)
+    return open_suite(reference, items=rows, home=settings.home, changes=options.changes)
 
 
 async def _attend(

@@ -49,10 +49,15 @@ class _Keywords(TypedDict, total=False):
 class GradeKeywords(_Keywords, total=False):
     items: Rows | None
     fail_under: Gates
+    grade: str | None
 
 
 class RunKeywords(GradeKeywords, total=False):
     without: Names
+    set: Names | Mapping[str, object]
+    system: str | None
+    prompt: str | None
+    columns: Names | Mapping[str, str]
     repeats: int
     batch: bool
     fresh: bool

@@ -37,6 +37,9 @@ def show_leaderboard(
     if not standings:
         return
     spec = stored.snapshot.spec
+    if not spec.rules and all(row.graded and not row.scored for row in standings):
+        _show_without_scores(stored, standings)
+        return
     shown = measures(spec, standings)
     _show_scores(stored, standings, [each for each in shown if each.kind != "area"])
     if areas := [_measure(each, standings) for each in shown if each.kind == "area"]:
@@ -52,6 +55,22 @@ def show_leaderboard(
     say_if_simulated(stored.run)
 
 
+def _show_without_scores(stored: StoredRun, rows: Sequence[Standing]) -> None:
+    replies = Column("replies", [f"{row.answered:,}" for row in rows])
+    notes = [", ".join(row.notes) for row in rows]
+    beside = [Column("notes", notes, left=True, style="yellow")] if any(notes) else []
+    print_split(_models(rows), [replies, *_cost_and_time(rows), *beside])
+    say(f"\nThere are no scores. `evalq export {stored.name} --format csv` writes the replies.")
+    say_if_simulated(stored.run)
+
+
+def _cost_and_time(rows: Sequence[Standing]) -> list[Column]:
+    columns = [Column("cost", [usd(row.cost_usd) for row in rows])]
+    if any(row.median_latency_s is not None for row in rows):
+        columns.append(Column("median time", [seconds(row.median_latency_s) for row in rows]))
+    return columns
+
+
 def _show_scores(stored: StoredRun, rows: Sequence[Standing], shown: Sequence[Measure]) -> None:
     lead = [Column("#", [str(row.rank or "–") for row in rows]), _models(rows)]
     if stored.snapshot.spec.pass_at is not None:
@@ -64,9 +83,7 @@ def _show_scores(stored: StoredRun, rows: Sequence[Standing], shown: Sequence[Me
         lead.append(Column("labels agree", [agreement_text(row) for row in rows]))
     middle = [Column(title, cells) for title, cells in pass_columns(rows).items()]
     middle += [_measure(each, rows) for each in shown]
-    tail = [Column("cost", [usd(row.cost_usd) for row in rows])]
-    if any(row.median_latency_s is not None for row in rows):
-        tail.append(Column("median time", [seconds(row.median_latency_s) for row in rows]))
+    tail = _cost_and_time(rows)
     notes = [", ".join(row.notes) for row in rows]
     beside = [Column("notes", notes, left=True, style="yellow")] if any(notes) else []
     if fits(whole := [*lead, *middle, *tail, *beside]):

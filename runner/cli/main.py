@@ -157,8 +157,9 @@ def _fail(error: Exception) -> NoReturn:
 
     message = str(error)
     if isinstance(error, CycloptsError):
-        status = BAD_INPUT
-        message += f" See `{' '.join(['evalq', *(error.command_chain or ()), '--help'])}`."
+        from evalq.runner.cli.usage import usage_message
+
+        status, message = BAD_INPUT, usage_message(build_app(), error)
     elif isinstance(error, InputError):
         status = BAD_INPUT
     elif isinstance(error, StoreLostError):

@@ -25,6 +25,7 @@ SuiteName = Annotated[
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class RunFlags(RunOptions):
+    models: Annotated[tuple[str, ...], Parameter(alias="-m")]
     without: Annotated[tuple[str, ...], Parameter(name="--except")] = ()
     yes: Annotated[bool, Parameter(alias="-y", help="Do not ask before spending.")] = False
     json: Json = False

@@ -56,9 +56,6 @@ class Terminal(Listener):
             if not Confirm.ask(question, console=err, default=False):
                 raise InputError("Nothing was queued. --limit N tries a few items first.")
 
-    def started(self, run: str) -> None:
-        note(f"Run {run}", "bold")
-
     @contextmanager
     def busy(self, text: str) -> Iterator[None]:
         with err.status(plain(text)) as status:

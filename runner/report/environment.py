@@ -16,7 +16,7 @@ from evalq.runner.words import (
 from evalq.workers.values import as_text
 
 # A message has its commands in backticks. Those in a quoted reply are the model's own, and stay.
-_QUOTATION_OR_CODE = re.compile(r"(“[^”]*”|`[^`“]+`)")
+split_at_code = re.compile(r"(“[^”]*”|`[^`“]+`)").split
 
 
 def templates_of(package: str) -> Environment:
@@ -31,5 +31,5 @@ def templates_of(package: str) -> Environment:
         usd=usd, spent=spent, counted=counted, duration=duration, listed=listed, as_text=as_text
     )
     templates.globals.update(simulated_notice=simulated_notice, simulated_mark=simulated_mark)
-    templates.globals.update(split_at_code=_QUOTATION_OR_CODE.split)
+    templates.globals.update(split_at_code=split_at_code)
     return templates

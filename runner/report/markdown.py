@@ -7,6 +7,7 @@ from evalq.runner.analysis.comparison import Comparison
 from evalq.runner.analysis.findings import Findings
 from evalq.runner.report import changes
 from evalq.runner.report.duel_words import ratings_grid
+from evalq.runner.report.environment import split_at_code
 from evalq.runner.report.headlines import headlines
 from evalq.runner.report.measures import (
     corrected_text,
@@ -50,7 +51,9 @@ def report_markdown(
     ]
     if findings.duel:
         headers, cells = ratings_grid(findings.duel)
-    points = [f"- **{each.topic}.** {_text(each.text)}" for each in headlines(stored, findings)]
+    points = [
+        f"- **{each.topic}.** {_sentences(each.text)}" for each in headlines(stored, findings)
+    ]
     return _document(
         f"{spec.name}: {counted(findings.items, 'item')}, run {stored.name}",
         simulated_notice(stored.run),
@@ -68,19 +71,19 @@ def comparison_markdown(
 ) -> str:
     blocks = list(map(_warning, [*notes, *changes.warnings(before, after, comparison)]))
     blocks += [_table(*changes.models_grid(comparison)), _table(*changes.items_grid(comparison))]
-    blocks += map(_text, changes.summary(comparison))
+    blocks += map(_sentences, changes.summary(comparison))
     title = f"{before.name} → {after.name}"
     return _document(title, simulated_notice(before.run, after.run), failures, blocks)
 
 
 def _document(title: str, notice: str, failures: Sequence[str], blocks: list[str]) -> str:
     opening = [f"## {_text(title)}", f"> {_text(notice)}" if notice else ""]
-    opening += [f"**Gate failed:** {_text(failure)}" for failure in failures]
+    opening += [f"**Gate failed:** {_sentences(failure)}" for failure in failures]
     return "\n\n".join(filter(None, [*opening, *blocks]))
 
 
 def _warning(text: str) -> str:
-    return f"**Warning:** {_text(text)}"
+    return f"**Warning:** {_sentences(text)}"
 
 
 def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -94,3 +97,9 @@ def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def _text(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", _BREAKS.sub(" ", text))
+
+
+def _sentences(text: str) -> str:
+    """Escapes a message, but keeps the commands that it has in backticks as code."""
+    pieces = enumerate(split_at_code(_BREAKS.sub(" ", text)))
+    return "".join(it if place % 2 and it[0] == "`" else _text(it) for place, it in pieces)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from string import ascii_uppercase
 from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct, field
@@ -10,32 +9,19 @@ from msgspec import Meta, Struct, field
 from evalq.providers.errors import InputError
 from evalq.providers.model import Params
 from evalq.providers.toml_files import checked, merged, read_toml, suggest
+from evalq.runner.columns import column_pairs
 from evalq.runner.grading.graders import options_for
 from evalq.runner.grading.spec import Rate, Share, WhenUnclear
+from evalq.runner.suites.bare import BareFile
 from evalq.runner.suites.built_in import built_in_folders, built_in_names
+from evalq.runner.suites.changes import Changes
 from evalq.runner.suites.reach import Reach
-from evalq.runner.suites.tabular.tables import OTHER_SUFFIXES, SUFFIXES, read_rows
+from evalq.runner.suites.tabular.tables import OTHER_SUFFIXES, SUFFIXES, GivenRows
 from evalq.runner.suites.templating.templates import names_in, texts_in
 
 INPUT = "{{ input }}"  # With this prompt, the column may hold a whole thread of messages.
-CHOICES = (  # The same, with the choices added to the last message.
-    "{{ input }}\n{% for choice in choices %}\n"
-    f"{{{{ '{ascii_uppercase}'[loop.index0] }}}}. {{{{ choice }}}}"
-    '{% endfor %}\n\nFinish with a line that holds only "Answer:" and the right letter.'
-)
 
 _MOST_EXTENDED = 10
-_BARE_SUITE = {"prompt": "{{ prompt }}", "checks": {"target": {}}}
-# Inspect's rows have `input`, and for multiple choice `choices` and the letter as `target`.
-_BARE_CHOICES = {
-    "prompt": CHOICES,
-    "checks": {
-        "target": {
-            "grade": "choice",
-            "choices": f"{{{{ ('{ascii_uppercase}' | list)[: choices | length] }}}}",
-        }
-    },
-}
 
 
 class Turn(Struct, forbid_unknown_fields=True):
@@ -107,6 +93,8 @@ class Source(NamedTuple):
     folders: list[Path]  # The suite's folder, then those of the suites that it extends.
     columns: set[str]  # Columns that the suite may read, used to find the header row.
     reach: Reach
+    copies: Mapping[str, str] = {}  # From --columns: the suite's name for a column, and the items'.
+    bare: BareFile | None = None  # Set if the suite is only a file of items.
 
     def find(self, name: str) -> Path:
         """Find a file or glob that the suite names. If it is nowhere, use the suite's folder."""
@@ -143,9 +131,14 @@ def locate(reference: str, base: Path = Path()) -> Path:
     )
 
 
-def read_source(reference: str | dict[str, Any]) -> Source:
+def read_source(
+    reference: str | dict[str, Any],
+    changes: Changes = Changes(),  # noqa: B008
+    items: Path | GivenRows | None = None,
+) -> Source:
     """Read a suite from its name or path, or from a dict that stands for a suite.toml."""
     typed: set[str] = set()
+    bare = None
     if isinstance(reference, dict):
         path = Path("suite")
         # Any string in it may be a path that the user typed, perhaps as `FILE:FUNCTION`.
@@ -159,21 +152,22 @@ def read_source(reference: str | dict[str, Any]) -> Source:
         table.setdefault("name", path.resolve().parent.name)
     elif path.suffix.lower() in (*SUFFIXES, *OTHER_SUFFIXES):
         name, typed = Path(path.name.removesuffix(".gz")).stem, {path.name}
-        table, folders = {"name": name, "items": path.name, **_bare_suite(path)}, [path.parent]
+        is_one_file = isinstance(items, GivenRows) or (items and items.is_file())
+        bare = BareFile(items if items and is_one_file else path, changes)
+        table, folders = {"name": name, "items": path.name, **bare.table()}, [path.parent]
     else:
         raise InputError(
             f"{path} is no suite. Name a suite.toml, or a file of items such as a CSV."
         )
-    file = checked(table, SuiteFile, str(path))
-    columns = _named_columns(file) | set(names_in(table))
-    return Source(path, file, folders, columns, Reach(folders, typed))
-
-
-def _bare_suite(path: Path) -> Mapping[str, Any]:
-    first = next(read_rows(path, ("id", "prompt", "input", "target")), None)
-    if not first or first.columns.has("prompt") or not first.columns.has("input"):
-        return _BARE_SUITE
-    return _BARE_CHOICES if first.columns.get("choices") else _BARE_SUITE | {"prompt": INPUT}
+    own = changes.settings(table, path)
+    _drop_unfit_options(table.get("checks"), own.get("checks"))
+    file = checked(table := merged(table, own), SuiteFile, str(path))
+    copies = bare.copies if bare else column_pairs(changes.columns)
+    if copies and file.generator and not items:
+        raise InputError(f"--columns is for a file of items, but {path} makes its own. Drop it.")
+    columns = _named_columns(file) | {*names_in(table), *copies.values()}
+    columns |= bare.header_names if bare else set()
+    return Source(path, file, folders, columns, Reach(folders, typed), copies, bare)
 
 
 def _named_columns(file: SuiteFile) -> set[str]:

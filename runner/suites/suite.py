@@ -19,6 +19,8 @@ from evalq.runner.grading.graders import as_stored
 from evalq.runner.grading.spec import Item, SuiteSpec
 from evalq.runner.suites.answer_key.key import AnswerKey, list_in_cell
 from evalq.runner.suites.answer_key.scenario import with_scenario
+from evalq.runner.suites.bare import EXPECTED_COLUMNS
+from evalq.runner.suites.changes import Changes
 from evalq.runner.suites.file import Source, read_source
 from evalq.runner.suites.items.generated import Generated
 from evalq.runner.suites.items.images import Images
@@ -39,21 +41,24 @@ from evalq.runner.suites.templating.templates import Templates
 from evalq.workers.job import Rubric, Task
 from evalq.workers.values import as_text
 
-_EXPECTED_COLUMNS = ("target", "expected", "answer")
 _PLACES_KEPT = 2000  # Enough to cover a page of items.
 
 
 def open_suite(
-    reference: str | dict[str, Any], *, items: Path | GivenRows | None = None, home: Path
+    reference: str | dict[str, Any],
+    *,
+    items: Path | GivenRows | None = None,
+    home: Path,
+    changes: Changes = Changes(),  # noqa: B008
 ) -> "Suite":
-    return Suite(read_source(reference), items, home)
+    return Suite(read_source(reference, changes, items), items, home)
 
 
 class Suite:
     def __init__(self, source: Source, items_file: Path | GivenRows | None, home: Path) -> None:
         file = source.file
         self.source = source
-        self._files = RowFiles(source, items_file or file.items or "")
+        self._files = RowFiles(source, items_file or file.items or "", source.copies)
         self._templates = Templates(source.path, source.folders, source.reach)
         self._prompts = Prompts(source, self._templates)
         self._images = Images()
@@ -102,6 +107,7 @@ class Suite:
         for item_id, row in rows:
             self._origins[item_id] = self._latest = row._replace(columns=Columns())
             yield self.key.item(item_id, self._images_set_aside(row))
+        self.key.check_columns()
 
     def ids(self) -> Iterator[str]:
         yield from (item_id for item_id, _ in chosen(self.source, self._rows(with_images=False)))
@@ -185,7 +191,7 @@ class Suite:
         rubric = self._grader.rubric(item)
         if rubric is None or rubric.reference:
             return rubric
-        unused = (name for name in _EXPECTED_COLUMNS if name not in self.source.columns)
+        unused = (name for name in EXPECTED_COLUMNS if name not in self.source.columns)
         cells = (as_text(Columns(item.columns).get(name)) for name in unused)
         return replace(rubric, reference=next(filter(None, cells), None))
 
@@ -214,7 +220,12 @@ class Suite:
         in_thread = self._prompts.images_in_thread(row, variant)
         paths = self._image_paths(row, reach)
         paths += [self._images.path_of(each, row.folder, row.place, reach) for each in in_thread]
-        images = [self._images.describe(path, row.place) for path in paths]
+        try:
+            images = [self._images.describe(path, row.place) for path in paths]
+        except InputError as error:
+            if not (self.source.bare and self.image_columns):
+                raise
+            raise InputError(f'{error} To attach no files, add --columns "image=".') from None
         return self._prompts.render(row, variant, images, schema)
 
     @cached_property
@@ -228,12 +239,15 @@ class Suite:
 
     def _image_paths(self, row: Row, reach: Reach | None) -> list[Path]:
         names: list[object] = []
+        bare = self.source.bare
         setting = "files" if self.source.file.files else "images"
         for column in self.image_columns:
+            if bare and not as_text(row.columns.get(column)).strip():
+                continue  # In a bare file, a question may come with no image.
             cell = row.cell(column, f"`{setting}` in {self.source.path}") or []
             several = not isinstance(cell, str) or cell.startswith('["')
             listed = list_in_cell(cell, f"{row.place}: `{column}`") if several else cell
             names += listed if isinstance(listed, list) else [listed]
-        if self.image_columns and not names:
+        if self.image_columns and not (names or bare):
             raise InputError(f"{row.place}: `{self.image_columns[0]}` names no file. Fill it in.")
         return [self._images.path_of(name, row.folder, row.place, reach) for name in names]

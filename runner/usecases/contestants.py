@@ -18,7 +18,7 @@ from evalq.runner.runs.queueing.walk import load_tasks
 from evalq.runner.runs.results.readings import GradedReading, read_page
 from evalq.runner.runs.results.transcript import question_shown, reply_shown
 from evalq.runner.runs.snapshot import StoredRun
-from evalq.runner.suites.items.rows import spread
+from evalq.runner.suites.items.sample import Candidate, rank_of, sample
 from evalq.runner.words import counted, listed, row_label
 from evalq.workers.duels import Choosing
 from evalq.workers.job import Task
@@ -103,8 +103,8 @@ class Contestants:
 
     def bouts(self, criterion: str, limit: int | None) -> dict[str, Bout]:
         sized = [
-            (repeats.values(), count)
-            for repeats in self._questions.values()
+            (item_id, repeats.values(), count)
+            for item_id, repeats in self._questions.items()
             if (count := sum(comb(len(each.replies), 2) for each in repeats.values()))
         ]
         if not sized:
@@ -112,15 +112,16 @@ class Contestants:
                 "No item has replies from two models. Name runs of one suite, and check --where."
             )
         if limit:
-            sized = [sized[index] for index in sorted(spread(min(limit, len(sized)), len(sized)))]
-        if (total := sum(count for _, count in sized)) > MOST_BOUTS:
+            ranked = (Candidate(rank_of(each[0]), place) for place, each in enumerate(sized))
+            sized = [sized[place] for place in sorted(sample(ranked, limit))]
+        if (total := sum(count for *_, count in sized)) > MOST_BOUTS:
             raise InputError(
                 f"That is {total:,} bouts, over {MOST_BOUTS:,}. Give --limit or --models."
             )
         names = [model.name for model in self.models]
         return {
             bout.item.id: bout
-            for repeats, _ in sized
+            for _, repeats, _ in sized
             for each in repeats
             for bout in _bouts_of(each, names, criterion)
         }

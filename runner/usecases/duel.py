@@ -52,7 +52,9 @@ async def duel(
             chooser = ModelChooser(
                 settings.catalog, options.simulate, has_budget=options.has_budget
             )
-            judge = chooser.judge(options.judge, None, needs_vision=bool(draft.images))
+            judge = chooser.judge(
+                options.judge, None, needs_vision=bool(draft.images), tested=run.models
+            )
             refuse_unfit_attachments((), judge, draft)
             judged = draft.run.with_run(judge=judge)
             await migrate(store)

@@ -7,6 +7,7 @@ import msgspec
 from evalq.providers.catalog import Catalog
 from evalq.providers.errors import InputError
 from evalq.providers.model import Model
+from evalq.providers.selection import Selection
 from evalq.providers.untrusted import is_on_this_machine
 from evalq.runner.runs.planning.draft import Draft
 from evalq.runner.runs.planning.models import ModelChooser, other_addresses
@@ -28,11 +29,15 @@ async def choose_judge(
     draft: Draft,
     named: str | None,
     models: Sequence[str] = (),
+    selection: Selection | None = None,
 ) -> StoredRun:
     """The draft's run, with a judge if it needs one.
 
     A provider's default judge may mark a rubric. Only a judge that the user or the suite named is
     also asked about unclear replies.
+
+    A default judge never marks its own replies: it is none of the models that the user named, and
+    if `all` or a glob matched it, it is left out of the run and noted in `selection`.
     """
     stored, spec = draft.run, draft.run.snapshot.spec
     if not (draft.has_rubrics or spec.may_need_a_judge):
@@ -43,7 +48,15 @@ async def choose_judge(
     settles = spec.may_need_a_judge and bool(named or spec.judge or settled)
     if not (draft.has_rubrics or settles):
         return stored
-    judge = judge or chooser.judge(named, spec.judge, needs_vision=bool(draft.images))
+    if not judge:
+        every, selection = stored.run.models, selection or Selection()
+        matched = selection.matched if len({it.id for it in every}) > 1 else set()
+        tested = [it for it in every if it.name not in matched]
+        judge = chooser.judge(named, spec.judge, needs_vision=bool(draft.images), tested=tested)
+        if not (named or spec.judge or judge.simulated):
+            itself = [it.name for it in every if chooser.catalog.is_same(judge.plain_name, it)]
+            selection.left_out |= dict.fromkeys(itself, "the judge; name it to test it too")
+            stored = stored.with_run(models=tuple(it for it in every if it.name not in itself))
     if not named:
         _refuse_unchosen(judge, stored.run.models, chooser.catalog)
     return stored.with_run(judge=judge).with_snapshot(settles=settles)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from evalq.providers.errors import InputError
 from evalq.runner.analysis.intervals import DEFAULT_MARGIN
+from evalq.runner.suites.changes import Changes
 
 DEFAULT_BUDGET_USD = 100.0
 
@@ -19,7 +20,7 @@ class Options:
     name: str | None = None
     """A name for the run."""
     limit: int | None = None
-    """Only this many items, spread out."""
+    """Only this many items. A larger limit keeps them, and adds more."""
     where: tuple[str, ...] = ()
     """Only items with COLUMN=VALUE."""
     budget: float | None = None
@@ -50,6 +51,12 @@ class GradeOptions(Options):
     """The model that judges rubrics, and settles unclear readings."""
     fail_under: tuple[str, ...] = ()
     """Exit 4 if a model scores under [FIELD=]SCORE."""
+    grade: str | None = None
+    """The grader, such as number or contains. Default: one that suits each expected answer."""
+
+    @property
+    def changes(self) -> Changes:
+        return Changes(self.grade)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +65,14 @@ class RunOptions(GradeOptions):
     """Comma-separated: a name, name@effort, a glob, run:NAME, or all."""
     without: tuple[str, ...] = ()
     """Models to leave out."""
+    set: tuple[str, ...] = ()
+    """Run each model at each of these values, as in temperature=0,0.7."""
+    system: str | None = None
+    """The system text, in place of the suite's."""
+    prompt: str | None = None
+    """A template over the columns, as in "Translate: {{ question }}"."""
+    columns: tuple[str, ...] = ()
+    """Your names for the columns, as in prompt=Task,target=Solution."""
     repeats: int = 1
     """How often to ask each item."""
     batch: bool = False
@@ -75,6 +90,10 @@ class RunOptions(GradeOptions):
         super().__post_init__()
         if not 1 <= self.repeats <= _MOST_REPEATS:
             raise InputError(f"--repeats {self.repeats}: write 1 to {_MOST_REPEATS}.")
+
+    @property
+    def changes(self) -> Changes:
+        return Changes(self.grade, self.system, self.prompt, self.columns)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,7 +19,7 @@ from evalq.runner.migrations import migrate
 from evalq.runner.pick.order import in_order
 from evalq.runner.report.power_words import supposed_words
 from evalq.runner.runs.kinds import Given, Goal, Pick
-from evalq.runner.runs.planning.apps import Fit, Kept
+from evalq.runner.runs.planning.apps import Fit, Kept, refuse_unread_wording
 from evalq.runner.runs.planning.attachments import refuse_unfit_attachments, without_pdf_refusers
 from evalq.runner.runs.planning.draft import Draft, run_name
 from evalq.runner.runs.planning.fitting import over_budget, over_budget_note
@@ -28,7 +28,7 @@ from evalq.runner.runs.planning.models import ModelChooser, refuse_unservable
 from evalq.runner.runs.planning.plan import Plan, make_plan
 from evalq.runner.runs.planning.plan_words import auto_line, explained
 from evalq.runner.runs.planning.pricing import refuse_unpriced
-from evalq.runner.runs.queueing.walk import Walked
+from evalq.runner.runs.queueing.walk import Walked, queue_missing
 from evalq.runner.runs.snapshot import Snapshot, StoredRun
 from evalq.runner.settings import Settings
 from evalq.runner.suites.items.answers import AnswerColumns
@@ -61,10 +61,14 @@ async def run(
         )
     opened = _opened(settings, suite, options)
     gates = parse_gates(options.fail_under, opened.spec, _snapshot(opened, options, goal).kind)
+    require_keys = not (detach and settings.shared_redis_url)  # A fleet has its own.
+    # Opening the store may install Redis, so what can be refused without it is refused first.
+    if opened.source.bare:
+        opened.source.bare.refuse_without_a_prompt()
+    _chooser(settings, options, require_keys).check(opened, options.models, options.set)
     async with open_store(settings) as store:
-        for_a_fleet = detach and bool(settings.shared_redis_url)
         stored, plan = await start_run(
-            settings, store, opened, options, listener, goal, require_keys=not for_a_fleet
+            settings, store, opened, options, listener, goal, require_keys=require_keys
         )
         if stored is None:
             return RunResult(plan.stored, plan.status, plan=plan)
@@ -77,7 +81,13 @@ def _opened(settings: Settings, suite: str | Suite, options: GradeOptions) -> Su
     settings.catalog  # noqa: B018 - Loading it learns the API keys, to keep them out of items.
     if isinstance(suite, Suite):
         return suite
-    return open_suite(suite, items=options.items, home=settings.home)
+    return open_suite(suite, items=options.items, home=settings.home, changes=options.changes)
+
+
+def _chooser(settings: Settings, options: RunOptions, require_keys: bool) -> ModelChooser:
+    return ModelChooser(
+        settings.catalog, options.simulate, require_keys, options.fresh, options.has_budget
+    )
 
 
 def goal_of_a_pick(
@@ -108,11 +118,11 @@ async def start_run(
     await runs.refuse_taken_name(store, name)
     with TemporaryFile() as items_spool, TemporaryFile() as jobs_spool:
         # Choose.
-        chooser = ModelChooser(
-            settings.catalog, options.simulate, require_keys, options.fresh, options.has_budget
-        )
-        selection = await chooser.models(store, suite, options.models, options.without)
+        chooser = _chooser(settings, options, require_keys)
+        selection = await chooser.models(store, suite, options.models, options.without, options.set)
         models = tuple(selection.models)
+        if options.system or options.prompt:
+            refuse_unread_wording(models, "--system" if options.system else "--prompt")
         salt = secrets.token_hex(8) if options.fresh else ""
         run = Run(name, suite.spec.name, 0, models, salt=salt, batch=options.batch)
 
@@ -121,13 +131,20 @@ async def start_run(
         with listener.busy(f"Reading the items of {suite.spec.name}"):
             items = suite.items(options.where, options.limit, progress=listener.progress)
             draft = _render(items_spool, chosen, suite, items, fit)
+        if draft.is_unscored and options.fail_under:
+            raise InputError(
+                f"--fail-under needs scores, and {suite.spec.name} has no expected answers. Add "
+                "them, name their column with --columns target=YOURS, or drop the gate."
+            )
         selection = without_pdf_refusers(selection, draft)
-        draft.run = draft.run.with_run(models=tuple(selection.models))
-        judged = await choose_judge(store, chooser, draft, options.judge, options.models)
+        draft.run = draft.run.with_run(models=fit.models_for_tasks(selection.models))
+        judged = await choose_judge(store, chooser, draft, options.judge, options.models, selection)
         refuse_unfit_attachments(judged.run.models, judged.run.judge, draft)
 
-        # Plan. A pick queues its own rounds later, so it keeps no jobs from the plan.
-        walked = None if options.dry_run or goal else Walked(jobs_spool)
+        # Plan. A pick queues its own rounds later, so it keeps no jobs from the plan. Nor does a
+        # run that has lost a model since it was rendered, as its pages now have another size.
+        is_as_rendered = len(judged.run.models) == len(models)
+        walked = Walked(jobs_spool) if is_as_rendered and not (options.dry_run or goal) else None
         with listener.busy("Looking for cached replies"):
             await migrate(store)
             plan = await make_plan(
@@ -135,6 +152,8 @@ async def start_run(
             )
         plan = await _affordable(store, plan, draft, selection, chooser)
         notes = [*await store.warnings(), *selection.notes, *plan.warnings]
+        if bare := suite.source.bare:
+            plan, notes = replace(plan, columns=bare.in_words()), [*notes, *bare.warnings]
         plan = explained(plan, settings, store.address, [*notes, *draft.warnings, *fit.warnings])
         if options.dry_run or plan.cached < plan.readings:
             plan = _with_power(plan, draft.cluster_sizes, options.margin)
@@ -148,6 +167,8 @@ async def start_run(
         listener.started(stored.name)
         if walked:
             await walked.queue(store, stored)
+        elif not goal:
+            await queue_missing(store, stored)
     return stored, plan
 
 
@@ -236,6 +257,8 @@ async def grade(
         draft = Draft(spool, chosen, items, tasks_of, opened.as_asked)
         if draft.auto_chose:
             listener.note(auto_line(draft.auto_chose))
+        for warning in opened.source.bare.warnings if opened.source.bare else ():
+            listener.warn(warning)
         if spec.shuffled:
             listener.warn(
                 "These replies are graded as if each saw its options in evalq's shuffled order. "

@@ -50,7 +50,8 @@ def test_items_that_no_row_names_fail_a_gate_unless_they_were_left_out_on_purpos
     assert "No row answers 1 item (c)" in evalq(*command, status=4).stderr
     assert "1 item left out" in evalq("report", "--fail-under=0", status=4).stdout
     assert evalq.json(*command, "--where=part=x")["readings"] == 2
-    assert evalq.json(*command, "--limit=1")["readings"] == 1
+    evalq.write("one.csv", "model,item,reply\nmine,c,3\n")
+    assert evalq.json("grade", ".", "one.csv", "--fail-under=0.5", "--limit=1")["readings"] == 1
 
 
 def test_items_with_an_empty_key_are_named_in_the_plan_and_fail_a_gate(evalq, provider):
@@ -59,7 +60,9 @@ def test_items_with_an_empty_key_are_named_in_the_plan_and_fail_a_gate(evalq, pr
 
     result = evalq("run", ".", "--models=lab/m", "--fail-under=0.5", status=4)
 
-    assert "2 of 3 items cannot be scored, as the key is empty (b and c)" in result.stderr
+    assert (
+        "2 of 3 items cannot be scored, as the expected answer is empty (b and c)" in result.stderr
+    )
     assert "2 of 3 have no expected answer" in result.stdout
 
 

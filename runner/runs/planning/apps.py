@@ -32,6 +32,7 @@ class Fit:
         self._models = models
         self._needs: dict[str, str] = {}  # For each input that the tasks use, what it carries.
         self._takes_item = any(kind_of(model).takes("item") for model in models)
+        self._has_system_text = False
         self._quoted: set[str] = set()
         self._run_together: dict[str, None] = {}
 
@@ -41,8 +42,7 @@ class Fit:
             self._needs["messages"] = "the earlier turns"
             if any(one.role == other.role == "user" for one, other in pairwise(prompt.messages)):
                 self._run_together[item.id] = None
-        elif prompt.system:
-            self._needs.setdefault("messages", "the system text")
+        self._has_system_text |= bool(prompt.system)
         if prompt.tools:
             self._needs["tools"] = "the tools"
         if fresh := set(item.extras) - self._quoted:
@@ -51,6 +51,12 @@ class Fit:
         if self._takes_item:
             return replace(task, item={**item.columns, "id": item.columns.get("id", item.id)})
         return task
+
+    def models_for_tasks(self, models: Sequence[Model]) -> tuple[Model, ...]:
+        """The models, with each app set to be given the system text of the tasks."""
+        return tuple(
+            kind_of(it).for_system_text() if self._has_system_text else it for it in models
+        )
 
     @property
     def warnings(self) -> list[str]:
@@ -80,6 +86,16 @@ class Fit:
                     f"The judge is to be shown `extra.{name}`, which none of the models gives. "
                     f'Name an app that has keep = {{ {name} = "…" }}, or that returns it.'
                 )
+
+
+def refuse_unread_wording(models: Sequence[Model], option: str) -> None:
+    """An app that takes only `item` words its own question, so this option would not reach it."""
+    for model in models:
+        if not any(map(kind_of(model).takes, ("prompt", "messages"))):
+            raise InputError(
+                f"{option} would not reach {model.name}, which takes neither `prompt` nor "
+                f"`messages`. Let it take one, or drop {option}."
+            )
 
 
 async def stale_passes(store: Store, run: Run) -> list[str]:

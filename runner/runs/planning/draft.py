@@ -87,6 +87,11 @@ class Draft:
         return sizes + [1] * self._clusters[None]
 
     @property
+    def is_unscored(self) -> bool:
+        """Whether the run only collects replies, as its suite has nothing to grade them by."""
+        return not (self._clusters or self._spec.fields or self._spec.checks)
+
+    @property
     def warnings(self) -> list[str]:
         # A suite may be run on items that lack its slices, so only a likely typo gets a warning.
         typos = [
@@ -95,13 +100,13 @@ class Draft:
             if name not in (*self._slices_met, *self._columns)
             and ("." in name or get_close_matches(name, self._columns, cutoff=0.8))
         ]
-        if not self._unscored:
+        if not self._unscored or self.is_unscored:
             return typos
         return [
             *typos,
             f"{len(self._unscored):,} of {counted(self.item_count, 'item')} cannot "
-            f"be scored, as the key is empty ({listed(self._unscored)}). The replies are still "
-            "bought, and no gate can pass. Fill in the key, or leave them out with --where.",
+            f"be scored, as the expected answer is empty ({listed(self._unscored)}). The replies "
+            "are still bought, and no gate can pass. Fill it in, or leave them out with --where.",
         ]
 
     def pages(self) -> Iterator[tuple[int, DraftPage]]:

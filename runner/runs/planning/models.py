@@ -18,6 +18,7 @@ from evalq.providers.reuse import why_asked_anew
 from evalq.providers.selection import Selection, Selector
 from evalq.providers.untrusted import is_on_this_machine, is_vendors_address
 from evalq.runner.grading.spec import SuiteSpec
+from evalq.runner.runs.planning.grid import with_grid
 from evalq.runner.runs.planning.pricing import as_budgeted, refuse_unpriced
 from evalq.runner.runs.snapshot import load_run
 from evalq.runner.suites.suite import Suite
@@ -40,14 +41,30 @@ class ModelChooser:
     fresh: bool = False
     has_budget: bool = False  # Whether the user has set one.
 
-    async def models(
-        self, store: Store, suite: Suite, wanted: Sequence[str], unwanted: Sequence[str]
-    ) -> Selection:
-        patterns = split_list(wanted)
-        if not patterns:
+    def check(self, suite: Suite, wanted: Sequence[str], grid: Sequence[str]) -> None:
+        """Refuses unknown models and missing API keys, without a store and without loading apps."""
+        if names := [it for it in self._patterns(wanted, grid) if not self._is_app_or_run(it)]:
+            self._select(names, suite.has_images, suite.params)
+
+    def _patterns(self, wanted: Sequence[str], grid: Sequence[str]) -> list[str]:
+        if not (patterns := split_list(wanted)):
             raise InputError(
                 "--models is empty. Name a model, or `all`; `evalq models` lists them."
             )
+        return with_grid(patterns, grid, self._is_app_or_run)
+
+    def _is_app_or_run(self, pattern: str) -> bool:
+        return pattern.startswith(_FROM_RUN) or self.catalog.apps.has(pattern)
+
+    async def models(
+        self,
+        store: Store,
+        suite: Suite,
+        wanted: Sequence[str],
+        unwanted: Sequence[str],
+        grid: Sequence[str] = (),
+    ) -> Selection:
+        patterns = self._patterns(wanted, grid)
         chosen: dict[str, Model] = {}
         selection = Selection()
         for name in (pattern for pattern in patterns if pattern.startswith(_FROM_RUN)):
@@ -59,6 +76,7 @@ class ModelChooser:
             selection = self._select(names, suite.has_images, suite.params)
             _refuse_namesakes(chosen, (each for each in selection.models if each.name in names))
             selection.optional -= chosen.keys()
+            selection.matched -= chosen.keys()
             chosen |= {model.name: model for model in selection.models if model.name not in chosen}
         left_out = selection.left_out
         for pattern in split_list(unwanted):
@@ -68,7 +86,7 @@ class ModelChooser:
         if not chosen:
             raise InputError("--except leaves no model. Drop it, or add models to --models.")
         models = [_for_suite(model, suite.spec) for model in chosen.values()]
-        return Selection(models, left_out, selection.notes, selection.optional)
+        return Selection(models, left_out, selection.notes, selection.optional, selection.matched)
 
     async def earlier_judge(
         self, store: Store, wanted: Sequence[str], spec: SuiteSpec
@@ -88,9 +106,16 @@ class ModelChooser:
                     return judge, stored.snapshot.settles
         return None, False
 
-    def judge(self, named: str | None, suites: str | None, *, needs_vision: bool) -> Model:
+    def judge(
+        self,
+        named: str | None,
+        suites: str | None,
+        *,
+        needs_vision: bool,
+        tested: Sequence[Model] = (),
+    ) -> Model:
         name = named or (None if self.simulate else suites)
-        name = name or self.catalog.default_judge(self.simulate)
+        name = name or self.catalog.default_judge(self.simulate, tested)
         if not name:
             raise InputError(
                 "This suite needs a judge, and no provider with a default judge has a key. "

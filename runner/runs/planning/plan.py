@@ -39,10 +39,12 @@ class Plan:
     first_prompt: Prompt | None
     misses: CacheMisses | None
     auto_chose: Mapping[str, Counter[str]]  # The graders that `auto` chose, by field or check.
+    is_unscored: bool
     # The rest is only shown to the user. `explained` in plan_words.py adds the first three.
     redis: str = ""  # Which Redis will hold the run.
     addresses: Mapping[str, list[str]] = field(default_factory=dict)  # See `other_addresses`.
     warnings: Sequence[str] = ()
+    columns: str = ""  # How the columns of a bare file are used.
     left_out: Mapping[str, str] = field(default_factory=dict)  # Why each model was left out.
     detects: str = ""  # How small a difference in score the run can detect, in words.
     power: Mapping[str, object] = field(default_factory=dict)  # The same, in figures.
@@ -153,7 +155,9 @@ async def make_plan(
     # The judge reads each answer, whose usual length is known only now.
     for lane, count in to_be_judged.items():
         lanes[-1].input_tokens += round(count * lanes[lane].answer_tokens_each)
-    return Plan(stored, budget_usd, lanes, first_prompt, misses, draft.auto_chose)
+    return Plan(
+        stored, budget_usd, lanes, first_prompt, misses, draft.auto_chose, draft.is_unscored
+    )
 
 
 def _count(run: Run, lanes: Sequence[LanePlan], cursors: Iterable[Cursor]) -> list[int]:

@@ -35,6 +35,12 @@ def plan_lines(plan: Plan) -> dict[str, str]:
         "Redis": plan.redis,
         "Readings": f"{plan.readings:,} ({' × '.join(factors)}), {plan.cached:,} cached",
     }
+    if plan.columns:
+        lines["Columns"] = plan.columns
+    if plan.is_unscored:
+        lines["Grading"] = "none, as there are no expected answers"
+    if joined := [it.name for it in run.models if it.app and it.app.system_in_prompt]:
+        lines["System"] = f"at the start of `prompt` for {listed(joined)}, with no `messages`"
     if plan.auto_chose:
         lines["Grading"] = auto_line(plan.auto_chose)
     if plan.addresses:

@@ -21,8 +21,10 @@ from evalq.runner.suites.answer_key.checks import (
     read_check,
 )
 from evalq.runner.suites.answer_key.scenario import Scenarios
+from evalq.runner.suites.answer_key.serial_dates import SerialDates
 from evalq.runner.suites.answer_key.statements import Statements
 from evalq.runner.suites.answer_key.tools import Tools
+from evalq.runner.suites.bare import CHECK
 from evalq.runner.suites.built_in import built_in_cluster
 from evalq.runner.suites.file import Source
 from evalq.runner.suites.tabular.numbers import read_number
@@ -53,6 +55,19 @@ class AnswerKey:
             for section, tables in (("fields", file.fields), ("checks", file.checks))
             for name, table in tables.items()
         }
+        if source.bare and self.written:  # Its user wrote no check, so messages name the column.
+            key = f"the column `{source.bare.expected_column}`"
+            self.written[CHECK] = self.written[CHECK]._replace(key=key)
+        self._serial_dates = {
+            name: SerialDates(written.column)
+            for name, written in self.written.items()
+            if written.column
+        }
+
+    def check_columns(self) -> None:
+        """Refuses the mistakes that show only once all the items have been made."""
+        for column in self._serial_dates.values():
+            column.check()
 
     def item(self, item_id: str, row: Row) -> Item:
         expected, options = {}, {}
@@ -62,6 +77,10 @@ class AnswerKey:
                 expected[name] = value
             if own:
                 options[name] = own
+            if written.column and "grade" in own:  # `auto` chose it.
+                self._serial_dates[name].add(
+                    row.place, row.columns.get(written.column), own["grade"]
+                )
         slices = {
             name: self._spellings.setdefault((name, label_key(label)), label)
             for name in self._source.file.slices
@@ -117,9 +136,10 @@ class AnswerKey:
                 rule = with_options(rule, {"grade": chosen})
             return rule.read_expected(cell), options
         except ValueError as error:
+            other = "name another --grade" if self._source.bare else "`expected`"
             raise InputError(
                 f"{row.place}: {written.key} expects {as_text(value)[:80]!r}, which the "
-                f"{rule.grade} grader cannot read: {error}. Correct it, or `expected`."
+                f"{rule.grade} grader cannot read: {error}. Correct it, or {other}."
             ) from None
 
     def example(self, name: str, row: Row) -> Any:
@@ -145,6 +165,8 @@ class AnswerKey:
             return render(written.value, row, written.key)
         value = row.columns.get(written.column, written.value)
         if value is ABSENT and written.rule.expected_is == "required":
+            if self._source.bare:
+                raise InputError(f"{row.place} has no `{written.column}`, as others do. Add it.")
             error = row.lacks(written.column, f"{written.key} in {self._source.path}")
             raise InputError(f"{error} For a fixed answer, write `value` in place of `expected`.")
         return value

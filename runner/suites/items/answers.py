@@ -10,7 +10,7 @@ from evalq.providers.apps.responses import read_calls
 from evalq.providers.errors import InputError
 from evalq.providers.messages import Stop, ToolCall
 from evalq.providers.toml_files import suggest
-from evalq.runner.columns import STARTS_A_FORMULA, Columns, structured
+from evalq.runner.columns import STARTS_A_FORMULA, Columns, column_pairs, structured
 from evalq.runner.suites.tabular.numbers import read_number
 from evalq.runner.suites.tabular.tables import GivenRows, Row, read_rows
 from evalq.runner.words import row_label
@@ -47,15 +47,13 @@ class AnswerColumns:
         self, pairs: Sequence[str] = (), model: str | None = None, item: str = "id"
     ) -> None:
         self._model, self._item = model, item
-        self._theirs: dict[str, str] = {}
-        for pair in (each for given in pairs for each in re.split(r",(?=[^,]*=)", given)):
-            ours, _, theirs = map(str.strip, pair.partition("="))
+        self._theirs = column_pairs(pairs)
+        for ours, theirs in self._theirs.items():
             if ours not in _READ or not theirs:
                 raise InputError(
-                    f"--columns {pair}: write evalq's name, then yours, as in reply=completion. "
-                    + ("" if ours in _READ else suggest(ours, _READ))
+                    f"--columns {ours}={theirs}: write evalq's name, then yours, as in "
+                    "reply=completion. " + ("" if ours in _READ else suggest(ours, _READ))
                 )
-            self._theirs[ours] = theirs
 
     @property
     def wanted(self) -> list[str]:

@@ -1,27 +1,28 @@
 """Finds a suite's rows, gives each an id, and selects them by `--where` and `--limit`."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from evalq.providers.errors import InputError
-from evalq.runner.columns import conditions, fits
+from evalq.runner.columns import as_label, conditions, fits, label_key
 from evalq.runner.suites.file import Source
 from evalq.runner.suites.items.hub import fetch, is_on_hub
+from evalq.runner.suites.items.sample import Candidate, rank_of, sample
 from evalq.runner.suites.tabular.tables import GivenRows, Row, read_rows
-from evalq.workers.values import as_text
+from evalq.workers.values import as_text, folded
 
 Progress = Callable[[str], None]
 
-_GOLDEN_RATIO = 0.6180339887
 _ROWS_A_REPORT = 5000
 
 
 class RowFiles:
     """The rows in a file, glob or Hub address, resolved once so that each pass reads the same."""
 
-    def __init__(self, source: Source, name: str | Path | GivenRows) -> None:
-        self._source, self._name = source, name
+    def __init__(
+        self, source: Source, name: str | Path | GivenRows, copies: Mapping[str, str] = {}
+    ) -> None:
+        self._source, self._name, self._copies = source, name, copies
         self._paths: Sequence[Path | GivenRows] = ()
 
     def __str__(self) -> str:
@@ -30,7 +31,14 @@ class RowFiles:
     def __iter__(self) -> Iterator[Row]:
         self._paths = self._paths or self._find()
         for path in self._paths:
-            yield from read_rows(path, self._source.columns)
+            rows = read_rows(path, self._source.columns)
+            yield from map(self._with_copies, rows) if self._copies else rows
+
+    def _with_copies(self, row: Row) -> Row:
+        columns = row.columns
+        for ours, theirs in self._copies.items():
+            columns = columns.replaced(ours, row.cell(theirs, "--columns"))
+        return row._replace(columns=columns)
 
     def _find(self) -> Sequence[Path | GivenRows]:
         name = self._name
@@ -54,11 +62,36 @@ def chosen(
     if not limit:
         yield from _named(source, rows, where, progress, "rows read")
         return
-    total = sum(1 for _ in _named(source, rows, where, progress, "rows counted"))
-    picked = spread(min(limit, total), total)
+    counted = _named(source, rows, where, progress, "rows counted")
+    picked = sample(_candidates(source, counted), limit)
     for index, entry in enumerate(_named(source, rows, where, progress, "rows searched")):
         if index in picked:
             yield entry
+
+
+def _candidates(source: Source, named: Iterable[tuple[str, Row]]) -> Iterator[Candidate]:
+    """Ranks rows by id. With no id, a row's number would change with the file's order, so it is
+    ranked by the cells that its prompt uses, and then by all its cells."""
+    file = source.file
+    asked = _prompt_columns(source)
+    balanced = dict.fromkeys(filter(None, [*file.slices, file.cluster]))
+    for place, (item_id, row) in enumerate(named):
+        columns = row.columns
+        if columns.get(file.id or "id") is not None:
+            rank = rank_of(item_id)
+        else:
+            cells = sorted((as_text(cell), folded(name) in asked) for name, cell in columns.items())
+            rank = rank_of(repr([text for text, is_asked in cells if is_asked]))
+            rank += rank_of(repr(cells))
+        groups = [(name, label_key(as_label(columns.get(name)))) for name in balanced]
+        yield Candidate(rank, place, groups)
+
+
+def _prompt_columns(source: Source) -> set[str]:
+    """The columns that a suite reads, but for expected answers, which people often correct."""
+    rules = source.file.fields | source.file.checks
+    expected = {folded(str(rule.get("expected", name))) for name, rule in rules.items()}
+    return set(map(folded, source.columns)) - expected
 
 
 def _named(
@@ -89,15 +122,3 @@ def _named(
         raise InputError(
             f"No item has {' and '.join(where)}. The columns are {', '.join(row.columns)}."
         )
-
-
-def spread(count: int, total: int) -> set[int]:
-    """Pick one index from each of `count` equal stretches, at varying offsets.
-
-    With a fixed stride, items laid out as a grid could all have the same value of some column.
-    """
-    edges = (index * total // count for index in range(count + 1))
-    return {
-        start + int(index * _GOLDEN_RATIO % 1 * (end - start))
-        for index, (start, end) in enumerate(pairwise(edges))
-    }

@@ -7,7 +7,8 @@ from evalq.providers.errors import InputError
 from evalq.providers.messages import Image, Message, Prompt, Text
 from evalq.providers.toml_files import checked
 from evalq.runner.suites.answer_key.key import list_in_cell
-from evalq.runner.suites.file import CHOICES, INPUT, Source, Turn
+from evalq.runner.suites.bare import CHOICES
+from evalq.runner.suites.file import INPUT, Source, Turn
 from evalq.runner.suites.rendering.threads import images_in, is_thread, read_thread
 from evalq.runner.suites.tabular.tables import MAX_ROW_BYTES, Row
 from evalq.runner.suites.templating.templates import Templates
@@ -106,11 +107,12 @@ class Prompts:
 
     def _thread_as_prompt(self, row: Row, prompt: str | None) -> object:
         """Return the messages in the row's `input` or `prompt` column, if it is a thread."""
-        is_bare = prompt == "{{ prompt }}" and self._source.path.suffix.lower() != ".toml"
+        column = self._source.bare.prompt_name if self._source.bare else "prompt"
+        is_bare = prompt == f"{{{{ {column} }}}}" and self._source.path.suffix.lower() != ".toml"
         is_input = (prompt or "").replace(" ", "").strip() == INPUT.replace(" ", "")
         if not (is_bare or is_input or prompt == CHOICES):
             return None
-        cell = row.columns.get("prompt" if is_bare else "input")
+        cell = row.columns.get(column if is_bare else "input")
         return cell if is_thread(cell) else None
 
     def _own_thread(self, row: Row, column: str) -> object:

@@ -26,6 +26,7 @@ SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".toml", ".yaml", ".parquet", ".x
 OTHER_SUFFIXES = (".ndjson", ".yml", ".gz")
 
 _SEPARATORS = ",;\t|"
+_NO_SEPARATOR = "\x1f"  # A control character that no cell holds.
 _MAX_PARQUET_ROW_BYTES = 64 * 2**20  # Larger, because a row may embed images.
 _QUOTED = re.compile(r' *"(?:[^"]|"")*+"')
 _CODE_FENCE = re.compile(r"```\w*\s*")
@@ -231,8 +232,11 @@ def _find_header(path: Path, wanted: set[str]) -> tuple[str, int]:
             for line, cells in islice(_records(path, separator), HEADER_WITHIN_ROWS):
                 hits = len(wanted & set(map(folded, cells)))
                 candidates.append(((hits, -line, len(cells)), separator, line))
-    _, separator, line = max(candidates, key=lambda each: each[0], default=((), ",", 1))
-    return separator, line
+    (hits, _, width), separator, line = max(
+        candidates, key=lambda each: each[0], default=((0, 0, 0), ",", 1)
+    )
+    # A file of one column has no separator, so the commas in its cells are often not quoted.
+    return _NO_SEPARATOR if hits == width == 1 else separator, line
 
 
 def _delimited(path: Path, wanted: set[str]) -> Iterator[Row]:

@@ -89,8 +89,10 @@ def test_an_app_that_answers_in_json_is_not_graded_until_its_reply_is_named(user
     user.settings(
         bot(service, "") + """[models.prints]\ncommand = ["echo", '{"said": 5, "n": 4}']"""
     )
-    found = run(["bot", "prints"], items=ITEMS[:1])
-    errors = {row["model"]: row["error"] for row in found.rows()}
+    found = run(["bot", "prints", evalq.app(lambda prompt: {"answer": "4"}, name="function")])
+    errors = {name: model["reason"] for name, model in found.status["models"].items()}
+    assert (found.state, found.status["calls"]) == ("paused", 3)  # Each stops at its first call.
+    assert "nothing at `reply`: its keys are answer" in errors["function"]
     assert "fields data.answer, data.other, data.sources[]. Name the answer" in errors["bot"]
     assert "fields said, n. Name the answer" in errors["prints"]
     with pytest.raises(evalq.GateError):
@@ -163,9 +165,8 @@ def test_a_stream_with_two_candidates_for_the_answer_is_not_guessed_at(user, ser
     user.settings(
         "".join(f'[models.{n}]\nurl = "{service.url}/{p}"\n' for n, p in urls.items()) + chosen
     )
-    found = outcomes(list(urls))
-    assert "fields [].event, [].data" in found.pop("twice")
-    assert found == {"sourced": ("42", {}), "chosen": ("42", {})}
+    assert "fields [].event, [].data" in run("twice").problems[0]
+    assert outcomes(["sourced", "chosen"]) == {"sourced": ("42", {}), "chosen": ("42", {})}
 
 
 def test_two_lambdas_cannot_share_one_versions_cache():

@@ -144,7 +144,9 @@ def test_a_killed_run_goes_on_from_its_last_turn_in_every_protocol(evalq, simula
     for name in names:
         simulator.put(name, reasoning_tokens=40, script=["none", "none", "hang"])
     models = ",".join(f"sim/{name}" for name in names)
-    process = evalq.start("run", "investigate", "--simulate", "--models", models, "--limit", 1)
+    process = evalq.start(
+        "run", "investigate", "--simulate", "--models", models, "--where=id=database_lock-1"
+    )
     until(lambda: simulator.total("requests") == 3 * len(names))
     process.kill()
     process.wait()

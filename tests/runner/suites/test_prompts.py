@@ -81,14 +81,3 @@ def test_a_users_own_schema_is_sent_as_it_is(tmp_path):
 
     assert result.prompts[None][0].schema == schema
     assert result.grade('{"q": "2+2?", "more": []}').score == 1
-
-
-def test_a_limit_takes_the_same_items_from_all_over_a_grid(tmp_path):
-    rows = "".join(f"q{n},yes,{n % 2},{n % 3},{n // 24}\n" for n in range(336))
-    suite = Opened(tmp_path, {"a.csv": f"prompt,target,dpi,theme,part\n{rows}"}, "a.csv").suite
-
-    items = list(suite.items(limit=14))
-
-    assert items == list(suite.items(limit=14))
-    kinds = [len({item.columns[name] for item in items}) for name in ("dpi", "theme", "part")]
-    assert kinds == [2, 3, 14]

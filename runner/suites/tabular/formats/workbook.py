@@ -6,6 +6,7 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from datetime import datetime
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -19,7 +20,12 @@ from evalq.workers.values import folded
 HEADER_WITHIN_ROWS = 20
 
 _ESCAPED = re.compile(r"_x(00[01][0-9A-F])_")  # Excel's escape for a control character.
+_NOT_A_CODE = re.compile(r'".*?"|\[\$.*?\]')  # A number format's literal text, and its locale.
 _MERGED = re.compile(rb"<(?:\w+:)?mergeCell\s[^>]*?ref=[\"']([A-Z]+\d+:[A-Z]+\d+)")
+
+# Excel saves only the number of a built-in format. These are the dates and times of its Chinese,
+# Japanese, Korean and Thai editions (ECMA-376, 18.8.30), which openpyxl takes for plain numbers.
+_LOCAL_DATE_FORMATS = {*range(27, 37), *range(50, 59), *range(71, 82)}
 
 _Record = tuple[int, list[Any]]
 
@@ -134,8 +140,13 @@ def _value(cell: Any) -> Any:
         return _Error(value)
     if isinstance(value, str):
         return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value).replace("\r\n", "\n")
+    if isinstance(value, datetime) and "h" not in _NOT_A_CODE.sub("", cell.number_format).lower():
+        value = value.date()  # The sheet does not show its time of day.
     if type(value) not in (int, float):
         return "" if value is None else plain(value)
+    if cell.style_array.numFmtId in _LOCAL_DATE_FORMATS:
+        dates = need("openpyxl.utils.datetime", "data", "Reading a workbook")
+        return plain(dates.from_excel(value, cell.parent.parent.epoch))
     if cell.number_format.endswith("%"):
         return f"{value * 100:.15g}%"
     if isinstance(value, float):
