@@ -47,28 +47,20 @@ class Mean:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """The 95% Agresti–Coull interval, which holds for few items and for perfect scores.
-
-        It adds about two items at 0 and two at 1. The usual form covers as little as 92.5% at ten
-        items, so the variance is divided by two fewer items, which gives over 93% at any size.
-        """
         if not self.count:
             return None
         if self.independent == 1 < self.count:
             return 0.0, 1.0
-        worth = self._worth() if self.independent < self.count else 1.0
-        added = _Z * _Z / 2
-        count = self.count * worth + 2 * added
-        centre = (self.total * worth + added) / count
-        variance = (self.squares * worth + added) / count - centre * centre
-        margin = _Z * math.sqrt(variance / (count - 2))
-        return max(0.0, centre - margin), min(1.0, centre + margin)
+        count = self.count
+        return share_interval(self.total / count, self.squares / count, count * self.worth())
 
-    def _worth(self) -> float:
+    def worth(self) -> float:
         """Return how many independent items one clustered item is worth (Korn and Graubard).
 
         That is the inverse of the design effect, reduced when few clusters make it uncertain.
         """
+        if self.independent == self.count:
+            return 1.0
         mean, groups = self.total / self.count, self.clusters.values()
         apart = self._squares_about(mean)
         together = apart + sum(
@@ -84,6 +76,20 @@ class Mean:
 
     def _squares_about(self, mean: float) -> float:
         return self.squares - 2 * mean * self.total + self.count * mean * mean
+
+
+def share_interval(mean: float, mean_square: float, items: float) -> tuple[float, float]:
+    """The 95% Agresti–Coull interval, which holds for few items and for perfect scores.
+
+    It adds about two items at 0 and two at 1. The usual form covers as little as 92.5% at ten
+    items, so the variance is divided by two fewer items, which gives over 93% at any size.
+    """
+    added = _Z * _Z / 2
+    count = items + 2 * added
+    centre = (mean * items + added) / count
+    variance = (mean_square * items + added) / count - centre * centre
+    margin = _Z * math.sqrt(variance / (count - 2))
+    return max(0.0, centre - margin), min(1.0, centre + margin)
 
 
 def even_clusters(sizes: Iterable[float]) -> float:

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import accumulate
 from math import fsum
+from zlib import crc32
 
 from msgspec import UNSET
 
@@ -14,6 +15,7 @@ from evalq.runner.analysis.areas import area_scores
 from evalq.runner.analysis.blindness import CanaryKeys, Sight
 from evalq.runner.analysis.correction import Graded, Sample
 from evalq.runner.analysis.intervals import Mean
+from evalq.runner.analysis.macro_f1 import ClassChecks, MacroF1
 from evalq.runner.analysis.pass_at_k import PassRates
 from evalq.runner.analysis.standing import MOST_ITEMS_LISTED, ItemScore, Standing, is_full
 from evalq.runner.grading.grade import Grade
@@ -47,6 +49,7 @@ class _Tally:
 
     def __init__(self, row: Standing, spec: SuiteSpec, keys: CanaryKeys, draw: Draw | None) -> None:
         self.row = row
+        self.classes: defaultdict[str, MacroF1] = defaultdict(MacroF1)
         self._rules = list(spec.rules)
         self._items, self._readings = Mean(), Mean()
         self._fields, self._areas, self._rates = _Means(), _Means(), _Means()
@@ -119,13 +122,16 @@ class _Tally:
             return False
         return bool(answer) and all(value is None for value in grade.read.values())
 
-    def finish(self) -> Standing:
+    def finish(self, class_checks: Iterable[str]) -> Standing:
         row, items = self.row, self._items
         row.answered, row.scored = sum(row.outcomes.values()), self._readings.count
         row.graded = row.answered - row.outcomes.get("ungraded", 0)
         if row.graded == row.answered and (score := items.value) is not None:
             row.score, row.interval = score, items.interval
             row.score_range = score, min(1.0, score + self._unclear_of_items / items.count)
+            found = {it: self.classes[it].result() for it in class_checks if it in self.classes}
+            row.macro_f1 = {name: each.score for name, each in found.items()}
+            row.macro_f1_interval = {name: each.interval for name, each in found.items()}
         least, unknown = self._readings.total, row.readings - row.graded
         if possible := row.scored + unknown:
             row.bounds = least / possible, (least + unknown + self._unclear_of_readings) / possible
@@ -176,7 +182,9 @@ class Leaderboard:
     def __init__(self, stored: StoredRun, draw: Draw | None = None) -> None:
         self._stored, self._draw = stored, draw
         self._keys = CanaryKeys(stored.snapshot.spec)
+        self._class_checks = ClassChecks(stored.snapshot.spec)
         self._item_count = 0
+        self.items_hash = 0  # Two runs have the same one if their items have the same ids.
         self._tallies: dict[tuple[str, str | None], _Tally] = {}
 
     def add(self, page: Iterable[GradedReading]) -> None:
@@ -189,10 +197,16 @@ class Leaderboard:
         self._item_count += len(items)
         for item in items.values():
             self._keys.add(item)
+            self._class_checks.add(item)
+            self.items_hash += crc32(item.id.encode())
+        classifies = bool(self._class_checks.names)
         for (model, variant, _), repeats in groups.items():
             if (model, variant) not in self._tallies:
                 self._tallies[model, variant] = self._new_tally(repeats[0])
-            self._tallies[model, variant].add_item(repeats)
+            tally = self._tallies[model, variant]
+            tally.add_item(repeats)
+            for name, answers in self._class_checks.answers(repeats) if classifies else ():
+                tally.classes[name].add_item(answers, repeats[0].item.cluster)
 
     def _new_tally(self, first: GradedReading) -> _Tally:
         snapshot, model = self._stored.snapshot, self._stored.run.models[first.place.model]
@@ -202,7 +216,7 @@ class Leaderboard:
         return _Tally(row, snapshot.spec, self._keys, self._draw)
 
     def standings(self, *, ranked: bool = True) -> list[Standing]:
-        rows = [tally.finish() for tally in self._tallies.values()]
+        rows = [tally.finish(self._class_checks.names) for tally in self._tallies.values()]
         for row in rows if self._item_count > MOST_ITEMS_LISTED else ():
             row.items = {}
         rows.sort(

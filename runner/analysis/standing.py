@@ -36,6 +36,8 @@ class Standing(msgspec.Struct):
     retried: int = 0  # Answered, but not at the first attempt.
     outcomes: dict[str, int] = {}
     fields: dict[str, float] = {}
+    macro_f1: dict[str, float] = {}  # For each `choice` check whose choices are class names.
+    macro_f1_interval: dict[str, tuple[float, float]] = {}
     areas: dict[str, float] = {}
     rates: dict[str, float] = {}
     items: dict[str, ItemScore] = {}  # Empty when the run has too many to list.

@@ -43,13 +43,16 @@ def squeezed(columns: Sequence[Column]) -> Sequence[Column] | None:
     return columns if fits(columns) else next(filter(fits, shorter), None)
 
 
-def print_columns(columns: Sequence[Column]) -> None:
+def print_columns(columns: Sequence[Column], *, spaced: bool = True) -> None:
+    """With `spaced`, an empty line comes first."""
     grid = table(*(("" if each.left else ">") + "\n".join(each.title.split()) for each in columns))
     if not fits(columns, gap=2):
         grid.padding = (0, 0, 0, 0)
     for row in zip(*(column.cells for column in columns), strict=True):
         grid.add_row(*(plain(cell, each.style) for cell, each in zip(row, columns, strict=True)))
-    out.print("", grid)
+    if spaced:
+        out.print()
+    out.print(grid)
 
 
 def print_split(key: Column, columns: Sequence[Column]) -> None:

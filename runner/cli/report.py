@@ -12,6 +12,7 @@ from evalq.providers.private_files import write_private
 from evalq.runner.analysis.findings import Findings
 from evalq.runner.analysis.intervals import DEFAULT_MARGIN
 from evalq.runner.analysis.standing import FEW_ITEMS
+from evalq.runner.cli.classes_view import show_classes
 from evalq.runner.cli.columns import Column, fits, print_columns, print_numbered
 from evalq.runner.cli.duel_view import show_duel
 from evalq.runner.cli.ending import report_breaches
@@ -62,6 +63,7 @@ async def report(
     else:
         show_leaderboard(stored, findings.leaderboard, in_report=True)
         _show_passes(findings)
+        show_classes(findings)
         _show_headlines(headlines(stored, findings))
     if html:
         note(f"The report is in {html.resolve()}")

@@ -6,6 +6,7 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from evalq.runner.analysis.audit import QUORUM
+from evalq.runner.analysis.choices import NO_CHOICE
 from evalq.runner.analysis.differences import Difference
 from evalq.runner.analysis.findings import Findings
 from evalq.runner.analysis.slices import Effect, Slice
@@ -13,7 +14,13 @@ from evalq.runner.analysis.standing import FEW_ITEMS, Standing
 from evalq.runner.grading.spec import SuiteSpec
 from evalq.runner.report.doubts import doubts
 from evalq.runner.report.duel_words import bout_sentences, judge_sentences
-from evalq.runner.report.measures import corrected_text, interval_text, measures, score_text
+from evalq.runner.report.measures import (
+    corrected_text,
+    interval_text,
+    macro_f1_text,
+    measures,
+    score_text,
+)
 from evalq.runner.report.power_words import power_words
 from evalq.runner.runs.kinds import Pick
 from evalq.runner.runs.snapshot import StoredRun
@@ -52,6 +59,7 @@ def headlines(stored: StoredRun, findings: Findings) -> list[Headline]:
         ("Power", "leaderboard", _power(findings)),
         ("Cost", "cost", _cost(findings)),
         ("Hardest", "failures", _hardest(spec, findings)),
+        ("Classes", "choices", _classes(findings)),
         ("Habits", "choices", _habits(findings)),
         ("Slices", "slices", _slices(findings)),
         ("Repeats", "repeats", _repeats(findings)),
@@ -173,6 +181,23 @@ def _hardest(spec: SuiteSpec, findings: Findings) -> Iterator[str]:
         place = f" in {each.items[0]}" if len(each.items) == 1 else ""
         yield f"The criterion most missed is “{each.name}”{place}:"
         yield f"{each.missed:,} of {counted(each.graded, 'reading')}."
+
+
+def _classes(findings: Findings) -> Iterator[str]:
+    for confusion in (each for each in findings.confusions if each.has_class_names):
+        name = confusion.field
+        rows = [row for row in findings.leaderboard if row.rank and name in row.macro_f1]
+        if best := max(rows, key=lambda row: row.macro_f1[name], default=None):
+            which = "the best macro-F1," if rows[1:] else "a macro-F1 of"
+            yield f"On {name}, {best.label} has {which} {macro_f1_text(best, name)}."
+        mistakes = [
+            f"“{each.expected}” taken for “{each.answered}” ({each.times:,})"
+            for each in confusion.overall.commonest
+            if each.times > 1 and each.answered != NO_CHOICE
+        ]
+        if mistakes:
+            yield "The commonest confusions are" if mistakes[1:] else "The commonest confusion is"
+            yield f"{listed(mistakes[:3])}."
 
 
 def _habits(findings: Findings) -> Iterator[str]:

@@ -14,6 +14,8 @@ from evalq.runner.report.headlines import interval_words, signed
 from evalq.runner.report.measures import Measure, is_pass_or_fail, listed_items
 
 _MATRIX_CORNER = "answered\N{NO-BREAK SPACE}→ expected\N{NO-BREAK SPACE}↓"
+MOST_CLASSES_IN_A_MATRIX = 16  # More would not fit the page, and get a list.
+_MOST_CLASSES_LISTED = 100
 _FULL_COLOUR_AT = 0.25  # A difference of this size gets the strongest colour.
 _LEVEL_TITLE_CHARACTERS = 100  # Column titles that total more than this are drawn vertically.
 
@@ -113,7 +115,7 @@ def confusion_matrix(confusion: Confusion, matrix: Matrix, model: str | None) ->
     strays = any(counts[-1] for counts in matrix.counts)
     answers = [*confusion.classes, NO_CHOICE] if strays else confusion.classes
     rows = []
-    for key, counts, recall in zip(confusion.classes, matrix.counts, matrix.recall, strict=True):
+    for at, (key, counts) in enumerate(zip(confusion.classes, matrix.counts, strict=True)):
         cells = [
             HeatCell(
                 f"{count:,}",
@@ -126,14 +128,32 @@ def confusion_matrix(confusion: Confusion, matrix: Matrix, model: str | None) ->
             for answer, count in zip(answers, counts, strict=False)
         ]
         href = link(**whose, field=confusion.field, expected=key)
-        rows.append((key, [*cells, _share(recall, href)]))
+        rows.append((key, [*cells, _share(matrix.recall[at], href), _share(matrix.f1[at], href)]))
     precision = [
         _share(value, link(**whose, field=confusion.field, answer=answer))
         for answer, value in zip(confusion.classes, matrix.precision, strict=True)
     ]
     rows.append(("precision", precision))
     titles = [answer.replace("_", " ") for answer in answers]
-    return Heat([*titles, "recall"], rows, _MATRIX_CORNER)
+    return Heat([*titles, "recall", "F1"], rows, _MATRIX_CORNER)
+
+
+def by_class(confusion: Confusion, matrix: Matrix, model: str | None) -> Heat:
+    whose = {"model": model} if model else {"sighted": 1}
+    every, rows = matrix.weakest_first(), []
+    for at in every[:_MOST_CLASSES_LISTED]:
+        name = confusion.classes[at]
+        answering = link(**whose, field=confusion.field, answer=name)
+        expecting = link(**whose, field=confusion.field, expected=name)
+        cells = [
+            _scored(matrix.precision[at], answering),
+            _scored(matrix.recall[at], expecting),
+            _scored(matrix.f1[at], expecting),
+            HeatCell(f"{matrix.support[at]:,}", link=expecting),
+        ]
+        rows.append((name, cells))
+    corner = f"the weakest {len(rows)} of {len(every):,}" if every[len(rows) :] else "weakest first"
+    return Heat(["precision", "recall", "F1", "support"], rows, corner)
 
 
 def _by_model(

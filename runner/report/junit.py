@@ -22,7 +22,7 @@ def report_junit(stored: StoredRun, book: Gradebook, gates: Sequence[Gate]) -> s
         suite = SubElement(root, "testsuite", name=standing.label)
         group = f"{book.spec.name}.{standing.label}"
         for gate in gates:
-            name = f"{gate.field or 'score'} is at least {gate.least:g}"
+            name = f"{gate.subject} is at least {gate.least:g}"
             case = SubElement(suite, "testcase", classname=group, name=name)
             for breach in breaches([gate], [standing]):
                 SubElement(case, "failure", message=breach)

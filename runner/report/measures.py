@@ -69,6 +69,24 @@ def _estimate_text(found: Estimate | None) -> str:
 
 
 def pass_columns(rows: Sequence[Standing]) -> dict[str, list[str]]:
+    """The columns that have intervals of their own, by title: macro-F1 and pass@k."""
+    names = dict.fromkeys(name for row in rows for name in row.macro_f1)
+    columns = {
+        f"{name} macro-F1" if len(names) > 1 or len(rows[0].fields) > 1 else "macro-F1": [
+            macro_f1_text(row, name) for row in rows
+        ]
+        for name in names
+    }
+    return columns | _pass_columns(rows)
+
+
+def macro_f1_text(row: Standing, name: str) -> str:
+    if not row.complete or name not in row.macro_f1:
+        return ""
+    return _estimate_text(Estimate(row.macro_f1[name], row.macro_f1_interval[name]))
+
+
+def _pass_columns(rows: Sequence[Standing]) -> dict[str, list[str]]:
     """Return the pass@k columns by title. A lone pass@1 that equals the score is left out."""
     ks = sorted({k for row in rows for k in row.pass_at_k})
     if ks == [1] and all(

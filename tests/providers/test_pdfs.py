@@ -1,4 +1,4 @@
-"""A PDF is sent as each vendor's own SDK sends it, and counted and limited by the vendor's rules."""
+"""A PDF is sent as each vendor's SDK sends it, and is counted and limited by its rules."""
 
 import asyncio
 import base64
