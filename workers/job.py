@@ -83,6 +83,7 @@ class Run(Value, frozen=True):
     judge: Model | None = None
     salt: str = ""  # Random in a `--fresh` run. It joins the cache keys.
     batch: bool = False
+    tags: dict[str, str] = {}  # The user's labels for the run, such as step=300.
     relayed: bool = False  # Another program makes its calls, and each call is one reading.
     callees: tuple[Callee, ...] = ()
 

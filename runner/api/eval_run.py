@@ -61,6 +61,10 @@ class EvalRun:
         return self._result.status.state
 
     @property
+    def tags(self) -> dict[str, str]:
+        return dict(self._result.stored.run.tags)
+
+    @property
     def spent_usd(self) -> float | None:
         """What this run paid, judges included. None if the prices are not known."""
         return self._result.status.spent_usd

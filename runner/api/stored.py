@@ -1,5 +1,6 @@
 """The functions of `import evalq` that work on stored runs, and call no model."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from evalq.runner.api.display import Display
 from evalq.runner.api.eval_run import EvalRun, GateError, as_dict
 from evalq.runner.api.inputs import (
     FilePath,
+    Names,
     Rows,
     Where,
     as_texts,
@@ -22,6 +24,8 @@ from evalq.runner.settings import Settings
 from evalq.runner.usecases import control
 from evalq.runner.usecases.label_file import read_labels
 from evalq.runner.usecases.labels import draw_sample, unmarked
+from evalq.runner.usecases.listing import list_runs
+from evalq.runner.usecases.trend import suite_trend
 
 
 def load(run: str | EvalRun | None = None) -> EvalRun:
@@ -73,6 +77,43 @@ def compare(
     if found.gate_failures:
         raise GateError("\n".join(found.gate_failures), document)
     return document
+
+
+def runs(*, tag: Where = ()) -> list[dict[str, Any]]:
+    """The stored runs with their scores, newest first, as `evalq runs --json` prints them."""
+    statuses, problems = blocking(list_runs(Settings.load(), as_texts(tag)))
+    for problem in problems:
+        Display(False).warn(problem)
+    return list(map(as_dict, statuses))
+
+
+def trend(
+    suite: FilePath | None = None,
+    *,
+    by: str | None = None,
+    tag: Where = (),
+    models: Names = (),
+    chart: FilePath | None = None,
+) -> dict[str, Any]:
+    """A suite's scores from run to run, as `evalq trend --json` prints them.
+
+    `by` is the tag that orders the `points`; without it they are in order of time. `tag` and
+    `models` choose some runs and models. `chart` is a .png, .svg or .pdf file to draw them in.
+    """
+    __tracebackhide__ = True
+    found = blocking(
+        suite_trend(
+            Settings.load(),
+            None if suite is None else os.fspath(suite),
+            by=by,
+            tags=as_texts(tag),
+            models=as_texts(models),
+            chart=Path(chart) if chart else None,
+        )
+    )
+    for warning in found.warnings:
+        Display(False).warn(warning)
+    return as_dict(found.as_json())
 
 
 def label(

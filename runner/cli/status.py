@@ -1,18 +1,24 @@
 """`status` and `runs`."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated
 
 from cyclopts import Parameter
+from msgspec import UNSET
 
-from evalq.runner.cli.options import Json, RunName
-from evalq.runner.cli.output import note, out, plain, print_json, say, table
+from evalq.runner.cli.columns import Column, fits, print_columns
+from evalq.runner.cli.options import Json, RunName, Tags
+from evalq.runner.cli.output import note, print_json, say
 from evalq.runner.cli.status_view import show_status
-from evalq.runner.local.connect import open_store
-from evalq.runner.runs.state.listing import read_statuses
+from evalq.runner.runs.state.status import RunStatus
+from evalq.runner.runs.tags import tags_text
 from evalq.runner.settings import Settings
-from evalq.runner.words import simulated_mark, spent
-from evalq.workers.store.runs import names
+from evalq.runner.words import listed, simulated_mark, spent
+
+_TITLES = ("run", "suite", "started", "tags", "state", "answered", "spent", "model", "score")
+_DROPPED_FIRST = ("started", "answered", "spent", "suite")  # If the terminal is too narrow.
+_MODELS_SHOWN = 4
 
 
 async def status(
@@ -25,25 +31,59 @@ async def status(
     return await show_status(run, watch, json)
 
 
-async def runs(*, json: Json = False) -> None:
-    async with open_store(Settings.load(), reads_replies=False) as store:
-        statuses, problems = await read_statuses(store, await names(store))
+async def runs(*, tag: Tags = (), json: Json = False) -> None:
+    from evalq.runner.usecases.listing import list_runs  # Imported late, to keep `status` quick.
+
+    statuses, problems = await list_runs(Settings.load(), tag)
     for problem in problems:
         note(problem, "yellow")
     if json:
         print_json(statuses)
-    elif not (statuses or problems):
+    elif statuses:
+        _show_runs(statuses)
+    elif tag:
+        say(f"No run has {' and '.join(tag)}.")
+    elif not problems:
         say("There are no runs yet. `evalq run dashboard --models all --simulate` makes one.")
-    else:
-        grid = table("run", "suite", "started", "state", ">models", ">answered", ">spent")
-        for each in statuses:
-            grid.add_row(
-                each.run,
-                plain(each.suite + simulated_mark(each)),
-                f"{datetime.fromtimestamp(each.created):%Y-%m-%d %H:%M}",
-                each.state,
-                str(len(each.models)),
-                f"{each.answered:,}/{each.readings:,}",
-                spent(each),
-            )
-        out.print(grid)
+
+
+def _show_runs(statuses: Sequence[RunStatus]) -> None:
+    lines = [line for each in statuses for line in _lines(each)]
+    columns = {
+        title: Column(title, cells, left=title not in ("answered", "spent", "score"))
+        for title in _TITLES
+        if any(cells := [line.get(title, "") for line in lines])
+    }
+    for title in _DROPPED_FIRST:
+        if not fits(list(columns.values())):
+            columns.pop(title, None)
+    print_columns(list(columns.values()), spaced=False)
+    if "suite" not in columns and (marked := [it.run for it in statuses if it.simulated_models]):
+        names = "Every run" if len(marked) == len(statuses) else listed(list(map(str, marked)), 20)
+        say(f"With simulated models: {names}.", "magenta")
+
+
+def _lines(run: RunStatus) -> list[dict[str, str]]:
+    """A run's cells by column. Each of its best few models has a line."""
+    best = sorted(
+        run.models.items(), key=lambda pair: (pair[1].score is None, -(pair[1].score or 0))
+    )
+    lines = [
+        {"model": name, "score": "–" if each.score is None else f"{each.score:.3f}"}
+        for name, each in best
+    ]
+    if run.model is not UNSET:  # A pick scores most of its models on a few items only.
+        lines = [{"model": f"picked {run.model or 'none'}"}]
+    elif len(lines) > _MODELS_SHOWN:
+        lines[_MODELS_SHOWN - 1 :] = [{"model": f"and {len(lines) - _MODELS_SHOWN + 1:,} more"}]
+    first, *rest = lines or [{}]
+    first |= {
+        "run": run.run or "",
+        "suite": run.suite + simulated_mark(run),
+        "started": f"{datetime.fromtimestamp(run.created):%Y-%m-%d %H:%M}",
+        "tags": tags_text(run.tags),
+        "state": run.state,
+        "answered": f"{run.answered:,}/{run.readings:,}",
+        "spent": spent(run),
+    }
+    return [first, *rest]

@@ -29,6 +29,8 @@ __all__ = [
     "regrade",
     "resume",
     "run",
+    "runs",
+    "trend",
 ]
 
 if TYPE_CHECKING:
@@ -45,6 +47,8 @@ if TYPE_CHECKING:
         label,
         load,
         regrade,
+        runs,
+        trend,
     )
     from evalq.runner.local.connect import StoreLostError
 else:

@@ -67,6 +67,7 @@ class RunStatus(Struct):
     suite: str
     simulated: bool  # Every model that it calls is simulated.
     created: float
+    tags: dict[str, str] = {}
     calls: int = 0  # Sent by this run, refused and failed ones included.
     unconfirmed_calls: int = 0
     unpriced_calls: int = 0  # Their cost is unknown, and so not in `spent_usd`.
@@ -104,6 +105,17 @@ class RunStatus(Struct):
         return sum(lane.spent_usd or 0.0 for _, lane in self.lanes if lane.simulated)
 
 
+class RowScore(Struct, array_like=True):
+    """What a trend shows of one leaderboard row. It is stored, so a trend reads no replies."""
+
+    variant: str | None
+    score: float
+    interval: tuple[float, float]
+    fields: dict[str, float]
+    macro_f1: dict[str, float]
+    notes: list[str]
+
+
 class Score(Struct, array_like=True):
     """A model's stored score. It is out of date once the lane's counts differ from these."""
 
@@ -113,6 +125,9 @@ class Score(Struct, array_like=True):
     ungraded: int = 0  # Includes the unjudged readings.
     graders_version: int = 0
     variants: dict[str, float] = {}  # `value` is their mean.
+    rows: list[RowScore] = []  # Empty unless all of the model's readings are graded.
+    items_hash: int = 0
+    label_changes: int | None = None  # The store's count of those when the score was made.
 
 
 async def read_status(store: Store, run: Run) -> RunStatus:
@@ -161,8 +176,12 @@ def _add_choice(status: RunStatus, state: RunState, choice: Choice) -> None:
 
 
 async def has_outdated_scores(store: Store, run: Run) -> bool:
-    scores = _decoded_scores(await runs.get_part(store, run.name, "scores"))
+    scores = await stored_scores(store, run)
     return any(each.graders_version < GRADERS_VERSION for each in scores.values())
+
+
+async def stored_scores(store: Store, run: Run) -> dict[str, Score]:
+    return _decoded_scores(await runs.get_part(store, run.name, "scores"))
 
 
 def _decoded_scores(packed: bytes | None) -> dict[str, Score]:
@@ -195,6 +214,7 @@ def summarise(run: Run, state: RunState, scores: dict[str, Score]) -> RunStatus:
         suite=run.suite,
         simulated=run.simulated,
         created=run.created,
+        tags=run.tags,
         calls=sum(sum(lane.calls.values()) for lane in lanes),
         unconfirmed_calls=sum(lane.unconfirmed_calls for lane in lanes),
         unpriced_calls=unpriced_calls,

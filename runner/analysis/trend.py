@@ -1,0 +1,189 @@
+"""A suite's scores over many runs, in the order of a tag or of time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from evalq.providers.errors import InputError
+from evalq.providers.toml_files import suggest
+from evalq.runner.analysis.scoring import current_scores
+from evalq.runner.runs.snapshot import StoredRun, load_run
+from evalq.runner.runs.tags import has_tags, in_order, tags_text
+from evalq.runner.words import listed, row_label
+from evalq.workers.job import Run
+from evalq.workers.store import runs
+from evalq.workers.store.connection import Store
+from evalq.workers.store.errors import StorageAwayError, UnreadableError
+
+
+class TrendPoint(Struct):
+    """One leaderboard row of one run."""
+
+    run: str
+    model: str
+    variant: str | None
+    tags: dict[str, str]
+    score: float
+    interval: tuple[float, float]
+    created: float
+    items: int
+    fields: dict[str, float]
+    macro_f1: dict[str, float]
+    simulated: bool
+    notes: list[str]  # What a reader needs to know beside the score, as on the leaderboard.
+
+    @property
+    def label(self) -> str:
+        return row_label(self.model, self.variant)
+
+
+class Trend(Struct):
+    suite: str
+    by: str | None  # The tag that orders the points. With None they are in order of time.
+    points: list[TrendPoint]
+    warnings: list[str]
+
+    @property
+    def simulated(self) -> bool:
+        return bool(self.points) and all(point.simulated for point in self.points)
+
+    @property
+    def simulated_models(self) -> list[str]:
+        return list(dict.fromkeys(point.model for point in self.points if point.simulated))
+
+    def as_json(self) -> dict[str, object]:
+        return asdict(self) | {
+            "simulated": self.simulated,
+            "simulated_models": self.simulated_models,
+        }
+
+    def place(self, point: TrendPoint) -> str:
+        """Where a point is along the trend: its value of the tag, or else its run."""
+        return point.tags[self.by] if self.by else point.run
+
+    def lines(self) -> dict[str, list[TrendPoint]]:
+        """The points of each model, under its name.
+
+        Checkpoints often have a name each. So models that appear only once, and never two at one
+        place, form one line together.
+        """
+        counts = Counter(point.label for point in self.points)
+        once = [point for point in self.points if counts[point.label] == 1]
+        are_checkpoints = 1 < len(once) == len(set(map(self.place, once)))
+        joined = f"{once[0].label} … {once[-1].label}" if are_checkpoints else None
+        lines = defaultdict(list)
+        for point in self.points:
+            lines[joined if joined and counts[point.label] == 1 else point.label].append(point)
+        return dict(lines)
+
+
+async def read_trend(
+    store: Store,
+    suite: str | None = None,
+    by: str | None = None,
+    tags: dict[str, str] = {},  # noqa: B006
+    models: Sequence[str] = (),
+) -> Trend:
+    """With no `suite`, it is that of the latest run that fits. `models` are names or globs."""
+    every = await runs.get_runs(store, await runs.names(store))
+    suite, chosen, untagged = _choose(every, suite, by, tags)
+    trend = Trend(suite, by, [], [])
+    left_out: dict[str, list[str]] = defaultdict(list)
+    if untagged:
+        left_out[f"no tag {by}"] = untagged
+    item_sets: dict[object, str] = {}
+    for run in chosen:
+        try:
+            stored = await load_run(store, run.name)
+            trend.points += await _points(store, stored, models, left_out, item_sets)
+        except StorageAwayError:
+            raise
+        except UnreadableError:
+            left_out["it cannot be read, and `evalq report RUN` says why"].append(run.name)
+    if models and not any(_is_named(it.name, models) for run in chosen for it in run.models):
+        raise InputError(f"No run of {suite} has {listed(models)}. Check --models.")
+    trend.warnings = [f"Left out ({why}): {listed(names)}." for why, names in left_out.items()]
+    if len(item_sets) > 1:
+        trend.warnings.append(
+            f"{listed(list(item_sets.values()))} have different items or versions of the suite, "
+            "so their scores may differ for that reason alone. `evalq compare A B` uses only the "
+            "items that two runs share."
+        )
+    return trend
+
+
+def _choose(
+    newest_first: Sequence[Run], suite: str | None, by: str | None, tags: dict[str, str]
+) -> tuple[str, list[Run], list[str]]:
+    """The suite, its runs in order, and the names of those that lack the tag `by`."""
+    if not newest_first:
+        raise InputError("There are no runs yet. Start one with `evalq run SUITE --tag step=0`.")
+    found = [run for run in newest_first if suite in (None, run.suite)]
+    if suite and not found:
+        suites = dict.fromkeys(run.suite for run in newest_first)
+        raise InputError(f"There is no run of a suite named {suite}. {suggest(suite, suites)}")
+    which = f"No run of {suite}" if suite else "No run"
+    if not (found := [run for run in found if has_tags(run.tags, tags)]):
+        raise InputError(f"{which} has {tags_text(tags)}. `evalq runs` shows the tags.")
+    if not (tagged := [run for run in found if not by or by in run.tags]):
+        known = dict.fromkeys(name for run in found for name in run.tags)
+        advice = suggest(str(by), known) if known else f"Start runs with --tag {by}=VALUE."
+        raise InputError(f"{which} has the tag {by}. {advice}")
+    suite = tagged[0].suite
+    chosen = sorted((run for run in tagged if run.suite == suite), key=lambda run: run.created)
+    if not by:
+        return suite, chosen, []
+    values = in_order(list(dict.fromkeys(run.tags[by] for run in chosen)))
+    places = {value: place for place, value in enumerate(values)}
+    chosen.sort(key=lambda run: places[run.tags[by]])
+    return suite, chosen, [run.name for run in found if run.suite == suite and by not in run.tags]
+
+
+async def _points(
+    store: Store,
+    stored: StoredRun,
+    models: Sequence[str],
+    left_out: dict[str, list[str]],
+    item_sets: dict[object, str],
+) -> list[TrendPoint]:
+    """The run's points. It adds what it leaves out to `left_out`, and its items to `item_sets`."""
+    run, snapshot, points = stored.run, stored.snapshot, []
+    wanted = [model for model in run.models if not models or _is_named(model.name, models)]
+    if not wanted:
+        return []
+    if not stored.kind.scores_the_suite:
+        left_out["no score over the whole suite"].append(run.name)
+        return []
+    scores = await current_scores(store, stored)
+    for model in wanted:
+        if not (score := scores.get(model.name)) or not score.rows:
+            why = "nothing was graded" if score and not score.ungraded else "not finished"
+            left_out[why].append(f"{model.name} in {run.name}")
+            continue
+        item_sets.setdefault((snapshot.spec.version, score.items_hash), run.name)
+        points += [
+            TrendPoint(
+                run=run.name,
+                model=model.name,
+                variant=row.variant,
+                tags=run.tags,
+                score=row.score,
+                interval=row.interval,
+                created=run.created,
+                items=snapshot.item_count,
+                fields=row.fields,
+                macro_f1=row.macro_f1,
+                simulated=model.simulated or bool(run.judge and run.judge.simulated),
+                notes=row.notes,
+            )
+            for row in score.rows
+        ]
+    return points
+
+
+def _is_named(name: str, patterns: Sequence[str]) -> bool:
+    forms = ("{}", "*/{}", "{}@*", "*/{}@*")
+    return any(fnmatchcase(name, form.format(each)) for each in patterns for form in forms)
