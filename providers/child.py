@@ -104,7 +104,7 @@ class ChildProcess:
         watch_group(self.popen.pid)
         echo = threading.Thread(target=_echo, args=[self.popen.stdout], daemon=True)
         echo.start()
-        self._answers = _messages(self.link.makefile("rb"))
+        self._answers = messages(self.link.makefile("rb"))
         # A finalizer also runs when this object is dropped, and when evalq exits.
         self.kill = weakref.finalize(self, _kill, self.popen, self.link, echo)
 
@@ -140,7 +140,7 @@ def packed(message: object) -> bytes:
     return len(data).to_bytes(SIZE_BYTES) + data
 
 
-def _messages(stream: IO[bytes]) -> Iterator[Any]:
+def messages(stream: IO[bytes]) -> Iterator[Any]:
     while size := int.from_bytes(stream.read(SIZE_BYTES)):
         if len(data := stream.read(size)) == size:
             yield pickle.loads(data)
@@ -164,7 +164,7 @@ def connect_to_parent() -> tuple[socket.socket, Iterator[Any]]:
     os.set_inheritable(int(descriptor), False)
     link = socket.socket(fileno=os.dup(int(descriptor)))
     link.setblocking(True)
-    return link, _messages(link.makefile("rb"))
+    return link, messages(link.makefile("rb"))
 
 
 def answer_to(number: int, function: Callable[..., object], arguments: Sequence[object]) -> bytes:

@@ -27,8 +27,7 @@ Cause = Literal[
     "no_vision",
     "forbidden",
     "bad_certificate",
-    "budget",  # The budget could not cover a call that an app or an agent was waiting for.
-    "stopped",  # The run stopped for another reason while such a call waited.
+    "stopped",  # A call that an app or an episode waited for cannot be made for now.
     # invalid
     "too_long",
     "bad_image",

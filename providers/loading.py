@@ -34,8 +34,30 @@ def load_function(
     for part in name.split("."):
         found = getattr(found, part, None)
     if not callable(found):
-        raise InputError(f"{path} has no function `{name}`. Define it, or correct the name.")
+        raise InputError(
+            f"{path} has no {'class' if name[:1].isupper() else 'function'} `{name}`. Define it, or correct the name."
+        )
     return found  # type: ignore[no-any-return]
+
+
+def load_reference(reference: str) -> Callable[..., Any]:
+    """Loads `FILE.py:NAME` or `MODULE:NAME` as the main program of this child process."""
+    # Cached bytecode would hide an edit of the same length, made in the same second.
+    sys.dont_write_bytecode = True
+    file, _, name = reference.rpartition(":")
+    path, module, code = Path(file).resolve(), file, None
+    sys.argv, sys.path[:0] = [file], [str(path.parent), str(Path.cwd())]
+    if file.endswith(".py"):
+        if not path.is_file():
+            raise InputError(f"There is no file {path}. Correct the path.")
+        module, root = path.stem, path.parent
+        while (root / "__init__.py").is_file():
+            module, root = f"{root.name}.{module}", root.parent
+        if root == path.parent:
+            code = path.read_bytes()
+        else:  # A file in a package is imported, so that its relative imports work.
+            sys.path.insert(0, str(root))
+    return load_function(Path(file), code, name, module)
 
 
 def _run(path: Path, code: bytes, module_name: str) -> ModuleType:

@@ -5,6 +5,7 @@ it is safe to add a field with a default. Renaming or reordering a field changes
 and users would then pay for their cached replies again.
 """
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -140,6 +141,12 @@ class Step(Value, frozen=True):
     usage: Usage | None = None
     cost_nanousd: int | None = None
     latency_ms: int | None = None
+
+
+def steps_cost(steps: Sequence[Step]) -> int | None:
+    """What the steps of the model under test cost in all, or None if one's cost is unknown."""
+    costs = [step.cost_nanousd for step in steps if step.role == "assistant"]
+    return None if None in costs else sum(filter(None, costs))
 
 
 class Reply(Value, frozen=True):

@@ -15,9 +15,13 @@ from evalq.runner.settings import Settings
 
 def process_for(path: Path) -> Child:
     """A child process that can import the file's neighbours, and all that this process can."""
+    return Child(variables_for(path), paths=[str(path.resolve().parent), *sys.path])
+
+
+def variables_for(path: Path) -> dict[str, str]:
+    """The variables of an untrusted folder's `.env` that only its own code may have."""
     untrusted = Settings.load().untrusted
-    variables = untrusted.variables_for(path) if untrusted else {}
-    return Child(variables, paths=[str(path.resolve().parent), *sys.path])
+    return untrusted.variables_for(path) if untrusted else {}
 
 
 def split_reference(reference: str, default_function: str) -> tuple[str, str]:

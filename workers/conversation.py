@@ -55,20 +55,25 @@ class Dialogue:
 
     def _exchange(self, turn: int) -> tuple[Message, Message]:
         if self.play:
-            return _said(self.replies[turn]), _told(self.play.turns[turn])
+            return as_message(self.replies[turn]), _told(self.play.turns[turn])
         reply = without_reasoning(self.replies[turn])
         results = (ToolResult(call.id, call.name, _NOT_RUN) for call in reply.tool_calls)
-        return _said(reply), Message("user", (*results, Text(self.task.turns[turn])))
+        return as_message(reply), Message("user", (*results, Text(self.task.turns[turn])))
 
 
 def offer_tools(prompt: Prompt, scenario: Scenario) -> Prompt:
-    """Turns the answer's schema into a last tool, since not every vendor takes both at once."""
     tools = [
         Tool(name, tool.description, _arguments_schema(tool.parameters))
         for name, tool in scenario.tools.items()
     ]
+    return with_tools(prompt, tools)
+
+
+def with_tools(prompt: Prompt, tools: Sequence[Tool]) -> Prompt:
+    """Turns the answer's schema into a last tool, since not every vendor takes both at once."""
     if prompt.schema is not None:
-        tools.append(Tool(SUBMIT, "Give your final answer. This ends your work.", prompt.schema))
+        submit = Tool(SUBMIT, "Give your final answer. This ends your work.", prompt.schema)
+        tools = [*tools, submit]
     return replace(prompt, schema=None, tools=tuple(tools))
 
 
@@ -89,7 +94,8 @@ def _arguments_schema(parameters: dict[str, Parameter]) -> dict[str, Any]:
     }
 
 
-def _said(reply: Reply) -> Message:
+def as_message(reply: Reply) -> Message:
+    """A reply as later requests repeat it, with the vendor's own reasoning and signatures."""
     parts: tuple[Part, ...] = reply.tool_calls
     if reply.text.strip():
         parts = (Text(reply.text), *parts)

@@ -44,6 +44,11 @@ A criterion may instead be an object with "rate", what to rate, and "scale", whi
 rating. For such a criterion give "rating" in place of "met": the number whose description fits \
 the answer best."""
 
+_ABOUT_EPISODES = (
+    "This is the whole transcript. The answer is what the assistant said and the tools it called."
+)
+_LONGEST_RESULT_JUDGED = 8000  # Characters.
+
 SAME_MEANING = (
     "The answer commits to one final result, and that result means the same as this expected one, "
     "in whatever words or form: "
@@ -184,6 +189,28 @@ def answer_text(answer: Reply) -> str:
     """The answer as a judge is shown it: its text, followed by any tool calls."""
     calls = [f"[tool call] {call.name} {call.arguments}" for call in answer.tool_calls]
     return "\n".join([answer.text, *calls]).strip() if calls else answer.text
+
+
+def episode_text(answer: Reply) -> str:
+    """An episode as a judge is shown it. Each text is quoted, so none can pass for another step."""
+    lines = []
+    for step in answer.steps:
+        if step.text.strip() and not step.model:  # An app's own calls are not part of what it said.
+            lines.append(f"[{step.role}] {_quoted(step.text)}")
+        for run in step.tools:
+            lines.append(f"[tool call] {run.call.name} {' '.join(run.call.arguments.splitlines())}")
+            if run.result is not None:
+                lines.append(f"[tool result] {_quoted(_shortened(run.result))}")
+    return "\n".join([_ABOUT_EPISODES, *lines])
+
+
+def _quoted(text: str) -> str:
+    return msgspec.json.encode(text).decode()
+
+
+def _shortened(result: str) -> str:
+    half = _LONGEST_RESULT_JUDGED // 2
+    return result if len(result) <= 2 * half else f"{result[:half]}\n[cut]\n{result[-half:]}"
 
 
 def needs_verdicts(answer: Reply, rubric: Rubric) -> bool:

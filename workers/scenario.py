@@ -165,6 +165,15 @@ def _take_calls(scenario: Scenario, play: Play, reply: Reply) -> list[Event]:
     return events
 
 
+def submission_fault(arguments: str, keys: Sequence[str]) -> str | None:
+    """What the model is told if its call to `submit` is no answer."""
+    try:
+        _read_object(arguments, keys)
+    except _BadCall as error:
+        return f"Error: {error}."
+    return None
+
+
 def _look_up(scenario: Scenario, state: str, call: ToolCall) -> Event:
     tool = scenario.tools.get(call.name)
     if tool is None:

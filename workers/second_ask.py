@@ -19,8 +19,11 @@ REFUSAL = StoredReply(Reply("", "truncated", Usage(0, 0), second_ask="refused"),
 
 
 def is_cut_off(reply: Reply) -> bool:
-    """Whether the output cap cut this reply off, and it has not yet been asked for again."""
-    return reply.stop == "truncated" and not reply.second_ask
+    """Whether the output cap cut this reply off, and it has not yet been asked for again.
+
+    An episode has made its own second asks.
+    """
+    return reply.stop == "truncated" and not (reply.second_ask or reply.steps)
 
 
 def with_higher_cap(model: Model) -> Model:

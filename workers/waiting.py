@@ -45,9 +45,12 @@ EntryMaker = Callable[[int, str, int], bytes]
 class RunStoppedError(Exception):
     """A call cannot be answered, because its lane has paused or its run was cancelled."""
 
-    def __init__(self, cause: str, message: str = "", lane: str | None = None) -> None:
+    def __init__(
+        self, cause: str, message: str = "", lane: str | None = None, until: float | None = None
+    ) -> None:
         super().__init__(message or cause)
         self.cause, self.message, self.lane = cause, message, lane
+        self.until = until  # When the pause ends by itself, in seconds since the epoch.
 
 
 class Settled(msgspec.Struct, frozen=True):
@@ -231,7 +234,8 @@ class WaitedCalls:
             if state.ledger.cancelled:
                 stops[lane.id] = RunStoppedError("cancelled", "the run was cancelled", lane.id)
             elif pause and (pause.until_ms or math.inf) > state.now_ms + _WAIT_THROUGH_PAUSE_MS:
-                stops[lane.id] = RunStoppedError(pause.cause, pause.message, lane.id)
+                until = pause.until_ms and pause.until_ms / 1000
+                stops[lane.id] = RunStoppedError(pause.cause, pause.message, lane.id, until)
             elif now - self._unserved_since.get(lane.id, now) > _WAIT_FOR_A_WORKER_S:
                 why = "no worker has this model's settings and API key"
                 stops[lane.id] = RunStoppedError("no_worker", why, lane.id)

@@ -88,8 +88,8 @@ class _Player:
 
     def speak(self) -> tuple[str, list[Json]]:
         hint, question = self._hint, self._question
-        if question.has_tools and question.turn < len(hint.moves):
-            move = self._decide(hint.moves[question.turn])
+        has_a_move = question.has_tools and question.turn < len(hint.moves)
+        if has_a_move and (move := self._decide(hint.moves[question.turn])):
             return "", move if isinstance(move, list) else [move]
         if question.schema or hint.fields:
             plain = _plain_value(question.schema or {"type": "object"})

@@ -1,6 +1,6 @@
-"""The chance that at least one of k tries at an item is right."""
+"""pass@k, the chance that one of k tries at an item is right, and pass^k, that all k are."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import comb
 
 from evalq.runner.analysis.intervals import Estimate, Mean
@@ -11,8 +11,16 @@ def estimate(tries: int, passed: int, k: int) -> float:
     return 1 - comb(tries - passed, k) / comb(tries, k)
 
 
+def estimate_all(tries: int, passed: int, k: int) -> float:
+    """Return the share of all sets of k tries that hold only passes (Yao et al., 2024)."""
+    return comb(passed, k) / comb(tries, k)
+
+
 class PassRates:
-    def __init__(self, ks: Sequence[int]) -> None:
+    def __init__(
+        self, ks: Sequence[int], estimate: Callable[[int, int, int], float] = estimate
+    ) -> None:
+        self._estimate = estimate
         self._means = {k: Mean() for k in sorted(ks)}
 
     def add_item(self, tries: int, passed: int, cluster: str | None) -> None:
@@ -21,7 +29,7 @@ class PassRates:
             return
         self._means = {k: mean for k, mean in self._means.items() if k <= tries}
         for k, mean in self._means.items():
-            mean.add(estimate(tries, passed, k), cluster)
+            mean.add(self._estimate(tries, passed, k), cluster)
 
     def result(self) -> dict[int, Estimate]:
         return {

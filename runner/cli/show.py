@@ -13,9 +13,10 @@ from evalq.providers.errors import InputError
 from evalq.runner.cli.options import Json, RunName
 from evalq.runner.cli.output import out, plain, print_json, say, say_if_simulated, table
 from evalq.runner.local.connect import open_store
+from evalq.runner.report.measures import seconds
 from evalq.runner.runs.results.parquet import write_parquet
 from evalq.runner.runs.results.rows import ExportedRow, write_csv
-from evalq.runner.runs.results.transcript import TranscriptTurn
+from evalq.runner.runs.results.transcript import TranscriptTurn, ends_with_reply
 from evalq.runner.runs.snapshot import load_run
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.readings import (
@@ -113,17 +114,29 @@ def _show_item(found: ItemResult, repeated: bool) -> None:
 
 def _show_transcript(turns: list[TranscriptTurn]) -> None:
     for number, turn in enumerate(turns, start=1):
-        if turn.user:
-            say(f"[user] {turn.user}", "dim")
-        say(f"[turn {number}] {turn.text}".rstrip())
+        if turn.user or turn.user_cost_usd:
+            label = _label("to the model" if turn.model else "user", turn.user_cost_usd)
+            say(f"{label} {turn.user or '(ends the conversation)'}", "dim")
+        if number == len(turns) > 1 and not (turn.text or turn.calls or turn.output_tokens):
+            break  # The simulated user had the last word.
+        if turn.reasoning:
+            say(f"[reasoning] {turn.reasoning}", "dim")
+        name = f"call {number} to {turn.model}" if turn.model else f"turn {number}"
+        say(f"{_label(name, turn.cost_usd, turn.latency_s)} {turn.text}".rstrip())
         for use in turn.calls:
             notes = [use.kind, use.shows and f"shows {use.shows}", use.state and f"now {use.state}"]
+            notes += [seconds(use.latency_s) if isinstance(use.latency_s, float) else None]
             heading = f"  {use.tool} {use.arguments}  ({', '.join(filter(None, notes))})"
             say(heading, _CALL_STYLES[use.kind])
             if use.result:
                 say(indent(use.result.rstrip(), "    "), "dim")
         if turn.notice:
             say(f"  [{turn.notice}]", "dim")
+
+
+def _label(name: str, cost_usd: float | None, latency_s: float | None = None) -> str:
+    parts = name, usd(cost_usd) if cost_usd else None, seconds(latency_s)
+    return f"[{', '.join(filter(None, parts))}]"
 
 
 def _show_row(row: ExportedRow, repeated: bool) -> None:
@@ -134,12 +147,15 @@ def _show_row(row: ExportedRow, repeated: bool) -> None:
     out.print()
     out.rule(plain(", ".join(filter(None, title)), "bold"), align="left")
     _show_transcript(row.transcript)
-    if row.reasoning:
+    if row.reasoning and not any(turn.reasoning for turn in row.transcript if not turn.model):
         say(f"[reasoning]\n{row.reasoning}\n[reply]", "dim")
-    if not (row.transcript and row.transcript[-1].user):  # A conversation ends with its reply.
+    if not ends_with_reply(row.transcript, row.reply):
+        if row.transcript and row.transcript[-1].model:
+            say("[reply]", "dim")
         if row.reply or (row.reply is not None and not row.tool_calls):
             say(row.reply)
-        for call in row.tool_calls:
+        is_listed = any(turn.calls for turn in row.transcript if not turn.model)
+        for call in () if is_listed else row.tool_calls:
             say(f"{call['name']} {as_text(call['arguments'])}", "cyan")
     for name, value in row.extra.items():
         say(f"[{name}] {extra_text(value)}", "dim")

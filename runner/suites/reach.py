@@ -46,6 +46,10 @@ class Reach:
             f"items. Move it into one of those. {trust_advice(author)}"
         )
 
+    def require_trust(self, why: str) -> None:
+        if not self._is_trusted(author := self._author(None)):
+            raise InputError(f"{why} {trust_advice(author)}")
+
     @cached_property
     def _roots(self) -> list[Path]:
         return [self._resolved(folder) for folder in (Path(), *self._folders)]

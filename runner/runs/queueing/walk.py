@@ -93,6 +93,8 @@ async def walk(
                 cursor.trail.append(key)
                 cursor.replies.append(stored.reply)
                 cursor.saved_nanousd += stored.cost_nanousd or 0
+                for step in stored.reply.steps:  # The simulated user's cost is kept apart.
+                    cursor.saved_nanousd += (step.role == "user" and step.cost_nanousd) or 0
                 moving.append(cursor)
             elif (
                 cursor.step and cursor.step.call.needs_resume and cursor.start.status != "answered"
@@ -119,7 +121,9 @@ def _near_a_default_cap(router: Router) -> float:
 def _needs_text(router: Router, tasks: Mapping[str, Task]) -> bool:
     """Whether a reading's next step can depend on what its last reply says."""
     is_raw = any(kind_of(model).stores_responses for model in router.run.models)
-    return is_raw or any(task.rubric or task.has_many_turns for task in tasks.values())
+    return is_raw or any(
+        task.rubric or task.has_many_turns or task.prompt.episode for task in tasks.values()
+    )
 
 
 class Walked:

@@ -65,7 +65,7 @@ def with_scenario(task: Task, staged: Staged) -> Task:
         prompt=offer_tools(task.prompt, staged.scenario),
         scenario=replace(staged.scenario, answer_keys=keys),
         hint=task.hint
-        and replace(task.hint, moves=(*_moves(staged), *_submission(task.hint, keys))),
+        and replace(task.hint, moves=(*_moves(staged), *submission(task.hint, keys))),
     )
 
 
@@ -97,7 +97,8 @@ def _some_value(parameter: Parameter) -> Any:
     return (*parameter.choices, plain)[0]
 
 
-def _submission(hint: Hint, keys: Sequence[str] | None) -> list[Guess]:
+def submission(hint: Hint, keys: Sequence[str] | None) -> list[Guess]:
+    """A simulated model's call to `submit`, if the answer has fields."""
     right = dict.fromkeys(keys or (), "Simulated.")
     right |= {name: guess.right for name, guess in hint.fields.items()}
     wrong = tuple(

@@ -1,7 +1,7 @@
 """The tools that a suite offers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -30,8 +30,11 @@ _SCHEMAS = ("items", "prefixItems", "anyOf", "oneOf", "allOf", "additionalProper
 class Tools:
     def __init__(self, source: Source) -> None:
         self._source, self._given = source, source.file.tools
+        self.real: Callable[[], tuple[Tool, ...]] | None = None  # Returns the tools of `[agent]`.
 
     def offered(self, row: Row) -> tuple[Tool, ...]:
+        if self.real:
+            return self.real()
         given = self._given
         if not isinstance(given, str) or (
             given.lower().endswith(".json") and not row.columns.has(given)
