@@ -14,7 +14,7 @@ _Z = float(ndtri(1 - ALPHA / 2))
 _ROUNDING = 1e-9
 
 
-class Difference(msgspec.Struct):
+class Difference(msgspec.Struct, gc=False):
     value: float
     interval: tuple[float, float]  # The 95% interval, not corrected for multiple comparisons.
     items: int
@@ -23,56 +23,96 @@ class Difference(msgspec.Struct):
 
 
 def paired(first: Floats, second: Floats, clusters: Clusters | None = None) -> Difference | None:
-    """Return `first` minus `second` on the items that both have, with a sign-flip test.
-
-    If two models are equal, each cluster's difference is equally likely to have either sign. The
-    test is exact when all differences have one size (McNemar's test). Otherwise it uses the normal
-    approximation with a continuity correction. A t test would wrongly trust three items that agree.
-    """
-    members, gaps = by_cluster(first - second, clusters)
-    members, gaps = members[members > 0], gaps[members > 0]
-    if not (count := int(members.sum())):
-        return None
-    sizes = np.abs(gaps[np.abs(gaps) > _ROUNDING])
-    even = count**2 / float(members @ members)
-    if not len(sizes):
-        # No cluster differed. By the rule of three, at most 3 in n would differ on new items.
-        return Difference(0.0, _around(0.0, 3 / even), count, 1.0)
-    total, spread, step = float(gaps.sum()), math.sqrt(sizes @ sizes), float(sizes.min())
-    if sizes.max() - step < _ROUNDING:
-        minority = round((len(sizes) - abs(total) / step) / 2)
-        tail = float(bdtr(minority, len(sizes), 0.5))
-    else:
-        tail = float(ndtr((step - abs(total)) / spread))
-    value, margin = total / count, (_Z * spread + step) / count
-    if len(members) == 1 < count:
-        margin = 2
-    elif len(members) < count:
-        # A large cluster pulls the mean towards itself, which makes its own error look small.
-        errors = (gaps - members * value) / (count - members)  # Jackknife errors.
-        margin = max(margin, t_quantile(even - 1) * math.sqrt(errors @ errors))
-    low, high = _around(value, margin)
-    if 2 * tail <= ALPHA:  # The test is significant, so keep the interval on one side of zero.
-        low, high = (max(low, 0.0), high) if value > 0 else (low, min(high, 0.0))
-    return Difference(value, (low, high), count, min(1.0, 2 * tail))
+    """Return `first` minus `second` on the items that both have."""
+    return _sign_flip_tests((first - second)[np.newaxis], clusters)[0]
 
 
 def paired_over_range(
     first: tuple[Floats, Floats], second: tuple[Floats, Floats], clusters: Clusters | None = None
 ) -> Difference | None:
-    """Like `paired`, but each side has two scores: with unclear readings wrong, and right.
+    """Like `paired`, but each side has two scores: with unclear readings wrong, and right."""
+    return against_each(first, (second[0][np.newaxis], second[1][np.newaxis]), clusters)[0]
+
+
+def against_each(
+    first: tuple[Floats, Floats], others: tuple[Floats, Floats], clusters: Clusters | None = None
+) -> list[Difference | None]:
+    """`paired_over_range` against each row of `others`, all at once.
 
     The interval covers the whole range, and the p-value is that of the least favourable case.
     """
-    found = paired(first[0], second[0], clusters)
-    if not found or all(np.array_equal(*side, equal_nan=True) for side in (first, second)):
+    found = _sign_flip_tests(first[0] - others[0], clusters)
+    # A comparison with NaN is false, so an item with no score has no range.
+    rows = np.flatnonzero((others[1] > others[0]).any(axis=1) | (first[1] > first[0]).any())
+    if not len(rows):
         return found
-    least = paired(first[0], second[1], clusters) or found
-    most = paired(first[1], second[0], clusters) or found
-    found.interval = least.interval[0], most.interval[1]
-    nearest = least if least.value > 0 else most if most.value < 0 else None
-    found.p_value = max(found.p_value, nearest.p_value) if nearest else 1.0
+    leasts = _sign_flip_tests(first[0] - others[1][rows], clusters)
+    mosts = _sign_flip_tests(first[1] - others[0][rows], clusters)
+    for row, least, most in zip(rows.tolist(), leasts, mosts, strict=True):
+        if (own := found[row]) and least and most:
+            own.interval = least.interval[0], most.interval[1]
+            nearest = least if least.value > 0 else most if most.value < 0 else None
+            own.p_value = max(own.p_value, nearest.p_value) if nearest else 1.0
     return found
+
+
+@np.errstate(divide="ignore", invalid="ignore")  # Rows with no difference are set apart below.
+def _sign_flip_tests(by_item: Floats, clusters: Clusters | None) -> list[Difference | None]:
+    """Tests each row of differences, in which NaN stands for an item that one side lacks.
+
+    If two models are equal, each cluster's difference is equally likely to have either sign. The
+    test is exact when all differences have one size (McNemar's test). Otherwise it uses the normal
+    approximation with a continuity correction. A t test would wrongly trust three items that agree.
+    """
+    is_known = ~np.isnan(by_item)
+    gaps, count = np.where(is_known, by_item, 0.0), is_known.sum(axis=1)
+    even, least_margin = count.astype(float), np.zeros(len(count))
+    if clusters is not None and len(clusters):
+        members, gaps = (_cluster_sums(each, clusters) for each in (is_known.astype(float), gaps))
+        even = count**2 / (members**2).sum(axis=1)
+        least_margin = _jackknife_margins(members, gaps, even)
+    sizes = np.abs(gaps)
+    differs = sizes > _ROUNDING
+    differing, total = differs.sum(axis=1), gaps.sum(axis=1)
+    spread = np.sqrt(np.einsum("ij,ij->i", sizes, sizes))
+    step = np.where(differs, sizes, np.inf).min(axis=1, initial=np.inf)
+
+    tail = ndtr((step - np.abs(total)) / spread)
+    exact = (differing > 0) & (sizes.max(axis=1, initial=0) - step < _ROUNDING)
+    minority = np.round((differing - np.abs(total) / step) / 2)
+    tail[exact] = bdtr(minority[exact], differing[exact], 0.5)
+
+    # Where no cluster differed, by the rule of three at most 3 in n would differ on new items.
+    value = np.where(differing, total / count, 0.0)
+    margin = np.where(differing, np.maximum((_Z * spread + step) / count, least_margin), 3 / even)
+    p_value = np.where(differing, np.minimum(1.0, 2 * tail), 1.0)
+    # Where the test is significant, keep the interval on one side of zero.
+    low = np.maximum(value - margin, np.where((p_value <= ALPHA) & (value > 0), 0.0, -1.0))
+    high = np.minimum(value + margin, np.where((p_value <= ALPHA) & (value <= 0), 0.0, 1.0))
+    columns = (each.tolist() for each in (value, low, high, count, p_value))
+    return [
+        Difference(gap, (least, most), items, p) if items else None
+        for gap, least, most, items, p in zip(*columns, strict=True)
+    ]
+
+
+def _cluster_sums(values: Floats, clusters: Clusters) -> Floats:
+    order = clusters.argsort(kind="stable")
+    starts = np.unique(clusters[order], return_index=True)[1]
+    return np.add.reduceat(values[:, order], starts, axis=1)
+
+
+def _jackknife_margins(members: Floats, gaps: Floats, even: Floats) -> Floats:
+    """A large cluster pulls the mean towards itself, which makes its own error look small."""
+    count, present = members.sum(axis=1, keepdims=True), np.count_nonzero(members, axis=1)
+    errors = (gaps - members * gaps.sum(axis=1, keepdims=True) / count) / (count - members)
+    is_clustered = present < count[:, 0]
+    margins = np.where(is_clustered, 2.0, 0.0)  # With one cluster, the difference could be any.
+    rows = is_clustered & (present > 1)
+    distinct, places = np.unique(even[rows], return_inverse=True)
+    quantiles = np.array([t_quantile(each - 1) for each in distinct.tolist()])
+    margins[rows] = quantiles[places] * np.sqrt((errors[rows] ** 2).sum(axis=1))
+    return margins
 
 
 def unpaired(

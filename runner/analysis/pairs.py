@@ -1,15 +1,14 @@
 """Compares every pair of models, and groups those that cannot be told apart."""
 
 from collections.abc import Sequence
-from itertools import combinations
 
 from msgspec import Struct
 
-from evalq.runner.analysis.differences import Difference, correct, paired_over_range
+from evalq.runner.analysis.differences import Difference, against_each, correct
 from evalq.runner.analysis.gradebook import Clusters, Floats
 
 
-class Pair(Struct):
+class Pair(Struct, gc=False):
     first: str  # The model that is higher on the leaderboard.
     second: str
     difference: Difference
@@ -22,12 +21,12 @@ def compare_pairs(
     best_item_scores: Floats | None = None,
 ) -> list[Pair]:
     best = item_scores if best_item_scores is None else best_item_scores
-    ranges = list(zip(item_scores, best, strict=True))
-    pairs = [
-        Pair(labels[first], labels[second], difference)
-        for first, second in combinations(range(len(labels)), 2)
-        if (difference := paired_over_range(ranges[first], ranges[second], clusters))
-    ]
+    pairs = []
+    for row, first in enumerate(labels[:-1]):
+        below = item_scores[row + 1 :], best[row + 1 :]
+        gaps = against_each((item_scores[row], best[row]), below, clusters)
+        rivals = zip(labels[row + 1 :], gaps, strict=True)
+        pairs += [Pair(first, second, gap) for second, gap in rivals if gap]
     correct([pair.difference for pair in pairs])
     return pairs
 

@@ -1,7 +1,7 @@
 """Computes the scales and positions for the report's charts. The templates draw them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ _MOST_TICKS = 7
 _MARGIN_LEFT, _MARGIN_RIGHT, _MARGIN_TOP, _MARGIN_BOTTOM = 46, 14, 36, 44
 _CHARACTER_WIDTH, _LINE_HEIGHT, _DOT = 6.9, 13, 6
 _LONGEST_NAME = 33
+_MOST_NAMES = 60  # More would not fit. Every dot still has its name as a tooltip.
+_MOST_LANES = 16
 
 
 @dataclass(frozen=True)
@@ -99,13 +101,14 @@ class Scatter:
         taken = [Box(x - _DOT, y - _DOT, x + _DOT, y + _DOT) for x, y in spots]
         dots = []
         for offer, (x, y) in zip(ordered, spots, strict=True):
+            is_named = len(dots) < _MOST_NAMES
             name = _shortened(offer.model.removeprefix(self._prefix))
             free = (
                 box
                 for box in self._places(x, y, len(name) * _CHARACTER_WIDTH)
                 if not any(map(box.overlaps, taken))
             )
-            if label := next(free, None):
+            if label := next(free, None) if is_named else None:
                 taken.append(label)
             dots.append(Dot(offer, x, y, name, label))
         return dots
@@ -129,11 +132,23 @@ def _shortened(name: str) -> str:
 
 
 def lanes(groups: Sequence[Sequence[str]]) -> list[list[Sequence[str]]]:
-    """Packs the leaderboard's group bars, which come in order, into few columns."""
+    """Packs the leaderboard's group bars, which come in order, into few columns.
+
+    There are none if it would take too many to be read. `alike_ranks` then says the same.
+    """
     found: list[list[Sequence[str]]] = []
     for group in groups:
         if lane := next((each for each in found if group[0] not in each[-1]), None):
             lane.append(group)
         else:
             found.append([group])
+        if len(found) > _MOST_LANES:
+            return []
     return found
+
+
+def alike_ranks(groups: Sequence[Sequence[str]], ranks: Mapping[str, int]) -> dict[str, str]:
+    """For each model, the ranks that its groups span, such as "3–41"."""
+    firsts = {label: group[0] for group in reversed(groups) for label in group}
+    lasts = {label: group[-1] for group in groups for label in group}
+    return {label: f"{ranks[first]}–{ranks[lasts[label]]}" for label, first in firsts.items()}
