@@ -9,9 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
-
-from msgspec.structs import replace
+from typing import Any, NamedTuple
 
 from evalq.providers.keys import digest
 from evalq.providers.messages import Reply, Usage
@@ -24,59 +22,69 @@ TOOL = "kaggle-benchmarks"
 SIGN = re.compile(rb'"taskVersion"\s*:\s*\{')
 
 _KIND = "a run of kaggle-benchmarks"
-_MAIN = ["score", "composite", "correct", "accuracy"]  # A result's entries have no order.
+# A result that is a dict is stored in no order, so its main entry is known only by its name.
+_MAIN = ["score", "composite", "correct", "accuracy"]
 _RETURNS_A_COUNT = re.compile(r"->\s*\S*uple\[int,\s*int\]")
 
 _Found = tuple[str, ToolReading]  # A model, and one of its readings.
 
 
+class _RunFile(NamedTuple):
+    started: str
+    task: str
+    identity: str
+    is_one_item: bool
+    items: dict[str, _Found]  # By the identity of each item's own run.
+    reported: dict[str, float]
+
+
 def read(paths: Sequence[Path], prompts: PromptMaker) -> Iterator[ToolLog]:
-    alone: dict[str, _Found] = {}  # The runs that have a file of their own, by their identity.
-    heads: dict[str, tuple[str, str]] = {}  # For each of those, its task and when it started.
-    rows: dict[str, str] = {}  # And the index of its row, if it has one.
-    outer: list[tuple[str, ToolLog, dict[str, _Found]]] = []
+    files: list[_RunFile] = []
+    rows: dict[str, str] = {}  # The index of each run's row in its table, by the run's identity.
     inner: set[str] = set()
     for path in paths:
         with reading(path, _KIND):
             run = read_json(path)
-            identity, task = _identity(run), run["taskVersion"]["name"]
+            task, identity, runs = (
+                as_text(run["taskVersion"]["name"]),
+                _identity(run),
+                [*_items(run)],
+            )
+            items = {_identity(each): _reading(each, run, prompts) for each in runs}
+            reported = {} if _error(run) else _scores(run)
+            files.append(_RunFile(_start(run), task, identity, runs[0] is run, items, reported))
             inner.update(map(_identity, _below(run)))
-            if (items := list(_items(run))) != [run]:
-                found = {_identity(each): _reading(each, run, prompts) for each in items}
-                log = _blank(task, run.get("startTime", ""))
-                log.reported = {} if _error(run) else _scores(run)
-                outer.append((identity, log, found))
-                continue
-            alone[identity], heads[identity] = _reading(run, run, prompts), (task, _start(run))
-            model = re.sub(r"\W", ".?", alone[identity][0])
+            model = re.sub(r"\W", ".?", run.get("modelVersion", {}).get("slug") or "")
             if row := re.search(rf"-run_param_id_(.+?)(_{model})?\.run\.json$", path.name):
                 rows[identity] = row[1]
-    by_task: dict[str, dict[str, _Found]] = defaultdict(dict)
-    for identity in sorted(alone.keys() - inner, key=lambda each: (heads[each], each)):
-        by_task[heads[identity][0]][identity] = alone[identity]
-    outer += [("", _blank(task, heads[next(iter(it))][1]), it) for task, it in by_task.items()]
-    for identity, log, found in outer:
-        if identity not in inner:
-            yield from _by_model(log, found, rows)
+    # Runs that no outer run holds are the items of their own task.
+    loose: dict[str, _RunFile] = {}
+    for file in sorted(files, key=lambda each: (each.started, each.identity)):
+        if file.identity in inner:
+            continue
+        if file.is_one_item:
+            loose.setdefault(file.task, file._replace(reported={})).items.update(file.items)
+        else:
+            yield from _by_model(file, rows)
+    for file in loose.values():
+        yield from _by_model(file, rows)
 
 
-def _blank(task: str, started: str) -> ToolLog:
-    return ToolLog(tool=TOOL, task=task, model="", readings=[], started=started, main=_MAIN)
-
-
-def _by_model(blank: ToolLog, found: dict[str, _Found], rows: dict[str, str]) -> Iterator[ToolLog]:
+def _by_model(file: _RunFile, rows: dict[str, str]) -> Iterator[ToolLog]:
     """Items are named by their rows. Without those, only their prompts can tell them apart."""
     by_model: dict[str, list[ToolReading]] = defaultdict(list)
     seen: Counter[tuple[str, str]] = Counter()
-    for identity, (model, each) in found.items():
-        name = rows[identity] if rows.keys() >= found.keys() else each.item
+    has_rows = rows.keys() >= file.items.keys()
+    for identity, (model, each) in file.items.items():
+        name = rows[identity] if has_rows else each.item
         seen[model, name] += 1
         each.item = name if seen[model, name] == 1 else f"{name}-{seen[model, name]}"
         by_model[model].append(each)
     for model, readings in by_model.items():
         readings.sort(key=lambda each: (len(each.item), each.item))
-        reported = blank.reported if len(by_model) == 1 else {}
-        yield replace(blank, model=model, readings=readings, reported=reported)
+        log = ToolLog(tool=TOOL, task=file.task, model=model, readings=readings, main=_MAIN)
+        log.started, log.reported = file.started, file.reported if len(by_model) == 1 else {}
+        yield log
 
 
 def _identity(run: Any) -> str:
@@ -95,34 +103,35 @@ def _below(run: Any) -> Iterator[Any]:
 
 def _items(run: Any) -> Iterator[Any]:
     """A run that talks to a model itself is one item, whatever helper tasks it ran."""
-    if not run.get("subruns") or any(each["role"] == "assistant" for each in _chat(run)):
+    if not run.get("subruns") or _replies(_conversations(run)):
         yield run
     else:
         yield from (item for each in run["subruns"] for item in _items(each))
 
 
-def _requests(run: Any) -> list[Any]:
-    """The requests of the model under test. A judge's are in a conversation of their own."""
+def _conversations(run: Any) -> list[list[Any]]:
+    """The requests of each conversation in which the model under test speaks."""
     model = run.get("modelVersion", {}).get("slug")
-    conversations = [each.get("requests", []) for each in run.get("conversations", ())]
-    own = [
-        requests
-        for requests in conversations
-        if any(it.get("senderName") == model for each in requests for it in each["contents"])
-    ]
-    return [request for requests in own or filter(None, conversations) for request in requests]
+    every = [each["requests"] for each in run.get("conversations", ()) if each.get("requests")]
+    own = [it for it in every if any(message["name"] == model for message in _chat(it))]
+    return own or every
 
 
-def _chat(run: Any) -> Chat:
+def _chat(requests: list[Any]) -> Chat:
     return [
         {
             "role": content.get("role", "").removeprefix("CONTENT_ROLE_").lower(),
             "name": content.get("senderName"),
             "content": list(map(_part, content.get("parts", ()))),
         }
-        for request in _requests(run)
+        for request in requests
         for content in request["contents"]
     ]
+
+
+def _replies(conversations: list[list[Any]]) -> Chat:
+    """Only the first conversation counts, since the same model may judge itself in a later one."""
+    return [each for each in _chat(next(iter(conversations), [])) if each["role"] == "assistant"]
 
 
 def _part(part: Any) -> dict[str, Any]:
@@ -138,37 +147,36 @@ def _part(part: Any) -> dict[str, Any]:
 
 
 def _reading(run: Any, outer: Any, prompts: PromptMaker) -> _Found:
-    chat = _chat(run)
-    replies = [each for each in chat if each["role"] == "assistant"]
+    conversations = _conversations(run)
+    requests = [request for each in conversations for request in each]
+    chat, replies, scores = _chat(requests), _replies(conversations), _scores(run)
     asked = chat.index(replies[0]) if replies else len(chat)
-    metrics = [each["metrics"] for each in _requests(run) if each.get("metrics")]
+    metrics = [each["metrics"] for each in requests if each.get("metrics")]
 
     def total(name: str) -> int:
         return sum(int(each.get(name, 0)) for each in metrics)
 
+    result = run.get("results", [{}])[0].get("dictResult", {})
+    last = Reply(
+        words_of(replies[-1]) if replies else "",
+        usage=Usage(total("inputTokens"), total("outputTokens")) if metrics else None,
+        extra={name: result[name] for name in sorted(result) if name not in scores},
+    )
     prompt = prompts.prompt(chat[:asked])
     question = digest(as_text(prompt).encode())[:8]
-    usage = Usage(total("inputTokens"), total("outputTokens")) if metrics else None
-    cost = total("inputTokensCostNanodollars") + total("outputTokensCostNanodollars")
+    cost_nanousd = total("inputTokensCostNanodollars") + total("outputTokensCostNanodollars")
     failed = [it for it in run.get("assertions", ()) if not it["status"].endswith("PASSED")]
-    result = run.get("results", [{}])[0].get("dictResult", {})
     slugs = [each.get("modelVersion", {}).get("slug") for each in (run, outer)]
-    return next(filter(None, [*slugs, *(it["name"] for it in replies)]), "unknown"), ToolReading(
+    model = next(filter(None, [*slugs, *(each["name"] for each in replies)]), "unknown")
+    return model, ToolReading(
         item=question,
         question=question if asked else "",
         prompt=prompt,
-        reply=reply_of(
-            chat[asked:],
-            Reply(
-                words_of(replies[-1]) if replies else "",
-                usage=usage,
-                extra={name: it for name, it in result.items() if name not in _scores(run)},
-            ),
-        ),
+        reply=reply_of(chat[asked:], last),
         error=_error(run),
-        scores=_scores(run),
+        scores=scores,
         reasons={"result": " ".join(it.get("expectation", "") for it in failed)} if failed else {},
-        cost_usd=cost / 1e9 or None,
+        cost_usd=cost_nanousd / 1e9 or None,
         latency_s=total("totalBackendLatencyMs") / 1000 or None,
     )
 

@@ -15,6 +15,7 @@ from evalq.runner.grading.spec import Rate, Share, WhenUnclear
 from evalq.runner.suites.bare import BareFile
 from evalq.runner.suites.built_in import built_in_folders, built_in_names
 from evalq.runner.suites.changes import Changes
+from evalq.runner.suites.other_tools import refuse_another_tools_file
 from evalq.runner.suites.reach import Reach
 from evalq.runner.suites.tabular.tables import OTHER_SUFFIXES, SUFFIXES, GivenRows
 from evalq.runner.suites.templating.templates import names_in, texts_in
@@ -139,6 +140,8 @@ def read_source(
     """Read a suite from its name or path, or from a dict that stands for a suite.toml."""
     typed: set[str] = set()
     bare = None
+    if isinstance(reference, str):
+        refuse_another_tools_file(reference)
     if isinstance(reference, dict):
         path = Path("suite")
         # Any string in it may be a path that the user typed, perhaps as `FILE:FUNCTION`.

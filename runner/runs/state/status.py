@@ -8,6 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 from evalq.providers.kinds import kind_of
 from evalq.runner.grading.version import GRADERS_VERSION
 from evalq.runner.runs.kinds import Choice
+from evalq.runner.runs.snapshot import NO_ROW
 from evalq.runner.runs.state import resuming
 from evalq.runner.runs.state.failures import why_readings_failed
 from evalq.runner.runs.state.pauses import after_cuts, pause_reason, steady_cuts
@@ -153,12 +154,17 @@ def _add_resumption(status: RunStatus, state: RunState, resumption: resuming.Res
 async def _add_errors(store: Store, run: Run, status: RunStatus) -> None:
     """Adds the provider's own words to the reason of each model that stopped with failures."""
     failed = {
-        index: lane
-        for index, (model, lane) in enumerate(zip(run.models, status.models.values(), strict=True))
-        if lane.cause == "failed" and kind_of(model).is_called
+        index: lane for index, lane in enumerate(status.models.values()) if lane.cause == "failed"
     }
     for index, error in (await why_readings_failed(store, run, failed.keys())).items():
-        failed[index].reason = _missing_words(run, failed[index], f"failed ({error})")
+        lane = failed[index]
+        if kind_of(run.models[index]).is_called:
+            lane.reason = _missing_words(run, lane, f"failed ({error})")
+        elif error != NO_ROW:
+            lane.reason = (
+                f"{lane.failed:,} of {lane.readings:,} readings failed ({error}). "
+                "Run that tool again, and import its new results."
+            )
 
 
 def _add_choice(status: RunStatus, state: RunState, choice: Choice) -> None:
