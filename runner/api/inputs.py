@@ -32,7 +32,7 @@ SuiteGiven: TypeAlias = FilePath | Mapping[str, Any]
 Where: TypeAlias = Names | Mapping[str, object]
 Gates: TypeAlias = float | Names | Mapping[str, float]
 
-_OTHER_NAMES = {"except": "without", "except_": "without"}
+_OTHER_NAMES = {"except": "without", "except_": "without", "tags": "tag"}
 
 
 # These mirror the classes of usecases/options.py, with the looser types that a program may pass.
@@ -50,6 +50,8 @@ class GradeKeywords(_Keywords, total=False):
     items: Rows | None
     fail_under: Gates
     grade: str | None
+    tag: Names | Mapping[str, object]
+    tags: Names | Mapping[str, object]  # Another name for `tag`.
 
 
 class RunKeywords(GradeKeywords, total=False):

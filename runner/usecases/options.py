@@ -5,6 +5,7 @@ from pathlib import Path
 
 from evalq.providers.errors import InputError
 from evalq.runner.analysis.intervals import DEFAULT_MARGIN
+from evalq.runner.runs.tags import parse_tags
 from evalq.runner.suites.changes import Changes
 
 DEFAULT_BUDGET_USD = 100.0
@@ -50,9 +51,19 @@ class GradeOptions(Options):
     judge: str | None = None
     """The model that judges rubrics, and settles unclear readings."""
     fail_under: tuple[str, ...] = ()
-    """Exit 4 if a model scores under [FIELD=]SCORE."""
+    """Exit 4 if a model scores under [FIELD=]SCORE, or macro_f1=SCORE."""
     grade: str | None = None
     """The grader, such as number or contains. Default: one that suits each expected answer."""
+    tag: tuple[str, ...] = ()
+    """Label the run with NAME=VALUE, such as step=300, for `evalq trend`."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        parse_tags(self.tag)
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return parse_tags(self.tag)
 
     @property
     def changes(self) -> Changes:

@@ -124,7 +124,9 @@ async def start_run(
         if options.system or options.prompt:
             refuse_unread_wording(models, "--system" if options.system else "--prompt")
         salt = secrets.token_hex(8) if options.fresh else ""
-        run = Run(name, suite.spec.name, 0, models, salt=salt, batch=options.batch)
+        run = Run(
+            name, suite.spec.name, 0, models, salt=salt, batch=options.batch, tags=options.tags
+        )
 
         # Render. Only the rendered tasks show whether a judge is needed.
         fit, chosen = Fit(models), StoredRun(run, _snapshot(suite, options, goal))
@@ -246,7 +248,7 @@ async def grade(
     given = GivenAnswers(answers, spec, AnswerColumns(columns, model, opened.id_column))
     opened.key.statements.kept = given.extras
     gates = parse_gates(options.fail_under, spec, Given())
-    run = Run(run_name(options.name, spec.name), spec.name, 0, given.models)
+    run = Run(run_name(options.name, spec.name), spec.name, 0, given.models, tags=options.tags)
     chosen = StoredRun(run, Snapshot(spec, (None,), given.repeats, sparse=True))
     with TemporaryFile() as spool:
         # A judge must see the question, so only then are the items' images needed.

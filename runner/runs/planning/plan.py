@@ -107,6 +107,7 @@ class Plan:
             suite=self.run.suite,
             simulated=self.run.simulated,
             created=0,
+            tags=self.run.tags,
         )
 
 
