@@ -67,7 +67,7 @@ class Selector:
         if not chosen:
             raise InputError(self._why_none(left_out))
         notes: list[str] = []
-        models = [self._without_refused_params(model, notes) for model in chosen.values()]
+        models = [self.without_refused_params(model, notes) for model in chosen.values()]
         left_out = {name: why for name, why in left_out.items() if name not in chosen}
         return Selection(models, left_out, notes, chosen.keys() - asked_for, chosen.keys() - named)
 
@@ -86,7 +86,7 @@ class Selector:
         """Leaves out a model that would ignore a setting, since its row's name would mislead."""
         fitting = {}
         for model in (with_settings(each, settings) for each in models.values()):
-            sent = self._without_refused_params(model, []).params
+            sent = self.without_refused_params(model, []).params
             unsent = [name for name in settings if getattr(sent, name) is None]
             if model.quirks.sampling == "ignored":
                 unsent += [name for name in settings if name in ("temperature", "top_p")]
@@ -197,7 +197,7 @@ class Selector:
             return f"thinking needs max_output_tokens of {_LEAST_CAP_WITH_A_BUDGET} or more"
         return None
 
-    def _without_refused_params(self, model: Model, notes: list[str]) -> Model:
+    def without_refused_params(self, model: Model, notes: list[str]) -> Model:
         params, quirks = model.params, model.quirks
         reasons = model.reasons
         refuses = quirks.sampling == "never" or (quirks.sampling == "without_reasoning" and reasons)

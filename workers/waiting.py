@@ -82,6 +82,7 @@ class _Call:
     replaces: str | None
     repeat: int
     cut_off: Settled | None = None  # In a second ask, the call that it repeats.
+    keeps_its_key: bool = False  # It wants this very reply, even if a fresh one has replaced it.
     is_queued: bool = False
     outcome: asyncio.Future[Settled | RunStoppedError] = field(default_factory=asyncio.Future)
 
@@ -91,7 +92,7 @@ class WaitedCalls:
 
     def __init__(self, store: Store, run: Run, entry: EntryMaker | None = None) -> None:
         self.run = run
-        self._store, self._entry = store, entry
+        self.store, self._entry = store, entry
         self._id = secrets.token_hex(8)
         self._unsent: list[_Call] = []
         self._queued: dict[int, _Call] = {}
@@ -103,9 +104,9 @@ class WaitedCalls:
         self._fault: Exception | None = None
 
     async def __aenter__(self) -> Self:
-        first = await through_outages(lambda: waited.first_number(self._store, self.run))
+        first = await through_outages(lambda: waited.first_number(self.store, self.run))
         self._numbers = itertools.count(first)
-        self._notices = Notices(self._store, "settled", self._id)
+        self._notices = Notices(self.store, "settled", self._id)
         jobs = (self._keep_sending(), self._keep_hearing(), self._keep_watching())
         self._tasks = [asyncio.create_task(each) for each in jobs]
         for task in self._tasks:
@@ -118,7 +119,7 @@ class WaitedCalls:
             task.cancel()
         await asyncio.wait(self._tasks)
         await self._notices.close()
-        await unless_outage(waited.forget_caller(self._store, self._id))
+        await unless_outage(waited.forget_caller(self.store, self._id))
         if self._fault:
             raise self._fault
 
@@ -138,7 +139,7 @@ class WaitedCalls:
         if (model.name, role) not in self._lanes:
             async with self._adding_a_lane:
                 if self.run.lane_of(model.name, role) is None:
-                    add = partial(waited.with_lane, self._store, self.run.name, model, role)
+                    add = partial(waited.with_lane, self.store, self.run.name, model, role)
                     self.run = await through_outages(add)
             index = self.run.lane_of(model.name, role) or 0
             own = self.run.lane_models[index]
@@ -160,7 +161,7 @@ class WaitedCalls:
             values: dict[str, bytes] = {}
             asked = [self._asked(call, found.get(call.key), values) for call in calls]
             names = (self.run.name, self._id, batch, self._notices.heard)
-            await through_outages(partial(waited.ask, self._store, *names, asked, values))
+            await through_outages(partial(waited.ask, self.store, *names, asked, values))
             del self._unsent[: len(calls)]
             if not self._unsent:
                 self._has_unsent.clear()
@@ -172,10 +173,10 @@ class WaitedCalls:
                     )
 
     async def _cached_replies(self, calls: list[_Call]) -> dict[str, StoredReply]:
-        replaced = await replacements.find(self._store, [call.key for call in calls])
+        replaced = await replacements.find(self.store, [call.key for call in calls])
         for call in calls if replaced else ():
-            call.key = replaced.get(call.key, call.key)
-        return await cache.get_replies(self._store, [call.key for call in calls])
+            call.key = call.key if call.keeps_its_key else replaced.get(call.key, call.key)
+        return await cache.get_replies(self.store, [call.key for call in calls])
 
     def _asked(self, call: _Call, stored: StoredReply | None, values: dict[str, bytes]) -> Asked:
         """Gives the call its number, and adds to `values` what must be stored with it."""
@@ -203,7 +204,7 @@ class WaitedCalls:
             notices = await through_outages(self._notices.next)
             records = {int(number): _decode_record(record) for number, record in notices}
             keys = [each for record in records.values() for each in record.trail]
-            found = await through_outages(partial(cache.get_replies, self._store, keys))
+            found = await through_outages(partial(cache.get_replies, self.store, keys))
             for number, it in records.items():
                 stored = found[it.trail[-1]] if it.status == "answered" else None
                 if call := self._queued.pop(number, None):
@@ -216,7 +217,7 @@ class WaitedCalls:
             # Only calls that were queued before this look are judged by what it finds.
             if not (waiting := [each for each in self._queued.items() if each[1].is_queued]):
                 continue
-            if not (state := await unless_outage(read_run_state(self._store, self.run))):
+            if not (state := await unless_outage(read_run_state(self.store, self.run))):
                 self._unserved_since.clear()
                 continue
             stops = self._stops(state)
@@ -278,7 +279,9 @@ class Asker:
         self.settled: list[Settled] = []  # A reading's calls, in the order in which they ended.
         self.stopped: RunStoppedError | None = None
         self.has_stopped = asyncio.Event()
-        self._calls, self.repeat = calls, repeat
+        # For `run:NAME`: by that run's name and a `request_digest`, the cache keys of its replies.
+        self.earlier: dict[str, Mapping[str, list[str]]] = {}
+        self.calls, self.repeat = calls, repeat
         self._tries: dict[tuple[str, str], _Tries] = defaultdict(_Tries)
 
     async def ask(
@@ -298,7 +301,7 @@ class Asker:
         `second_ask` gives what to send if evalq's default output cap cuts the reply off. An
         ordinary prompt needs none.
         """
-        lane = await self._calls.lane(model, role)
+        lane = await self.calls.lane(model, role)
         identity = identity or prompt_digest(task.prompt)
         if not (task.request or task.params) and lane.model.default_cap:
             second_ask = second_ask or (lambda: (task, bounds))
@@ -326,6 +329,10 @@ class Asker:
             tries.give_back(nth)
         return outcome
 
+    def note_stop(self, stop: RunStoppedError) -> None:
+        self.stopped = self.stopped or stop
+        self.has_stopped.set()
+
     def _submit(
         self,
         lane: _Lane,
@@ -336,26 +343,34 @@ class Asker:
         nth: int,
         cut_off: Settled | None = None,
     ) -> _Call:
+        earlier = self.earlier.get(lane.model.replies_from or "")
+        kept = earlier.get(request_digest(task), [])[nth : nth + 1] if earlier else []
         named = lane.digests[bool(task.prompt.schema or task.prompt.tools)]
         named = f"{named}:{HIGHER_CAP}" if cut_off else named
         if self.repeat is not None:
             identity, nth = f"{identity}:{nth}" if nth else identity, self.repeat
-        own, fresh = lane.model.salt, self._calls.run.salt
-        key = call_key(named, identity, nth, own or fresh)
+        own, fresh = lane.model.salt, self.calls.run.salt
+        key = kept[0] if kept else call_key(named, identity, nth, own or fresh)
         replaces = call_key(named, identity, nth, "") if fresh and not own else None
         call = _Call(lane, task, images, bounds, key, replaces, self.repeat or 0, cut_off)
-        self._calls.submit(call)
+        call.keeps_its_key = bool(kept)
+        self.calls.submit(call)
         return call
 
     async def _outcome(self, call: _Call) -> Settled:
         outcome = await asyncio.shield(call.outcome)
         if isinstance(outcome, RunStoppedError):
-            self.stopped = self.stopped or outcome
-            self.has_stopped.set()
+            self.note_stop(outcome)
             raise RunStoppedError(outcome.cause, outcome.message, outcome.lane)
         if self.repeat is not None:  # A whole run's calls would fill the memory.
             self.settled.append(outcome)
         return outcome
+
+
+def request_digest(task: Task) -> str:
+    """The same for a request whether or not its earlier turns came from the cache."""
+    request = task.request and replace(task.request, standalone=None)
+    return digest(msgspec.json.encode(replace(task, request=request)))
 
 
 def _filled_its_cap(call: Settled) -> bool:

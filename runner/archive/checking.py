@@ -50,7 +50,8 @@ def check(records: Iterator[Record]) -> tuple[Head, Summary]:
             checker.check(record)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise DamagedError(str(error)) from error
-    _need(checker.items == head.snapshot.item_count > 0, "items are missing")
+    has_items = checker.items > 0 or head.run.relayed
+    _need(checker.items == head.snapshot.item_count and has_items, "items are missing")
     return head, Summary(head.run.name, checker.items, len(checker.replies), len(checker.blobs))
 
 
@@ -63,6 +64,7 @@ class _Checker:
         self._tasks: dict[str, list[str]] = {}  # The image digests of each task, by its digest.
         _need(0 < self._stored.readings_an_item <= _MAX_READINGS_AN_ITEM, "it has no readings")
         _need(len(head.lanes) == len(head.run.lane_ids), "its lanes do not match its models")
+        _need(head.run.relayed == head.snapshot.relayed, "it is of two kinds")
         for part, data in head.parts.items():
             _need(part in PARTS, f"it has an unknown part, {part!r}")
             msgspec.json.decode(data, type=PARTS[part])
@@ -107,6 +109,8 @@ class _Checker:
         shuffles = (0, snapshot.repeats - 1)
         _need(all(len(each.later) in shuffles for each in page.entries), "an item lacks a repeat")
         for entry in (each for first in page.entries for each in first.every):
+            models = range(len(stored.run.models)) if snapshot.relayed else (None,)
+            _need(entry.model in models, "a call belongs to no model")
             given = stored.kind.sparse and not entry.tasks
             _need(given or len(entry.tasks) == len(snapshot.variants), "an item lacks a prompt")
             for task in entry.tasks:
@@ -116,6 +120,8 @@ class _Checker:
         numbers = range(self.items * each, (self.items + size) * each)
         for number, record in page.records.items():
             _need(number in numbers, "a reading belongs to no item")
+            own = page.entries[(number - numbers.start) // each].model
+            _need(record.lane == own, "a reading belongs to another model than its call")
             _need(bool(record.trail) or record.status != "answered", "an answer has no reply")
             _need(self.replies.issuperset(record.trail), "a reply is missing")
         if page.grades:

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Coroutine
 from functools import partial
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from evalq.providers.known_secrets import hidden
@@ -23,6 +24,7 @@ _COMMANDS = {
         "start:run": "Run a suite on some models, and print the leaderboard.",
         "start:enqueue": "Start a run in the background.",
         "start:pick": "Find the cheapest model that is good enough, from few calls.",
+        "exec:exec": "Run any program, with evalq's limits, budget and cache on its calls.",
         "status:status": "Show how far a run is, and what holds it back.",
         "start:resume": "Ask again for a run's failed and pending readings.",
         "start:cancel": "Stop a run. What was paid for is kept.",
@@ -121,11 +123,17 @@ def _parsed(words: list[str]) -> Callable[[], Any]:
     return partial(command, *arguments.args, **arguments.kwargs)
 
 
+def _own_words() -> list[str]:
+    """The arguments before any `--`. Those after it belong to the command that `exec` runs."""
+    return list(takewhile(lambda word: word != "--", sys.argv[1:]))
+
+
 def main() -> NoReturn:
     gc.disable()  # Imports are faster without the garbage collector.
     sys.stdout, sys.stderr = _text_stream(1), _text_stream(2)
-    words = [word for word in sys.argv[1:] if word != "--verbose"]
-    if "--verbose" in sys.argv:
+    own = _own_words()
+    words = [word for word in own if word != "--verbose"] + sys.argv[1 + len(own) :]
+    if "--verbose" in own:
         os.environ["EVALQ_LOG"] = "debug"  # Background workers inherit it.
     if words in ([], ["--help"], ["-h"]):
         print(_overview())
@@ -169,6 +177,6 @@ def _fail(error: Exception) -> NoReturn:
     else:
         raise error
     note(f"Error: {message}", "red")
-    if "--json" in sys.argv:
+    if "--json" in _own_words():
         print_json({"error": message})
     sys.exit(status)

@@ -1,4 +1,4 @@
-"""The kinds of run: plain, of given answers, a pick and a duel.
+"""The kinds of run: plain, of given answers, a pick, a duel and a relay's.
 
 `Snapshot.kind` is the one place that tells them apart by their stored fields.
 """
@@ -20,7 +20,7 @@ SHOWN_FIRST = "when shown first"  # The one criterion of a duel's reading.
 
 _HALF_JUDGED = "judge: there is no verdict yet on the other order"
 
-Use = Literal["gate", "regression gate", "detach", "label", "duel"]
+Use = Literal["gate", "regression gate", "detach", "label", "duel", "resume"]
 
 
 class Goal(Value, frozen=True):
@@ -123,6 +123,27 @@ class DuelRun(RunKind):
             one.grade = _in_both_orders(own, rivals)
             for other in rest:
                 other.grade = _in_both_orders(rivals, own)
+
+
+class Relayed(RunKind):
+    """Another program made the calls, through the relay. Each is an entry with one reading."""
+
+    unit = "call"
+    sparse = True
+    scores_the_suite = False
+
+    def __init__(self) -> None:
+        no_scores = (
+            "{run} holds a command's calls, and has no scores. `evalq import` makes a run with "
+            "scores from that command's results."
+        )
+        self.refusals = {
+            "resume": "{run} holds a command's calls, and only that command can go on. Run it "
+            "again with `evalq exec`: the calls that were answered are cached.",
+            "regression gate": no_scores,
+            "label": no_scores,
+            "duel": no_scores,
+        }
 
 
 def _in_both_orders(own: Grade | None, rivals: Grade | None) -> Grade | None:

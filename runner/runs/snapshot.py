@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from evalq.providers.kinds import ModelKind, kind_of
 from evalq.providers.messages import Value
 from evalq.runner.grading.spec import Item, SuiteSpec
-from evalq.runner.runs.kinds import DuelRun, Given, Goal, Pick, RunKind
+from evalq.runner.runs.kinds import DuelRun, Given, Goal, Pick, Relayed, RunKind
 from evalq.workers.job import Reading, Run
 from evalq.workers.store import runs
 from evalq.workers.store.connection import Store
@@ -35,11 +35,14 @@ class Snapshot(Value, frozen=True):
     over_budget: tuple[str, ...] = ()  # Models that `all` left out to fit the default budget.
     scoped_labels: bool = False  # False in runs of 0.2, whose labels have older names.
     settles: bool = False  # The judge is also asked about replies that the graders find unclear.
+    relayed: bool = False  # Its items are added as it goes, so `load_run` counts them.
 
     @property
     def kind(self) -> RunKind:
         if self.pick:
             return Pick(self.pick)
+        if self.relayed:
+            return Relayed()
         if self.duel:
             return DuelRun(self.duel)
         return Given() if self.sparse else RunKind()
@@ -49,6 +52,7 @@ class Entry(Value, frozen=True, array_like=True):
     item: Item
     tasks: tuple[str, ...]  # The hash of each variant's task. Empty if no prompt was stored.
     later: tuple["Entry", ...] = ()  # If options are shuffled, an entry for each later repeat.
+    model: int | None = None  # In a relay's run, the one model that this call went to.
 
     @property
     def every(self) -> tuple["Entry", ...]:
@@ -98,6 +102,8 @@ class StoredRun:
 
     @property
     def readings_an_item(self) -> int:
+        if self.snapshot.relayed:
+            return 1
         return len(self.snapshot.variants) * self.snapshot.repeats * len(self.run.models)
 
     @property
@@ -113,17 +119,20 @@ class StoredRun:
         """Whether the reading with this record still needs a call."""
         if record is None:
             return not self.kind.sparse
-        if record.error == NO_ROW:
+        if self.snapshot.relayed:  # Only its command can ask again.
+            return False
+        if record.status == "failed" and not self.model_kinds[0].is_called:  # It was not given.
             return False
         return record.status != "answered" or bool(record.error)
 
     def places(self, page: int, entries: list[Entry]) -> Iterator[ReadingPlace]:
         number = page * self.items_a_page * self.readings_an_item
         for entry in entries:
+            models = range(len(self.run.models)) if entry.model is None else (entry.model,)
             for variant in range(len(self.snapshot.variants)):
                 for repeat in range(self.snapshot.repeats):
                     asked = entry.later[repeat - 1] if repeat and entry.later else entry
-                    for model in range(len(self.run.models)):
+                    for model in models:
                         yield ReadingPlace(number, asked, variant, repeat, model)
                         number += 1
 
@@ -133,7 +142,8 @@ class StoredRun:
 
     async def page(self, store: Store, number: int) -> list[Entry]:
         size = self.items_a_page
-        packed = await runs.get_items(store, self.name, number * size, size)
+        count = min(size, self.snapshot.item_count - number * size)  # A relay's run may have grown.
+        packed = await runs.get_items(store, self.name, number * size, count)
         return [decoded(_decode_entry, data, f"an item of {self.name}") for data in packed]
 
 
@@ -141,4 +151,9 @@ async def load_run(store: Store, name: str | None) -> StoredRun:
     run = await runs.find_run(store, name)
     packed = await runs.get_part(store, run.name, "snapshot")
     assert packed, "a run and its snapshot are stored together"
-    return StoredRun(run, decoded(_decode_snapshot, packed, f"the run {run.name}"))
+    snapshot = decoded(_decode_snapshot, packed, f"the run {run.name}")
+    if snapshot.relayed:
+        # The run is read again after its items are counted, so that it has all of their models.
+        snapshot = replace(snapshot, item_count=await runs.count_items(store, run.name))
+        run = await runs.find_run(store, run.name)
+    return StoredRun(run, snapshot)

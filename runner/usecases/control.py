@@ -37,6 +37,7 @@ async def resume(
     async with open_store(settings) as store:
         await migrate(store)
         stored = await load_run(store, name)
+        stored.kind.refuse("resume", stored.name)
         status = await read_status(store, stored.run)
         gates = parse_gates(options.fail_under, stored.snapshot.spec, stored.kind)
         if for_a_fleet:

@@ -106,9 +106,9 @@ class Lane(Struct, omit_defaults=True):
 
 
 class Ending(Struct, omit_defaults=True):
-    """How a relay's run ended. It has no cause if its command finished."""
+    """How a relay's run ended."""
 
-    cause: str | None = None
+    cause: str  # "finished", or why evalq stopped it.
     reason: str | None = None
     lane: str | None = None  # The lane that stopped it.
 

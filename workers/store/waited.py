@@ -113,8 +113,9 @@ async def with_lane(store: Store, name: str, model: Model, role: Role) -> Run:
             return run
 
 
-async def keep_open(store: Store, run: str, for_ms: int) -> None:
-    await store.script("keep_open", run=run, for_ms=for_ms)
+async def keep_open(store: Store, run: str, for_ms: int) -> bool:
+    """Returns whether the run was cancelled."""
+    return bool(await store.script("keep_open", run=run, for_ms=for_ms))
 
 
 async def end(store: Store, run: Run, ending: Ending) -> None:

@@ -25,7 +25,7 @@ from evalq.runner.suites.suite import Suite
 from evalq.workers.store import runs
 from evalq.workers.store.connection import Store
 
-_FROM_RUN = "run:"
+FROM_RUN = "run:"
 _JUDGE_OUTPUT_CAP = 8192
 
 
@@ -44,7 +44,7 @@ class ModelChooser:
     def check(self, suite: Suite, wanted: Sequence[str], grid: Sequence[str]) -> None:
         """Refuses unknown models and missing API keys, without a store and without loading apps."""
         if names := [it for it in self._patterns(wanted, grid) if not self._is_app_or_run(it)]:
-            self._select(names, suite.has_images, suite.params)
+            self.select(names, suite.has_images, suite.params)
 
     def _patterns(self, wanted: Sequence[str], grid: Sequence[str]) -> list[str]:
         if not (patterns := split_list(wanted)):
@@ -54,7 +54,7 @@ class ModelChooser:
         return with_grid(patterns, grid, self._is_app_or_run)
 
     def _is_app_or_run(self, pattern: str) -> bool:
-        return pattern.startswith(_FROM_RUN) or self.catalog.apps.has(pattern)
+        return pattern.startswith(FROM_RUN) or self.catalog.apps.has(pattern)
 
     async def models(
         self,
@@ -67,13 +67,13 @@ class ModelChooser:
         patterns = self._patterns(wanted, grid)
         chosen: dict[str, Model] = {}
         selection = Selection()
-        for name in (pattern for pattern in patterns if pattern.startswith(_FROM_RUN)):
-            run = await runs.find_run(store, name.removeprefix(_FROM_RUN))
-            models = [self._from_run(model, run.name) for model in run.models]
+        for name in (pattern for pattern in patterns if pattern.startswith(FROM_RUN)):
+            run = await runs.find_run(store, name.removeprefix(FROM_RUN))
+            models = [self.from_run(model, run.name) for model in run.models]
             _refuse_namesakes(chosen, models)
             chosen |= {model.name: model for model in models}
-        if names := [pattern for pattern in patterns if not pattern.startswith(_FROM_RUN)]:
-            selection = self._select(names, suite.has_images, suite.params)
+        if names := [pattern for pattern in patterns if not pattern.startswith(FROM_RUN)]:
+            selection = self.select(names, suite.has_images, suite.params)
             _refuse_namesakes(chosen, (each for each in selection.models if each.name in names))
             selection.optional -= chosen.keys()
             selection.matched -= chosen.keys()
@@ -96,11 +96,11 @@ class ModelChooser:
         Its verdicts are cached, so it is used again unless the suite now names another judge.
         """
         for name in split_list(wanted):
-            if name.startswith(_FROM_RUN):
-                stored = await load_run(store, name.removeprefix(_FROM_RUN))
+            if name.startswith(FROM_RUN):
+                stored = await load_run(store, name.removeprefix(FROM_RUN))
                 judge, is_same = stored.run.judge, stored.snapshot.spec.judge == spec.judge
                 if judge and is_same and (judge.simulated or not self.simulate):
-                    judge = self._from_run(judge, stored.name)
+                    judge = self.from_run(judge, stored.name)
                     if self.has_budget and stored.snapshot.settles:  # No plan counts those calls.
                         refuse_unpriced([judge])
                     return judge, stored.snapshot.settles
@@ -121,7 +121,7 @@ class ModelChooser:
                 "This suite needs a judge, and no provider with a default judge has a key. "
                 "Name one with --judge MODEL."
             )
-        judges = self._select([name], needs_vision, Params(), _JUDGE_OUTPUT_CAP).models
+        judges = self.select([name], needs_vision, Params(), _JUDGE_OUTPUT_CAP).models
         if len(judges) > 1:
             raise InputError(f"The judge {name} matches {len(judges)} models. Name one.")
         if not (kind := kind_of(judges[0])).has_provider:
@@ -130,7 +130,7 @@ class ModelChooser:
             refuse_unpriced(judges)
         return judges[0]
 
-    def _select(
+    def select(
         self,
         names: Sequence[str],
         needs_vision: bool,
@@ -149,7 +149,7 @@ class ModelChooser:
         selection.models = [as_budgeted(salted(each), self.has_budget) for each in selection.models]
         return selection
 
-    def _from_run(self, model: Model, run: str) -> Model:
+    def from_run(self, model: Model, run: str) -> Model:
         """A model of an earlier run, with that run's replies unless this one is `--fresh`."""
         if self.simulate and not model.simulated:
             raise InputError(f"--simulate calls no real model, but that run has {model.name}.")
@@ -237,8 +237,8 @@ def salted(model: Model) -> Model:
 
 
 async def _matching(store: Store, pattern: str, names: Sequence[str]) -> list[str]:
-    if pattern.startswith(_FROM_RUN):
-        run = await runs.find_run(store, pattern.removeprefix(_FROM_RUN))
+    if pattern.startswith(FROM_RUN):
+        run = await runs.find_run(store, pattern.removeprefix(FROM_RUN))
         return [model.name for model in run.models if model.name in names]
     globs = (pattern, f"*/{pattern}", f"{pattern}@*", f"*/{pattern}@*")
     if found := [name for name in names if any(fnmatchcase(name, glob) for glob in globs)]:

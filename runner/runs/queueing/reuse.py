@@ -13,6 +13,7 @@ from evalq.workers.job import Run, Task
 from evalq.workers.steps import RoutedCall, Router
 from evalq.workers.store import cache, runs
 from evalq.workers.store.connection import Store
+from evalq.workers.waiting import request_digest
 
 # A call of a run, and the cache key of the reply that the run has for it. That is not the call's
 # own key if the reply came from a `--fresh` run, from `run:NAME` or from an imported file.
@@ -30,6 +31,8 @@ async def named_replies(store: Store, run: Run) -> dict[str, str]:
         if not await runs.get_run(store, name):  # It has been pruned since.
             continue
         source = await load_run(store, name)
+        if source.run.relayed:  # Its requests were another program's, so no suite makes them.
+            continue
         roles = {role: lane for lane, role in enumerate(_roles(source.run))}
         lanes = {
             roles[role]: lane
@@ -40,6 +43,20 @@ async def named_replies(store: Store, run: Run) -> dict[str, str]:
             for step, key in page:
                 if step.lane in lanes:
                     found[router.key(lanes[step.lane], step.call, step.digest, step.repeat)] = key
+    return found
+
+
+async def relayed_replies(store: Store, stored: StoredRun) -> dict[str, list[str]]:
+    """For each request of a relay's run, the cache keys of its replies, in order."""
+    found: dict[str, list[str]] = {}
+    async for number, entries in stored.pages(store):
+        places = list(stored.places(number, entries))
+        records = await runs.get_readings(store, stored.name, [place.number for place in places])
+        blobs = await cache.get_blobs(store, {place.task for place in places})
+        for place, record in zip(places, records, strict=True):
+            if record and record.trail:
+                request = request_digest(cache.decode_task(blobs[place.task]))
+                found.setdefault(request, []).append(record.trail[-1])
     return found
 
 

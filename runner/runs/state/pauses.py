@@ -5,7 +5,7 @@ from datetime import datetime
 from evalq.runner.runs.state.shortfall import budget_option, finishing_budget_usd, shortfall_words
 from evalq.runner.words import duration
 from evalq.workers.job import Run
-from evalq.workers.store.state import Cuts, Pause, RunState
+from evalq.workers.store.state import Cuts, Ending, Pause, RunState
 
 _PAUSES = {
     "no_credit": ("no credit left", "Add credit or raise the spending limit, then `{resume}`."),
@@ -33,6 +33,7 @@ _PAUSES = {
     "unreadable": ("a worker cannot read its batch", "Then `{resume}`."),
     "batch_fault": ("a fault in evalq", "The worker's log has the details; `{resume}` goes on."),
 }
+RUN_AGAIN = "run the command again: the calls that were answered are cached"
 _OWN_LIMITS = ("timeout_s", "silence_s")  # A failure's message names the one that ended its call.
 
 
@@ -61,6 +62,8 @@ def _cuts_words(cuts: Cuts, provider: str, which: str) -> str:
 
 
 def after_cuts(run: Run) -> str:
+    if run.relayed:
+        return f"Once that is changed, {RUN_AGAIN}."
     return f"Once that is changed, `evalq resume {run.name}` tries one call before the rest."
 
 
@@ -71,6 +74,8 @@ def pause_reason(run: Run, state: RunState, index: int, pause: Pause) -> str:
     if pause.cause == "budget":
         if losses := steady_cuts(run, state, index):
             return f"{shortfall_words(state)}. Before you raise it: {losses}"
+        if run.relayed:
+            return f"{shortfall_words(state)}. To go on with a new budget, {RUN_AGAIN}."
         option = budget_option(finishing_budget_usd(run, state) or 0)
         return f"{shortfall_words(state)}. `evalq resume {run.name} {option}` should finish it."
     what, advice = _PAUSES[pause.cause]
@@ -78,5 +83,19 @@ def pause_reason(run: Run, state: RunState, index: int, pause: Pause) -> str:
     if pause.until_ms:
         moment = datetime.fromtimestamp(pause.until_ms / 1000).astimezone()
         what = f"{what}, until {moment:%Y-%m-%d %H:%M %Z}"
-        advice = "A detached run goes on by itself then; so does `{resume} --wait`."
+        goes_on = "A detached run goes on by itself then; so does `{resume} --wait`."
+        advice = advice if run.relayed else goes_on
+    if run.relayed:
+        return f"{what}{said}. {advice.replace('`{resume}`', RUN_AGAIN)}"
     return f"{what}{said}. {advice.format(resume=f'evalq resume {run.name}')}"
+
+
+def ending_of(run: Run, state: RunState, cause: str, lane_id: str | None) -> Ending:
+    """How a relay's run ends, if a call on this lane could not be answered for this cause."""
+    index = run.lane_ids.index(lane_id) if lane_id else None
+    if index is not None and (pause := state.lanes[index].pause):
+        return Ending(cause, pause_reason(run, state, index, pause), lane_id)
+    if cause == "no_worker":
+        advice = f"Set it here, or start `evalq worker` where it is set. Then {RUN_AGAIN}."
+        return Ending(cause, f"no worker has this model's API key. {advice}", lane_id)
+    return Ending(cause, f"it was stopped. To go on, {RUN_AGAIN}.", lane_id)

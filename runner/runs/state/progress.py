@@ -26,6 +26,7 @@ _HOLDS = {
     "redis_full": "Redis is full",
     "worker": "workers busy",
     "judge": "the judge",
+    "command": "awaiting its command",
     "paused": "last replies",
     "batch": "filling a batch",
     "batch_confirmation": "confirming a batch",
@@ -113,6 +114,18 @@ def headline(status: RunStatus, pace: Pace | None = None) -> str:
     left = [pace.left_s(name, lane) or 0 for name, lane in status.lanes] if pace else []
     parts += [f"about {duration(max(left))} left"] if any(left) and not held else []
     return f"{status.run} is {'starting' if status.starting else status.state}: {', '.join(parts)}"
+
+
+def relay_summary(status: RunStatus, turned_away: int) -> str:
+    """What `evalq exec` prints at its end."""
+    parts = [counted(status.readings, "call"), f"{status.cached:,} from the cache"]
+    counts = {"refused": status.failed + turned_away, "unanswered": status.pending}
+    parts += [f"{count:,} {word}" for word, count in counts.items() if count]
+    parts += ["cost unknown" if spent(status) == usd(None) else f"{spent(status)} spent"]
+    parts += [f"{usd(status.saved_usd)} saved"]
+    if status.unconfirmed_usd:
+        parts += [f"{usd(status.unconfirmed_usd)} unconfirmed"]
+    return f"{status.run} is {status.state}: {', '.join(parts)}"
 
 
 def reasons(status: RunStatus) -> list[str]:

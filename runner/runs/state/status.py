@@ -11,12 +11,12 @@ from evalq.runner.runs.kinds import Choice
 from evalq.runner.runs.snapshot import NO_ROW
 from evalq.runner.runs.state import resuming
 from evalq.runner.runs.state.failures import why_readings_failed
-from evalq.runner.runs.state.pauses import after_cuts, pause_reason, steady_cuts
+from evalq.runner.runs.state.pauses import RUN_AGAIN, after_cuts, pause_reason, steady_cuts
 from evalq.runner.runs.state.shortfall import finishing_budget_usd
 from evalq.workers.job import Run
 from evalq.workers.store import runs
 from evalq.workers.store.connection import Store
-from evalq.workers.store.state import Lane, RunState, read_run_state
+from evalq.workers.store.state import Ending, Lane, RunState, read_run_state
 
 State = Literal["running", "paused", "cancelled", "done"]
 
@@ -79,6 +79,9 @@ class RunStatus(Struct):
     model: str | UnsetType | None = UNSET  # The model that a pick chose. Unset in other runs.
     between_rounds: bool = False
     starting: bool = False  # It was just resumed, and is paused only until its worker is up.
+    relayed: bool = False  # Another program makes its calls, and each reading is one call.
+    # The models that its apps and agents call, under names such as "lab/m (app)".
+    callees: dict[str, ModelStatus] = {}
 
     @property
     def is_undecided(self) -> bool:
@@ -89,16 +92,22 @@ class RunStatus(Struct):
     def lacks_only_a_worker(self) -> bool:
         causes = {lane.cause for _, lane in self.lanes} - {None, "judge"}
         has_work = bool(causes) or self.is_undecided
-        return self.state == "paused" and has_work and causes <= {"no_worker", "unqueued"}
+        return (
+            self.state == "paused"
+            and not self.relayed
+            and has_work
+            and causes <= {"no_worker", "unqueued"}
+        )
 
     @property
     def lanes(self) -> list[tuple[str, ModelStatus]]:
         judges = [(f"{name} (judge)", judge) for name, judge in self.judges.items()]
-        return [*self.models.items(), *judges]
+        return [*self.models.items(), *judges, *self.callees.items()]
 
     @property
     def simulated_models(self) -> list[str]:
-        lanes = (*self.models.items(), *self.judges.items())
+        callees = ((name.rpartition(" (")[0], lane) for name, lane in self.callees.items())
+        lanes = (*self.models.items(), *self.judges.items(), *callees)
         return list(dict.fromkeys(name for name, lane in lanes if lane.simulated))
 
     @property
@@ -133,6 +142,8 @@ class Score(Struct, array_like=True):
 
 async def read_status(store: Store, run: Run) -> RunStatus:
     state = await read_run_state(store, run, ("scores", "pick", resuming.PART))
+    if state.has_grown:
+        return await read_status(store, await runs.find_run(store, run.name))
     stored = _decoded_scores(state.parts.get("scores"))
     scores = {name: it for name, it in stored.items() if it.graders_version == GRADERS_VERSION}
     status = summarise(run, state, scores)
@@ -203,8 +214,13 @@ def summarise(run: Run, state: RunState, scores: dict[str, Score]) -> RunStatus:
     if judge and judge.state == "done":
         judge.state = _overall([model.state for model in models.values()])
     lanes = state.lanes
+    first_callee = len(lanes) - len(run.callees)
+    callees = {
+        f"{callee.model.name} ({callee.role})": _calls_status(run, state, index)
+        for index, callee in enumerate(run.callees, first_callee)
+    }
     unpriced_calls = sum(map(Lane.calls_of_unknown_cost, lanes, run.lane_models))
-    return RunStatus(
+    status = RunStatus(
         run=run.name,
         state=_overall([status.state for status in (*models.values(), judge) if status]),
         readings=sum(lane.readings for lane in lanes),
@@ -230,7 +246,30 @@ def summarise(run: Run, state: RunState, scores: dict[str, Score]) -> RunStatus:
         goes_on_later=any(
             lane.pause and lane.pause.until_ms and lane.id in state.served for lane in lanes
         ),
+        callees=callees,
     )
+    return _following_its_command(status, state) if run.relayed else status
+
+
+def _following_its_command(status: RunStatus, state: RunState) -> RunStatus:
+    """A relay's run is running for as long as its command is, whether or not a call waits."""
+    ledger, ending = state.ledger, state.ledger.ending
+    if not ending and ledger.open_until <= state.now_ms:
+        ending = Ending("interrupted", f"it was cut short. To go on, {RUN_AGAIN}.")
+    if ledger.cancelled:
+        status.state = "cancelled"
+    else:
+        status.state = "running" if not ending else "paused" if ending.reason else "done"
+    for stored, lane in zip(state.lanes, status.models.values(), strict=True):
+        if status.state == "running" and stored.active:
+            continue
+        lane.state, lane.cause, lane.reason = status.state, None, None
+        lane.waiting_for = "command" if status.state == "running" else None
+        if ending and status.state == "paused":
+            lane.cause = ending.cause
+            lane.reason = ending.reason if ending.lane in (None, stored.id) else None
+    status.finishing_budget_usd, status.relayed = None, True
+    return status
 
 
 def _overall(states: list[State]) -> State:
@@ -304,11 +343,18 @@ def _waiting_for(lane: Lane, now_ms: int) -> str:
     return lane.hold
 
 
-def _judge_status(run: Run, state: RunState) -> ModelStatus:
-    """A judge has no readings of its own, so its counts are of calls."""
-    index, lane = len(run.models), state.lanes[-1]
+def _calls_status(run: Run, state: RunState, index: int) -> ModelStatus:
+    """A judge or a callee has no readings of its own, so its counts are of calls."""
+    lane = state.lanes[index]
     status = _lane_status(run, state, index, state.queued[index] + lane.in_flight)
     status.answered = lane.calls.get("reply", 0)
+    status.readings = status.answered + status.pending
+    return status
+
+
+def _judge_status(run: Run, state: RunState) -> ModelStatus:
+    index = len(run.models)
+    status = _calls_status(run, state, index)
     status.failed = sum(other.unjudged for other in state.lanes)
     status.readings = status.answered + status.failed + status.pending
     if status.failed and not status.reason and (losses := steady_cuts(run, state, index)):

@@ -63,7 +63,7 @@ class Images:
     def describe(self, path: Path, place: str) -> Image:
         if path not in self._described:
             name = "its file" if path.parent == vars(self).get("_held") else str(path)
-            image = self._described[path] = _inspect(_read(path, place, name), name, place)
+            image = self._described[path] = inspect_image(_read(path, place, name), name, place)
             self._paths[image.digest] = path
         return self._described[path]
 
@@ -94,7 +94,7 @@ def _read(path: Path, place: str, name: str) -> bytes:
         raise InputError(f"{place}: cannot read {name}: {error.strerror}. Check it.") from None
 
 
-def _inspect(data: bytes, name: str, place: str) -> Image:
+def inspect_image(data: bytes, name: str, place: str) -> Image:
     import PIL.Image
 
     try:

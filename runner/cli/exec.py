@@ -1,0 +1,65 @@
+"""`exec`: runs a command whose model calls go through the relay."""
+
+import asyncio
+import os
+import signal
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from evalq.runner.cli.output import note, warn
+from evalq.runner.cli.terminal import Terminal
+from evalq.runner.exits import INTERRUPTED, STOPPED_SHORT
+from evalq.runner.relay.command import Command, check_command
+from evalq.runner.relay.environment import command_environment
+from evalq.runner.runs.state.progress import reasons, relay_summary
+from evalq.runner.settings import Settings
+from evalq.runner.usecases.relaying import OpenRelay, RelayOptions, relaying
+from evalq.runner.words import simulated_notice
+
+_PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+
+
+async def exec(
+    *command: Annotated[str, Parameter(help="The command and its arguments, after `--`.")],
+    options: Annotated[RelayOptions, Parameter(name="*")] = RelayOptions(),  # noqa: B008
+) -> int:
+    check_command(command)
+    settings, title = Settings.load(), Path(command[0]).name
+    async with relaying(settings, title, options, Terminal(), stops_its_caller=True) as relay:
+        running = Command(command, command_environment(settings, relay.grant))
+        exit_status = await _until_it_ends(running, relay)
+    assert relay.status
+    if notice := simulated_notice(relay.status):
+        note(notice, "magenta")
+    note(relay_summary(relay.status, relay.turned_away), "bold")
+    for line in reasons(relay.status):
+        note(line, "yellow")
+    if not (relay.status.readings or relay.turned_away or exit_status):
+        warn(
+            "The command made no call through evalq. If it called a model, it did not read "
+            "OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL: pass it that address."
+        )
+    return exit_status
+
+
+async def _until_it_ends(command: Command, relay: OpenRelay) -> int:
+    def on_signal(number: int) -> None:
+        if not command.exited.done():
+            return command.pass_on(number)
+        note("Leaving at once. Calls in flight will show as unconfirmed.", "yellow")
+        os._exit(INTERRUPTED)
+
+    for number in _PASSED_ON:
+        if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT:  # Under nohup.
+            asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
+    stopped = asyncio.create_task(relay.asker.has_stopped.wait())
+    try:
+        await asyncio.wait([command.exited, stopped], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        stopped.cancel()
+        if not command.exited.done():
+            note("Stopping the command, because its calls cannot be answered.", "yellow")
+            await command.stop()
+    return STOPPED_SHORT if relay.asker.stopped else command.exited.result()

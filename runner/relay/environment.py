@@ -1,0 +1,66 @@
+"""The environment of a command that calls the relay: it points there, and has no real API key."""
+
+import os
+from collections.abc import Mapping
+from typing import Protocol
+
+from dotenv import dotenv_values
+
+from evalq.providers import known_secrets
+from evalq.providers.untrusted import built_in_secrets
+from evalq.runner.settings import Settings, env_file
+
+_KEPT = "HF_TOKEN"  # Data sets need it.
+_TOKEN_VARIABLES = (
+    *("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    "MODEL_PROXY_API_KEY",
+)
+# With these, Google's SDK would go to Vertex AI and pass the relay by.
+_DETOURS = ("GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE")
+
+
+class _Granted(Protocol):
+    @property
+    def variables(self) -> dict[str, str]: ...
+
+
+def pointing_at(origin: str, token: str) -> dict[str, str]:
+    return {
+        "OPENAI_BASE_URL": f"{origin}/v1",
+        "OPENAI_API_BASE": f"{origin}/v1",  # The name that LangChain and LiteLLM read.
+        "ANTHROPIC_BASE_URL": origin,
+        "GOOGLE_GEMINI_BASE_URL": origin,
+        "MODEL_PROXY_URL": origin,
+        **dict.fromkeys(_TOKEN_VARIABLES, token),
+    }
+
+
+def command_environment(
+    settings: Settings, grant: _Granted, base: Mapping[str, str] = os.environ
+) -> dict[str, str]:
+    own = grant.variables
+    providers = settings.catalog.config.providers.values()
+    names = {name for it in providers for name in (*it.key_variables, *it.header_env.values())}
+    names = (names | built_in_secrets().keys()) - {_KEPT}
+    # A real API key may also stand in a variable of another name. A placeholder is no secret.
+    values = {each.get(name, "").strip() for name in names for each in (settings.env, base)}
+    keys = [it for it in values - {base.get(_KEPT)} if known_secrets.hidden(it) != it]
+    env = {
+        name: value
+        for name, value in base.items()
+        if name not in names and name not in _DETOURS and not any(key in value for key in keys)
+    }
+    # Harnesses read `.env` too, and would take the real API keys from it for variables not set.
+    in_file = names.intersection(dotenv_values(env_file.FILE, encoding="utf-8-sig"))
+    return env | dict.fromkeys(in_file, own["OPENAI_API_KEY"]) | own | _no_proxy(env, own)
+
+
+def _no_proxy(env: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:
+    """A proxy could not reach the relay, and must not see its token."""
+    if not any(name.lower() in ("http_proxy", "all_proxy") for name in env):
+        return {}
+    host = own["MODEL_PROXY_URL"].removeprefix("http://").rpartition(":")[0].strip("[]")
+    listed = env.get("no_proxy") or env.get("NO_PROXY")
+    if listed == "*":
+        return {}
+    return dict.fromkeys(("no_proxy", "NO_PROXY"), f"{listed},{host}" if listed else host)
