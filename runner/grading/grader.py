@@ -199,6 +199,13 @@ class Grader(Value, frozen=True, kw_only=True):
         """Return a canonical form of the value, so that equivalent values compare equal."""
         return None if value is None else caseless(as_text(value).strip())
 
+    def is_repeatable(self, score: float) -> bool:
+        """Whether a later run may take over this score for the same reply, without marking it.
+
+        Another package's grader may change without evalq knowing, so it is always asked again.
+        """
+        return type(self).__module__.startswith("evalq.")
+
     # These methods prepare what a judge is asked.
 
     def reference(self, expected: Any) -> str | None:

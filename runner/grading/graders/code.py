@@ -55,6 +55,10 @@ class Code(Grader, frozen=True, kw_only=True):
             raise UngradedError(f"the sandbox failed: {error}") from None
         return Mark(float(not failure), program, failure)
 
+    def is_repeatable(self, score: float) -> bool:
+        """A program that failed may pass next time, if it lacked a package or only time."""
+        return score == 1
+
     def reference(self, expected: Any) -> None:
         return None
 

@@ -28,3 +28,7 @@ class PythonFunction(Grader, frozen=True, kw_only=True):
             answer.kept[key] = PythonGrader(answer.digests.get(file, ""), function, self.timeout_s)
         grader: PythonGrader = answer.kept[key]
         return grader(answer.given, answer.columns, answer.around.row)
+
+    def is_repeatable(self, score: float) -> bool:
+        """The function may read anything, such as another file."""
+        return False

@@ -47,8 +47,7 @@ async def save_grades(
     await runs.put_grades(store, run, page, _encode(kept))
 
 
-def grade_of(reading: GradedReading, kept: KeptGrades) -> Grade | None:
-    grade = kept.get(reading.place.number)
+def grade_of(reading: GradedReading, grade: Grade | Quoting | None) -> Grade | None:
     if not isinstance(grade, Quoting):
         return grade
     with suppress(DamageError, msgspec.DecodeError):

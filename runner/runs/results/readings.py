@@ -13,6 +13,7 @@ from evalq.runner.grading.grade import Grade, SuiteGrader
 from evalq.runner.grading.grader import Circumstances
 from evalq.runner.grading.version import GRADERS_VERSION
 from evalq.runner.runs.queueing.walk import UNSTARTED, load_tasks
+from evalq.runner.runs.results.earlier_grades import take_earlier_grades
 from evalq.runner.runs.results.grade_pages import grade_of, load_grades, save_grades
 from evalq.runner.runs.results.graded import GradedReading as GradedReading
 from evalq.runner.runs.results.labels import Label, find_labels
@@ -151,7 +152,9 @@ async def _grade_page(
         if each.record.status == "answered" or (each.calls and each.place.number in waiting)
     ]
     for reading in answered:
-        reading.grade = grade_of(reading, kept)
+        reading.grade = grade_of(reading, kept.get(reading.place.number))
+    if taken := await take_earlier_grades(store, stored, answered):
+        kept, changed = kept | taken, True
     due = [each for each in answered if _is_due(each.grade, stored)]
     tasks = await load_tasks(store, (each.place.task for each in due if each.judge_calls))
     async with grader.ready_for((each.item, _answer(each)) for each in due):
