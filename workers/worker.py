@@ -1,7 +1,6 @@
 """The worker: one loop that records finished calls in Redis, and asks it for jobs to start."""
 
 import asyncio
-import contextlib
 import itertools
 import math
 import os
@@ -17,6 +16,7 @@ from evalq.providers.client import Client
 from evalq.providers.errors import InputError
 from evalq.providers.model import Access, Model
 from evalq.workers import results
+from evalq.workers.alarm import Alarm
 from evalq.workers.batching.service import Batching
 from evalq.workers.calls import Caller, Prepared
 from evalq.workers.job import run_of
@@ -35,13 +35,19 @@ DEFAULT_CAPACITY = 2048
 
 _BATCH = 256
 _MAX_IMAGE_BYTES_IN_FLIGHT = 256 * 2**20
-_LOOK_FOR_LANES_EVERY_S = 0.5
+_LOOK_FOR_LANES_EVERY_S = 1
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 2, 600  # The waits before an unreadable run is tried again.
-_TICK_S = 0.01
-_TICK_FROM_CALLS = 16
+# A round trip to Redis costs more than the jobs in it, so a busy worker lets them gather.
+_TICK_S, _TICK_FROM_CALLS = 0.01, 16
+_ASKED_EARLY_S = 0.003  # A lane that is due this soon joins the round trip.
+# For the same reason a reply waits to be stored with others, for a share of the time that its call
+# took. The share is small if something else waits for that reply.
+_LONGEST_LINGER_S, _LINGER_SHARE, _AWAITED_LINGER_SHARE = 0.2, 0.25, 0.03
+_LONG_CALL_S = 0.9  # A little under LONG_CALL_MS in leases.lua.
 _FREED_BY_A_RESULT = {"slots", "budget", "first_reply", "outage"}
 _REDIS_AWAY: tuple[int, Hold] = (500, "worker")
 _OUT_OF_JOBS = {"idle", "backoff"}
+_AT_A_STANDSTILL = {"idle", "paused", "batch", "unreadable"}
 _DAMAGED = "Its ledger or one of its jobs is lost or damaged. Start the run anew."
 _STEPS_A_BEAT = 5
 _LAST_CHANCE_S = 0.5
@@ -49,6 +55,11 @@ _LAST_CHANCE_S = 0.5
 
 class _RedisGoneError(Exception):
     """Ends a worker that was told to stop, and is only waiting for Redis to come back."""
+
+
+class _Lease(NamedTuple):
+    attempt: str
+    since: float
 
 
 class _LeftAlone(NamedTuple):
@@ -72,6 +83,7 @@ class Worker:
         self.id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
         self.saturation = 0.0
         self.in_flight = 0  # Jobs that were taken, and whose results are not yet recorded.
+        self.resting = asyncio.Event()  # Set while it has no call in flight, and none to start.
         self._store = store
         self._access = access
         self._only_run = only_run
@@ -82,11 +94,12 @@ class Worker:
         self._lanes: dict[str, ServedLane] = {}
         self._left_alone: dict[str, _LeftAlone] = {}
         self._refusal: InputError | None = None
-        self._held: dict[str, str] = {}  # The leases to renew: attempt ids by cache key.
+        self._held: dict[str, _Lease] = {}  # The leases to renew, by cache key, oldest first.
         self._finished: list[Result] = []
-        self._fed: set[str] = set()  # The lanes that have got waited jobs since the last turn.
+        self._fed: set[str] = set()  # The lanes that have got new jobs since the last turn.
         self._numbers = itertools.count(1)
-        self._wake = asyncio.Event()
+        self._alarm = Alarm()
+        self._waits_for_a_result = False
         self._verbose = is_verbose()
         self._stopping = asyncio.Event()
         self._told = self._serving()
@@ -102,18 +115,19 @@ class Worker:
     def hold_back(self, seconds: float) -> None:
         """Takes no job for that long, and so leaves the processor to other work."""
         self._held_until = time.monotonic() + seconds
+        self._alarm.set(self._held_until)
 
     def stop(self) -> None:
         """Takes no more jobs. `work` returns once those in flight are settled."""
         self._stopping.set()
-        self._wake.set()
+        self._alarm.set()
 
     def look_again(self) -> None:
         """Looks for new jobs at once. Call it after queueing some."""
         self._look_at = 0.0
         for lane in self._lanes.values():
             lane.ask_at = math.inf  # The look resets this for each lane that has jobs.
-        self._wake.set()
+        self._alarm.set()
 
     async def work(self) -> None:
         try:
@@ -136,7 +150,6 @@ class Worker:
             batching = Batching(caller, self._access, self.id, self._lease_ms)
             batched = tasks.create_task(batching.work(lambda: self._lanes, self._stopping))
             while not self._stopping.is_set() or self.in_flight:
-                self._wake.clear()
                 await self._settle()
                 fed, self._fed = self._fed, set()
                 if time.monotonic() >= self._look_at or any(map(self._is_new, fed)):
@@ -145,25 +158,24 @@ class Worker:
                 for lane in filter(None, map(self._lanes.get, fed)):
                     if lane.hold in _OUT_OF_JOBS or lane.ask_at == math.inf:
                         lane.ask_at = 0.0
-                wake_at = self._look_at
                 if self._has_room(caller):
                     await self._admit(caller, tasks)
-                    wake_at = min([wake_at, *(lane.ask_at for lane in self._lanes.values())])
-                await self._sleep_until(wake_at)
+                await self._sleep(caller)
+            self.resting.set()
             await batched
             beating.cancel()
             watching.cancel()
             listening.cancel()
 
     async def _listen_for_arrivals(self) -> None:
-        """A program waits for each of these jobs, so they cannot wait for the next look."""
+        """Hears of new jobs at once, so that they need not wait for the next look."""
         arrivals = Notices(self._store, "arrivals")
         try:
             while True:
                 lanes = {lane.decode() for _, lane in await through_outages(arrivals.next)}
                 if fed := {each for each in lanes if self._only_run in (None, run_of(each))}:
                     self._fed |= fed
-                    self._wake.set()
+                    self._alarm.set()
         finally:
             await arrivals.close()
 
@@ -183,11 +195,17 @@ class Worker:
             if not (self.in_flight or was_present or self.is_present):
                 raise _RedisGoneError
 
-    def _finish(self, lane: ServedLane, result: Result) -> None:
+    def _finish(self, lane: ServedLane, result: Result, *, has_caller: bool = False) -> None:
         if self._verbose:
             log.debug("call ended", **lane.names(result.key), **results.for_the_log(result))
         self._finished.append(result)
-        self._wake.set()
+        is_last = len(self._finished) == self.in_flight
+        if is_last or has_caller or len(self._finished) >= _BATCH:
+            return self._alarm.set()
+        is_awaited = self._waits_for_a_result or (result.move and result.move.job)
+        share = _AWAITED_LINGER_SHARE if is_awaited else _LINGER_SHARE
+        took_s = (result.latency_ms or 0) / 1000  # A failure has no latency, so it goes at once.
+        return self._alarm.set(time.monotonic() + min(_LONGEST_LINGER_S, share * took_s))
 
     def _has_room(self, caller: Caller) -> bool:
         return (
@@ -197,14 +215,21 @@ class Worker:
             and caller.image_bytes_in_flight < _MAX_IMAGE_BYTES_IN_FLIGHT
         )
 
-    async def _sleep_until(self, moment: float) -> None:
+    async def _sleep(self, caller: Caller) -> None:
+        """Sleeps until a lane is due to be asked, or a result is due to be stored."""
         if self._stopping.is_set() and not self.in_flight:
             return
-        # A round trip costs more than the jobs in it, so a busy worker lets them gather.
-        await asyncio.sleep(_TICK_S if self.in_flight >= _TICK_FROM_CALLS else 0)
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(moment - time.monotonic()):
-                await self._wake.wait()
+        lanes = [lane for lane in self._lanes.values() if lane.ask_at < math.inf]
+        has_room, holds = self._has_room(caller), {lane.hold for lane in lanes}
+        self._waits_for_a_result = not (has_room and holds.isdisjoint(_FREED_BY_A_RESULT))
+        if self.in_flight or not holds <= _AT_A_STANDSTILL:
+            self.resting.clear()
+        else:
+            self.resting.set()
+        self._alarm.set(min([self._look_at, *(lane.ask_at for lane in lanes if has_room)]))
+        if self._held_until > time.monotonic():
+            self._alarm.set(self._held_until)
+        await self._alarm.sleep(_TICK_S if self.in_flight >= _TICK_FROM_CALLS else 0)
 
     async def _settle(self) -> None:
         while self._finished:
@@ -213,8 +238,8 @@ class Worker:
             await through_outages(partial(queue.settle, self._store, self.id, number, batch))
             self.in_flight -= len(batch)
             for result in batch:
-                if self._held.get(result.key) == result.attempt:
-                    self._held.pop(result.key, None)
+                if (lease := self._held.get(result.key)) and lease.attempt == result.attempt:
+                    del self._held[result.key]
                 if result.kind == "blocked":
                     log.info("lane paused", lane=result.lane, reason=result.message)
                 elif result.kind == "unreadable":
@@ -231,7 +256,7 @@ class Worker:
 
     async def _admit(self, caller: Caller, tasks: asyncio.TaskGroup) -> None:
         now = time.monotonic()
-        due = [lane for lane in self._lanes.values() if lane.ask_at <= now]
+        due = [lane for lane in self._lanes.values() if lane.ask_at <= now + _ASKED_EARLY_S]
         if not due:
             return
         # The last lane gets any room that the others leave, so the order varies.
@@ -250,7 +275,7 @@ class Worker:
             if hold == "unreadable":
                 self._leave_alone(lane.router.run.name, _DAMAGED)
         self.in_flight += len(tickets)
-        self._held |= {ticket.job.key: ticket.attempt_id for ticket in tickets if ticket.attempt_id}
+        self._held |= {it.job.key: _Lease(it.attempt_id, now) for it in tickets if it.attempt_id}
         await self._start(tickets, caller, tasks)
 
     async def _start(self, tickets: list[Ticket], caller: Caller, tasks: asyncio.TaskGroup) -> None:
@@ -268,7 +293,8 @@ class Worker:
             tasks.create_task(self._call(caller, each))
 
     async def _call(self, caller: Caller, prepared: Prepared) -> None:
-        self._finish(prepared.lane, await caller.call(prepared))
+        result = await caller.call(prepared)
+        self._finish(prepared.lane, result, has_caller=bool(prepared.ticket.job.caller))
 
     def _leave_alone(self, run: str, why: str) -> None:
         """Skips an unreadable run. It is retried at growing intervals, in case it gets fixed."""
@@ -332,10 +358,10 @@ class Worker:
             await through_outages(self._beat)
             cpu_s = time.process_time()
             # If this worker dies, its last heartbeat tells how long each call had run, and so which
-            # to book at their worst case. That is why it beats more often while calls are in
-            # flight.
+            # to book at their worst case. That is why it beats more often while it has long calls.
             for step in range(_STEPS_A_BEAT):
-                if step and self._held:
+                oldest = next(iter(self._held.values()), None)
+                if step and oldest and time.monotonic() - oldest.since > _LONG_CALL_S:
                     await through_outages(self._beat)
                 await asyncio.sleep(interval_s / _STEPS_A_BEAT)
             cpu_share = (time.process_time() - cpu_s) / interval_s
@@ -344,7 +370,8 @@ class Worker:
     async def _beat(self) -> None:
         lanes, left = self._serving()
         presence = Presence(self.id, lanes, self.in_flight, self.saturation, FORMAT_VERSION, left)
-        for silent in await queue.heartbeat(self._store, presence, self._held, self._lease_ms):
+        held = {call_key: lease.attempt for call_key, lease in self._held.items()}
+        for silent in await queue.heartbeat(self._store, presence, held, self._lease_ms):
             log.info("worker lost", lost=silent)
         self._told, self._beat_at = (lanes, left), time.time()
 

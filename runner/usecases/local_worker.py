@@ -4,7 +4,7 @@ import asyncio
 import resource
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 
 from evalq.providers.kinds import kind_of
 from evalq.runner.local.connect import keep_private_redis_up
@@ -22,7 +22,7 @@ from evalq.workers.store.errors import UnreadableError
 from evalq.workers.worker import DEFAULT_CAPACITY, Worker
 
 _SPARE_FILES = 128
-_SHOW_EVERY_S = 0.5
+_SHOW_EVERY_S = 1
 _LOOK_EVERY_S = 0.05
 
 
@@ -81,14 +81,15 @@ async def make_calls(
         show_at, sleep_s = 0.0, _LOOK_EVERY_S
         while not listener.stop.is_set():
             await asyncio.sleep(sleep_s)
-            due = time.monotonic() >= show_at
-            # The end can only come when nothing is in flight, so look more often then.
-            if not worker.is_present or (worker.in_flight and not due):
+            with suppress(TimeoutError):  # The end can only come while the worker rests.
+                async with asyncio.timeout(show_at - time.monotonic()):
+                    await worker.resting.wait()
+            if not worker.is_present:
                 continue
             if not (status := await unless_outage(read_status(store, run))):
                 sleep_s = _SHOW_EVERY_S
                 continue
-            if due:
+            if time.monotonic() >= show_at - _LOOK_EVERY_S:
                 show(status)
                 show_at = time.monotonic() + _SHOW_EVERY_S
             # After an outage the run looks abandoned until the worker has been heard again.

@@ -13,7 +13,7 @@ from evalq.workers.store import moves
 from evalq.workers.store.connection import Store, is_outage
 from evalq.workers.store.errors import StorageAwayError
 
-_LOOK_EVERY_S, _AFTER_A_FAILURE_S = 0.25, 3
+_LOOK_EVERY_S, _WHILE_BUSY_S, _AFTER_A_FAILURE_S = 1.0, 0.25, 3
 _BEHIND_BYTES, _HOLD_BACK_S = 32 * 2**20, 2
 _STAYS = "Replies stay in Redis until a run, a worker or `evalq cache move` can move them."
 
@@ -27,7 +27,7 @@ async def keep_moving(
     migrates: bool,
 ) -> None:
     """It is stopped and not cancelled, so that it leaves no stray file."""
-    warned, wait_s = False, _LOOK_EVERY_S
+    warned, wait_s = False, _WHILE_BUSY_S
     while True:
         with suppress(TimeoutError):
             await asyncio.wait_for(stopped.wait(), wait_s)
@@ -36,7 +36,7 @@ async def keep_moving(
         wait_s = _LOOK_EVERY_S
         try:
             while not stopped.is_set() and await moves.move_some(store):
-                warned = False
+                warned, wait_s = False, _WHILE_BUSY_S
                 # A worker that no limit holds can bring replies faster than its loop moves them.
                 is_behind = (await moves.occupancy(store)).waiting_bytes > _BEHIND_BYTES
                 hold_back(_HOLD_BACK_S if is_behind else 0)

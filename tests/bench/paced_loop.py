@@ -20,10 +20,11 @@ async def main(url, items, per_minute):
     loop, headers = asyncio.get_running_loop(), {"Content-Type": "application/json"}
     async with aiohttp.ClientSession(headers=headers) as session, asyncio.TaskGroup() as calls:
         started = loop.time()
-        for number, item in enumerate(csv.DictReader(Path(items).read_text().splitlines())):
+        for number, item in enumerate(items):
             await asyncio.sleep(started + number * 60 / float(per_minute) - loop.time())
             calls.create_task(post(session, url, item["prompt"]))
 
 
 if __name__ == "__main__":
-    uvloop.run(main(*sys.argv[1:]))
+    url, file, per_minute = sys.argv[1:]
+    uvloop.run(main(url, csv.DictReader(Path(file).read_text().splitlines()), per_minute))

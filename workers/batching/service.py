@@ -56,7 +56,7 @@ class Batching:
                 running = {name: task for name, task in running.items() if not task.done()}
                 lanes = served()
                 wanted = {name for name, lane in lanes.items() if lane.terms.batched}
-                if lanes:
+                if any(lane.hold in ("backoff", "batch") for lane in lanes.values()):
                     wanted |= await through_outages(partial(batches.awaited_by, self._store, lanes))
                 for name in wanted - running.keys():
                     if lane := lanes.get(name) or await self._open(name):

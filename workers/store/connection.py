@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache
+from hashlib import sha1
 from importlib.resources import files
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -9,7 +10,6 @@ from urllib.parse import urlsplit
 import msgspec
 from redis import exceptions
 from redis.asyncio import Redis
-from redis.commands.core import AsyncScript
 
 from evalq.providers.errors import InputError
 from evalq.workers.store.files import Files
@@ -70,7 +70,6 @@ class Store:
         self.address = without_secrets(url)
         self.files = Files(self.redis, replies_url, default_replies_url)
         self._clock_ms = clock_ms
-        self._scripts: dict[str, AsyncScript] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -82,14 +81,15 @@ class Store:
         self, name: str, values: Mapping[str, bytes] = {}, /, **request: object
     ) -> Any:
         """Runs a Lua script. The request goes as JSON, and binary `values` as further arguments."""
-        if name not in self._scripts:
-            self._scripts[name] = self.redis.register_script(_source(name))
         if self._clock_ms:
             request["now_ms"] = self._clock_ms()
         given = {field: value for field, value in request.items() if value is not None}
         pairs = [each for pair in values.items() for each in pair]
         arguments: list[Any] = [msgspec.json.encode(given), *pairs]
-        return await self._scripts[name](args=arguments)
+        try:
+            return await self.redis.evalsha(_hash(name), 0, *arguments)
+        except exceptions.NoScriptError:
+            return await self.redis.eval(_source(name), 0, *arguments)
 
     async def now_ms(self) -> int:
         if self._clock_ms:
@@ -183,3 +183,8 @@ def _source(name: str) -> str:
     own = "".join((folder / f"{part}.lua").read_text() for part in parts)
     # Lua allows a function 200 locals, and the library takes most of them.
     return "\n".join([header, *library, f"return (function() {own}end)()"])
+
+
+@cache
+def _hash(name: str) -> str:
+    return sha1(_source(name).encode(), usedforsecurity=False).hexdigest()

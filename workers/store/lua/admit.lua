@@ -2,7 +2,10 @@
 -- Request: attempt_prefix, lease_ms, room (jobs in all), lanes (each lane's `Terms`).
 -- Returns {tickets, holds}, with {wait_ms, reason} for each lane.
 
-local IDLE_MS, TURN_MS, DEFER_MS = 250, 10, 250
+local TURN_MS, DEFER_MS = 10, 250
+-- No lane waits longer than this, since other workers and commands may change what holds it back.
+-- It ends at a tick, so that all waiting lanes are asked in one round trip.
+local IDLE_MS = 2 * ROOM_MS - now % ROOM_MS
 local holds = {}
 -- The lane whose turn it is keeps starting calls until it must wait. With one call a turn, lanes
 -- that share a pool could start only one call for each round trip to Redis.
@@ -11,12 +14,12 @@ local has_turn
 -- Returns how long the lane must wait and why, or nothing. The lane keeps its place in line at the
 -- gate that stops it and at those before it. Otherwise it could lose its turn at an earlier gate
 -- each time that it waited at a later one.
-local function first_wait(lane, terms, ledger, cost, margin)
+local function first_wait(lane, terms, job, ledger, cost, margin)
   local wait_ms, reason = budget_wait(ledger, lane, terms, cost, margin)
   local reached = 0
   for index, gate in ipairs(terms.gates) do
     if wait_ms then break end
-    wait_ms, reason = limit_wait(gate, terms)
+    wait_ms, reason = limit_wait(gate, terms, lane, job)
     if not wait_ms and has_turn ~= lane and place_in_line(gate.limit, lane) > 1 then
       wait_ms, reason = TURN_MS, 'turn'
     end
@@ -79,7 +82,7 @@ local function admit_job(lane, terms, reading)
     end
   end
   local wait_ms, reason = health_wait(lane)
-  if not wait_ms then wait_ms, reason = first_wait(lane, terms, ledger, cost, margin) end
+  if not wait_ms then wait_ms, reason = first_wait(lane, terms, job, ledger, cost, margin) end
   if wait_ms then return wait_ms, reason end
   if margin > 0 and not has_room_for_margin(ledger, cost, margin) then margin = 0 end
   start_call(lane, terms, job, text, cost, margin, was_cut)

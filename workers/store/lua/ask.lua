@@ -3,7 +3,7 @@
 -- read), calls (each an `Asked`). Then names and values in turn: tasks, images and items to store,
 -- and under the name `entry` what to append to the run's items. Harmless when done twice.
 
-local RECEIPT_KEPT_S, ARRIVALS_KEPT = 86400, 64
+local RECEIPT_KEPT_S = 86400
 
 local run, receipt = request.run, key('receipt', request.caller)
 if (tonumber(redis.call('GET', receipt)) or 0) >= request.batch or not ledgers[run].models then return end
@@ -27,8 +27,8 @@ for _, call in ipairs(request.calls) do
   end
   if call.job then
     set(JOBS[run], call.reading, call.job)
+    fed[lane.id] = fed[lane.id] or lane.active -- `queue` announces a lane that had no jobs.
     queue(lane, call.reading, call.reading)
-    fed[lane.id] = true
   else
     add(lane, 'saved', call.saved or 0)
   end
@@ -37,6 +37,4 @@ save()
 
 redis.call('INCR', key('cache-uses')) -- This keeps a running prune from deleting what they use.
 redis.call('XTRIM', key('settled', request.caller), 'MINID', request.heard)
-for lane_id in pairs(fed) do
-  redis.call('XADD', key('arrivals'), 'MAXLEN', ARRIVALS_KEPT, '*', 'lane', lane_id)
-end
+for lane_id in pairs(fed) do announce(lane_id) end

@@ -34,12 +34,18 @@ local function refund_attempt(run, reading)
   if made then set(ATTEMPTS[run], reading, as_text[made - 1]) end
 end
 
+-- Wakes the workers, which wait on this stream.
+local function announce(lane_id)
+  redis.call('XADD', key('arrivals'), 'MAXLEN', 64, '*', 'lane', lane_id)
+end
+
 local function queue(lane, reading, ready_at)
   if ledgers[lane.run].cancelled or ledgers[lane.run].ending then return cancel_job(lane.run, reading) end
   set_score(QUEUE[lane.id], reading, ready_at)
   if not lane.active then
     lane.active = true
     redis.call('SADD', ACTIVE_LANES, lane.id)
+    announce(lane.id)
   end
 end
 

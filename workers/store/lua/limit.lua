@@ -17,7 +17,8 @@ local LIMIT = {
 
   -- The limits that the provider's headers state: requests, tokens and output tokens a minute.
   told_rpm = UNKNOWN, told_tpm = UNKNOWN, told_otpm = UNKNOWN,
-  roomy_at = UNKNOWN, -- From this time on, the headers have shown enough spare room to send a bit faster.
+  roomy_at = UNKNOWN, -- From this time on, the headers have shown enough spare room to send less evenly.
+  room_ms = 0, -- That room, as time at the limit's rate, beyond what evenly spaced calls would use.
   tpm_told_at = 0, -- When headers last stated a token limit. An old one is forgotten.
 
   -- What a call takes from a token limit (tokens.lua).

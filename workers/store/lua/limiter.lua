@@ -2,10 +2,10 @@
 -- settle.lua calls `learn`. A call must pass one gate for its pool, and perhaps one for its
 -- provider. A gate holds the limits that the user set (a `StatedLimit`) and, as `limit`, the state
 -- that limit.lua declares. Calls are spaced evenly, since providers often enforce a minute's limit
--- second by second.
+-- second by second, unless their headers show room to spare.
 
--- A worker that asks late may send the calls that it missed in the last SLACK_MS. If the provider's
--- headers show spare room, it may go back ROOM_MS.
+-- A worker that asks late may send the calls that it missed in the last SLACK_MS. With room to
+-- spare it may go back ROOM_MS, and also sends the calls of the next ROOM_MS together.
 local SLACK_MS, ROOM_MS = 50, 200
 local GATHER_MS = 20 -- The shortest wait, so that a fast pool starts several calls in one round trip.
 local POLL_MS, MINUTE_MS = 50, 60000
@@ -34,17 +34,48 @@ local function is_oversized(lane, gate, terms, job)
   return exceeds(smaller(gate.tpm, proven_tpm), terms.gates[1].limit, terms.counts, cap, job.input_tokens)
 end
 
--- Returns how long a call must wait at this gate, and why; or nothing.
-local function limit_wait(gate, terms)
+local function is_roomy(limit)
+  return (limit.roomy_at or math.huge) <= now
+end
+
+-- When the next call would start, if calls were spaced evenly.
+local function due_at(limit)
+  return max(limit.next_request_at, limit.next_token_at, limit.next_output_at)
+end
+
+-- The earliest time for a call in a pool with room to spare. Such calls start at ticks that all
+-- lanes and workers share, so that one round trip to Redis serves many. A lane's last calls use up
+-- most of the room, which would otherwise go to waste.
+local function early_start_at(limit, lane, tokens)
+  local SHARE_OF_ROOM, EARLY_WAKE_MS = 0.8, 20
+  local call_ms = MINUTE_MS * max(limit.rpm and 1 / limit.rpm or 0, limit.tpm and tokens / limit.tpm or 0)
+  if call_ms > ROOM_MS then return due_at(limit) end -- So large a call may need all of the room.
+  local calls_left = lane.readings - lane.answered - (lane.failed or 0) - lane.in_flight
+  if lane.readings > 0 and calls_left * call_ms <= limit.room_ms then
+    return due_at(limit) - SHARE_OF_ROOM * limit.room_ms
+  end
+  local tick_at = math.floor(due_at(limit) / ROOM_MS) * ROOM_MS
+  return tick_at <= now + EARLY_WAKE_MS and now or tick_at
+end
+
+-- Returns how long a job must wait at this gate, and why; or nothing.
+local function limit_wait(gate, terms, lane, job)
   local limit = gate.limit
   if limit.closed_until > now then return limit.closed_until - now, 'retry_after' end
-  if limit.in_flight + 1 > slots(gate, terms) then return POLL_MS, 'slots' end
+  if limit.in_flight + 1 > slots(gate, terms) then
+    -- A worker asks again when one of its own calls ends. Only other lanes' calls need watching.
+    return limit.in_flight > lane.in_flight and POLL_MS or MINUTE_MS, 'slots'
+  end
   -- A limit from headers may have risen, and only a call can tell, so it delays one by a minute at
   -- most.
   if not gate.tpm then limit.next_token_at = min(limit.next_token_at, now + MINUTE_MS) end
-  local tokens_at = max(limit.next_token_at, limit.next_output_at)
-  if tokens_at > max(now, limit.next_request_at) then return tokens_at - now, 'tokens' end
-  if limit.next_request_at > now then return max(limit.next_request_at - now, GATHER_MS), 'requests' end
+  local start_at = due_at(limit)
+  if start_at <= now then return end
+  local reason = start_at > limit.next_request_at and 'tokens' or 'requests'
+  if is_roomy(limit) and not (gate.rpm or gate.tpm) then
+    start_at = early_start_at(limit, lane, expected_tokens(limit, terms, job))
+  end
+  if start_at > now then return max(start_at - now, GATHER_MS), reason end
 end
 
 local function daily_quota_spent(gate, terms)
@@ -56,7 +87,7 @@ end
 
 -- Returns the share of a known limit to use, and by how much a late worker may catch up.
 local function leeway(limit)
-  if (limit.roomy_at or math.huge) <= now then return ROOMY_MARGIN, ROOM_MS end
+  if is_roomy(limit) then return ROOMY_MARGIN, ROOM_MS end
   return MARGIN, SLACK_MS
 end
 
@@ -103,6 +134,7 @@ local function take_permit(gate, attempt)
   -- Headers say nothing of spare room under a limit that the user set.
   if gate.rpm or gate.tpm then gate.limit.roomy_at = nil end
   local limit, margin = gate.limit, leeway(gate.limit)
+  if is_roomy(limit) then attempt.early_ms = max(0, due_at(limit) - now) end
   local rate, weight = pace_requests(gate, attempt, margin)
   local tpm = smaller(gate.tpm, limit.told_tpm)
   limit.sent = limit.sent + weight
@@ -119,11 +151,13 @@ end
 -- Decides from the `remaining` headers whether the pool may send less evenly. That is safe under a
 -- token bucket, which stays nearly full. A fixed window runs low before it resets, perhaps only
 -- once a minute, so one low reading rules it out for two minutes.
-local function note_room(limit, gauges)
-  limit.roomy_at = limit.roomy_at or now + 1500
+local function note_room(limit, attempt, gauges)
+  local room_ms = 1000 -- Headers may show a whole minute's room, although the limit is enforced by the second.
   for _, gauge in pairs(gauges) do
-    if (gauge.remaining or 0) < 2 * ROOM_MS * gauge.limit / MINUTE_MS then limit.roomy_at = now + 2 * MINUTE_MS end
+    room_ms = min(room_ms, (gauge.remaining or 0) * MINUTE_MS / gauge.limit + (attempt.early_ms or 0))
   end
+  limit.room_ms = room_ms
+  limit.roomy_at = room_ms < 2 * ROOM_MS and now + 2 * MINUTE_MS or limit.roomy_at or now + 1500
 end
 
 -- When headers first state a limit, the calls that were already sent are counted against it.
@@ -182,7 +216,7 @@ local function learn(attempt, result)
   local pool = limits[attempt.scopes[1]]
   if result.gauges then
     learn_from_gauges(pool, attempt, result.gauges)
-    note_room(pool, result.gauges)
+    note_room(pool, attempt, result.gauges)
   end
   if result.streams_next then pool.streams = true end
   learn_what_counts(pool, attempt, result)
