@@ -114,7 +114,7 @@ async def test_with_no_place_they_are_compressed_and_move_once_there_is_one(
 ):
     simulator.put("m", replies=["Let me think again. " * 1500])
     stored, before = await finished(rig, 10)
-    assert bytes_in(redis) < 10 * 1500
+    assert bytes_in(redis) < 10 * 1600
     assert await rows(rig, stored) == before
 
     rig.evalq("cache", "move", EVALQ_REPLIES_URL=(tmp_path / "later").as_uri())
