@@ -20,6 +20,7 @@ from evalq.runner.suites.built_in import built_in_folders, built_in_names
 from evalq.runner.suites.file import read_source
 from evalq.runner.suites.scaffold import copy_suite, write_empty_key
 from evalq.runner.suites.suite import open_suite
+from evalq.runner.words import usd
 
 
 def init(
@@ -97,7 +98,7 @@ def models(
         prices = (row["input_usd"], row["output_usd"])
         grid.add_row(
             plain(str(row["name"])),
-            *("unknown" if price is None else f"${price:.2f}" for price in prices),
+            *(f"${price:.2f}" if price and price >= 0.01 else usd(price) for price in prices),
             "yes" if row["vision"] else "no",
             plain(str(row["status"]), "green" if row["usable"] else "dim"),
         )

@@ -104,7 +104,7 @@ def summary(comparison: Comparison, below_items: bool = True) -> list[str]:
     if agreement := comparison.rank_correlation:
         lines.append(
             f"Rank correlation over {agreement.models} models: "
-            f"Spearman {agreement.spearman:.3f}, Kendall {agreement.kendall:.3f}."
+            f"Spearman {agreement.spearman:z.3f}, Kendall {agreement.kendall:z.3f}."
         )
     elif not shared:
         lines.append("A rank correlation needs three models that are ranked in both, not all tied.")

@@ -1,11 +1,12 @@
 """Computes the scales and positions for the report's charts. The templates draw them."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from evalq.runner.analysis.cost import Offer
+from evalq.runner.analysis.standing import Standing
 
 _STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5)
 _MOST_TICKS = 7
@@ -99,7 +100,7 @@ class Scatter:
         ordered = [*first, *(offer for offer in offers if offer not in first)]
         spots = [(self.x(offer.cost_usd), self.y(offer.score)) for offer in ordered]
         taken = [Box(x - _DOT, y - _DOT, x + _DOT, y + _DOT) for x, y in spots]
-        dots = []
+        dots: list[Dot] = []
         for offer, (x, y) in zip(ordered, spots, strict=True):
             is_named = len(dots) < _MOST_NAMES
             name = _shortened(offer.model.removeprefix(self._prefix))
@@ -147,8 +148,9 @@ def lanes(groups: Sequence[Sequence[str]]) -> list[list[Sequence[str]]]:
     return found
 
 
-def alike_ranks(groups: Sequence[Sequence[str]], ranks: Mapping[str, int]) -> dict[str, str]:
+def alike_ranks(groups: Sequence[Sequence[str]], rows: Sequence[Standing]) -> dict[str, str]:
     """For each model, the ranks that its groups span, such as "3–41"."""
+    ranks = {row.label: row.rank for row in rows}
     firsts = {label: group[0] for group in reversed(groups) for label in group}
     lasts = {label: group[-1] for group in groups for label in group}
     return {label: f"{ranks[first]}–{ranks[lasts[label]]}" for label, first in firsts.items()}

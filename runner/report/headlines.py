@@ -133,7 +133,7 @@ def _cost(findings: Findings) -> Iterator[str]:
         best = [each for each in costs.offers if each.model == bargain.best]
         against = "".join(f" against {usd(each.cost_usd)}" for each in best)
         yield f"The cheapest model shown to be {within} is {offer.model} ({price}{against})."
-        yield f"It scores {offer.score:.3f}, at most {bargain.behind.interval[1]:.3f} behind."
+        yield f"It scores {offer.score:.3f}, at most {bargain.behind.interval[1]:z.3f} behind."
     else:
         yield f"No model that is notably cheaper than {offer.model} ({price})"
         yield f"is shown to be {within}."

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 from urllib.parse import urlencode
 
+from msgspec.structs import replace
+
 from evalq.runner.analysis.choices import NO_CHOICE, Confusion, Matrix
 from evalq.runner.analysis.criteria import ItemPasses
 from evalq.runner.analysis.differences import Difference
@@ -12,6 +14,8 @@ from evalq.runner.analysis.slices import Slice
 from evalq.runner.analysis.standing import Standing
 from evalq.runner.report.headlines import interval_words, signed
 from evalq.runner.report.measures import Measure, is_pass_or_fail, listed_items
+
+MOST_PAIRS, BEST_COMPARED = 780, 10  # 40 models have that many pairs.
 
 _MATRIX_CORNER = "answered\N{NO-BREAK SPACE}→ expected\N{NO-BREAK SPACE}↓"
 MOST_CLASSES_IN_A_MATRIX = 16  # More would not fit the page, and get a list.
@@ -101,13 +105,22 @@ def by_value(standings: Sequence[Standing], column: Slice) -> Heat:
 
 
 def pair_matrix(findings: Findings) -> Heat:
-    gaps = {(pair.first, pair.second): pair.difference for pair in findings.pairs}
-    labels = list(dict.fromkeys(label for pair in gaps for label in pair))
-    rows = [
-        (first, [_gap(gaps.get((first, second)), link(model=first)) for second in labels[1:]])
-        for first in labels[:-1]
-    ]
-    return Heat(labels[1:], rows)
+    """Each row's score less each column's. Of many models, only the best few get a column."""
+    labels = [row.label for row in findings.leaderboard if row.scored and not row.blind]
+    is_whole = len(findings.pairs) <= MOST_PAIRS
+    higher = set(labels if is_whole else labels[:BEST_COMPARED])
+    gaps = {(it.first, it.second): it.difference for it in findings.pairs if it.first in higher}
+    rows, columns = labels[:-1], labels[1:]
+    if not is_whole:
+        rows, columns = labels[1:], labels[:BEST_COMPARED]
+        gaps = {(second, first): _reversed(gap) for (first, second), gap in gaps.items()}
+    links = {row: link(model=row) for row in rows}
+    cells = [[_gap(gaps.get((row, column)), links[row]) for column in columns] for row in rows]
+    return Heat(columns, list(zip(rows, cells, strict=True)))
+
+
+def _reversed(gap: Difference) -> Difference:
+    return replace(gap, value=-gap.value, interval=(-gap.interval[1], -gap.interval[0]))
 
 
 def confusion_matrix(confusion: Confusion, matrix: Matrix, model: str | None) -> Heat:

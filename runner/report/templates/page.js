@@ -21,7 +21,7 @@ for (const select of switches) {
     showChoices();
   };
 }
-for (const image of document.querySelectorAll("img[data-image]")) image.src = images[image.dataset.image] ?? "";
+for (const image of document.querySelectorAll("img[data-image]")) image.src = images[`${image.dataset.image}/1`] ?? images[image.dataset.image] ?? "";
 for (const each of document.querySelectorAll("[data-if-served]")) each.hidden = !isServed;
 for (const each of document.querySelectorAll("[data-unless-served]")) each.hidden = isServed;
 for (const each of document.querySelectorAll(".scroll, .defaults, .dispute pre")) each.tabIndex = 0;
