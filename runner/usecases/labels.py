@@ -13,9 +13,10 @@ from evalq.providers.keys import digest
 from evalq.runner.analysis.scoring import score_run
 from evalq.runner.grading.grade import SuiteGrader
 from evalq.runner.runs.queueing.walk import load_tasks
-from evalq.runner.runs.results.draws import inherited_draw
+from evalq.runner.runs.results.draws import inherited_draw, with_repeats_found
 from evalq.runner.runs.results.labels import Draw, Label, load_draw, save_draw, save_labels
-from evalq.runner.runs.results.readings import GradedReading, graded_page, graded_pages
+from evalq.runner.runs.results.readings import GradedReading
+from evalq.runner.runs.results.some_readings import readings_among
 from evalq.runner.runs.results.transcript import question_shown, reply_shown
 from evalq.runner.runs.snapshot import NO_ROW, StoredRun
 from evalq.runner.usecases.listener import Listener
@@ -66,20 +67,9 @@ async def draw_sample(
     # round is random, or the labeller could tell whose reply it is.
     rounds = ([n for n in turn if n is not None] for turn in zip_longest(*by_model))
     drawn = tuple(dict.fromkeys([*kept, *(n for turn in rounds for n in by_lot(turn, "turn"))]))
-    draw = Draw(seed, size, drawn, _repeated(stored, await readings_numbered(store, stored, drawn)))
+    draw = await with_repeats_found(store, stored, Draw(seed, size, drawn))
     await save_draw(store, stored.name, draw)
     return draw
-
-
-def _repeated(stored: StoredRun, readings: Sequence[GradedReading]) -> tuple[int, ...]:
-    """The readings that need no label of their own, as an earlier one has the same reply."""
-    found, asked = [], set[str]()
-    for reading in readings:
-        if asked.isdisjoint(names := reading.label_names(stored).blind):
-            asked.update(names)
-        else:
-            found.append(reading.place.number)
-    return tuple(found)
 
 
 async def unmarked(store: Store, stored: StoredRun, numbers: Sequence[int]) -> list[Unmarked]:
@@ -149,14 +139,9 @@ async def store_labels(
 async def readings_numbered(
     store: Store, stored: StoredRun, numbers: Sequence[int]
 ) -> list[GradedReading]:
-    grader, wanted, found = SuiteGrader(stored.snapshot.spec), set(numbers), {}
-    for page in {number // stored.readings_an_item // stored.items_a_page for number in wanted}:
-        if 0 <= page < stored.page_count:
-            entries = await stored.page(store, page)
-            for reading in await graded_page(store, stored, page, entries, grader):
-                if reading.place.number in wanted:
-                    found[reading.place.number] = reading
-    if missing := wanted - found.keys():
+    grader = SuiteGrader(stored.snapshot.spec)
+    found = {it.place.number: it async for it in readings_among(store, stored, numbers, grader)}
+    if missing := set(numbers) - found.keys():
         raise InputError(f"{stored.name} has no reading {min(missing)}. Check its number.")
     return [found[number] for number in numbers]
 
@@ -165,12 +150,11 @@ async def _pools(store: Store, stored: StoredRun, listener: Listener) -> list[li
     """The readings that have a score, by model and variant."""
     pools: Mapping[str, dict[str | None, list[int]]] = defaultdict(lambda: defaultdict(list))
     unfinished = {}
-    async for page in graded_pages(store, stored):
-        for reading in page:
-            if not reading.is_graded and reading.record.error != NO_ROW:
-                unfinished[reading.model] = True
-            elif reading.grade and reading.grade.score is not None:
-                pools[reading.model][reading.variant].append(reading.place.number)
+    async for reading in readings_among(store, stored, grader=SuiteGrader(stored.snapshot.spec)):
+        if not reading.is_graded and reading.record.error != NO_ROW:
+            unfinished[reading.model] = True
+        elif reading.grade and reading.grade.score is not None:
+            pools[reading.model][reading.variant].append(reading.place.number)
     problem = (
         f"Not wholly graded, so no sample would be a fair one: {listed(list(unfinished))}. "
         f"Finish with `evalq resume {stored.name}`, then draw again."

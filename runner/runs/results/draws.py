@@ -1,4 +1,4 @@
-"""Passes a run's random sample on to a repeat of that run, so that nobody labels it again."""
+"""Sees that nobody labels a reply twice: within a random sample, or in a repeat of its run."""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from evalq.runner.runs.results.labels import Draw, load_draw, save_draw
-from evalq.runner.runs.results.readings import read_page
+from evalq.runner.runs.results.some_readings import readings_among
 from evalq.runner.runs.snapshot import StoredRun, load_run
 from evalq.workers.store.connection import Store
 
@@ -19,6 +19,21 @@ class _Listed(msgspec.Struct):
     labelled: bool
 
 
+async def with_repeats_found(store: Store, stored: StoredRun, draw: Draw) -> Draw:
+    """Marks the drawn readings that need no label, because an earlier one has the same reply."""
+    names = {
+        each.place.number: each.label_names(stored).blind
+        async for each in readings_among(store, stored, draw.readings)
+    }
+    repeated, asked = [], set[str]()
+    for number in draw.readings:
+        if asked.isdisjoint(names[number]):
+            asked.update(names[number])
+        else:
+            repeated.append(number)
+    return replace(draw, repeated=tuple(repeated))
+
+
 async def inherited_draw(store: Store, heir: StoredRun, others: Iterable[str]) -> Draw | None:
     """The draw of the first of these runs that is also a labelled, fair sample of `heir`."""
     own = None
@@ -28,7 +43,7 @@ async def inherited_draw(store: Store, heir: StoredRun, others: Iterable[str]) -
             if _shape(source) == _shape(heir):
                 own = own or await _listed(store, heir)
                 if found := _renumbered(draw, await _listed(store, source), own):
-                    return found
+                    return await with_repeats_found(store, heir, found)
     return None
 
 
@@ -52,8 +67,7 @@ async def _listed(store: Store, stored: StoredRun) -> dict[_Identity, _Listed]:
         (each.model, each.variant, each.item.id, each.place.repeat): _Listed(
             each.place.number, each.label is not None
         )
-        async for page, entries in stored.pages(store)
-        for each in await read_page(store, stored, page, entries)
+        async for each in readings_among(store, stored)
         if each.record.status == "answered"
     }
 
@@ -71,10 +85,5 @@ def _renumbered(
     models = {model for model, *_ in labelled}
     models -= {model for model, *_ in source.keys() ^ heir.keys()}
     models -= {each[0] for each in labelled if each in heir and not heir[each].labelled}
-    numbers = {source[each].number: heir[each].number for each in drawn if each[0] in models}
-    if not numbers:
-        return None
-    # A `repeated` reading shares an earlier one's label, which may have gone with its model.
-    is_whole = len(numbers) == len(draw.readings)
-    repeated = tuple(numbers[number] for number in draw.repeated) if is_whole else ()
-    return replace(draw, readings=tuple(numbers.values()), repeated=repeated)
+    numbers = tuple(heir[each].number for each in drawn if each[0] in models)
+    return replace(draw, readings=numbers) if numbers else None

@@ -1,6 +1,6 @@
 """Reads a run's readings back a page at a time, grading those that have no current grade."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -56,8 +56,9 @@ async def graded_page(
     entries: list[Entry],
     grader: SuiteGrader,
     pause: Pause | None = None,
+    only: Container[int] | None = None,
 ) -> list[GradedReading]:
-    readings = await read_page(store, stored, page, entries)
+    readings = await read_page(store, stored, page, entries, only)
     await _grade_page(store, stored, page, readings, grader, pause)
     stored.kind.combine_grades(readings)
     for reading in readings:
@@ -77,9 +78,14 @@ def _overrule(reading: GradedReading, label: Label) -> None:
 
 
 async def read_page(
-    store: Store, stored: StoredRun, page: int, entries: list[Entry]
+    store: Store,
+    stored: StoredRun,
+    page: int,
+    entries: list[Entry],
+    only: Container[int] | None = None,
 ) -> list[GradedReading]:
-    places = list(stored.places(page, entries))
+    """The page's readings, or `only` those with these numbers."""
+    places = [it for it in stored.places(page, entries) if only is None or it.number in only]
     records = await runs.get_readings(store, stored.name, [place.number for place in places])
     keys = [key for record in records if record for key in record.trail]
     replies = await cache.get_replies(store, keys)
