@@ -29,6 +29,8 @@ def model_digest(model: Model, typed: bool = True) -> str:
         covered.append(quirks)
     if model.version or model.app:
         covered.append({"version": model.version, "scope": model.app and model.app.scope})
+    if model.agent:
+        covered.append({"agent": model.agent.scope})
     return digest(msgspec.json.encode(covered, order="sorted"))
 
 

@@ -30,13 +30,23 @@ class ModelKind:
         """What today's settings must have in order to call it, in words for a message."""
         return f"the provider {self.model.provider} at {self.model.base_url}"
 
+    @property
+    def plays_episodes(self) -> bool:
+        """Whether its jobs are whole episodes. Their calls go to the same model in another lane."""
+        return self.model.agent is not None
+
+    @property
+    def waits_for_calls(self) -> bool:
+        """Whether its jobs make model calls of their own, through the run's queue."""
+        return self.plays_episodes or self.takes("relay")
+
     def takes(self, name: str) -> bool:
-        """Whether it is given this input: `messages`, `tools`, or the `item` with its columns."""
-        return name != "item"
+        """Whether it is given this input: `messages`, `tools`, or one that only apps ask for."""
+        return name not in ("item", "session", "relay")
 
     def may_give(self, name: object) -> bool:
         """Whether its replies may have this name in `extra`."""
-        return False
+        return self.plays_episodes and name in ("state", "checks")
 
     def reply_in(self, stored: Reply) -> Reply:
         """The reply to grade, from what the cache holds. Raises NoReplyError if there is none."""
@@ -71,7 +81,7 @@ class UsersApp(ModelKind):
 
     def may_give(self, name: object) -> bool:
         """A function or a command may return any name. A URL gives only those in `keep`."""
-        return self._app.kind != "url" or name in self._app.keep
+        return self._app.kind != "url" or name in self._app.keep or super().may_give(name)
 
     def reply_in(self, stored: Reply) -> Reply:
         return as_read(self._app, stored)

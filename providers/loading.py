@@ -34,9 +34,8 @@ def load_function(
     for part in name.split("."):
         found = getattr(found, part, None)
     if not callable(found):
-        raise InputError(
-            f"{path} has no {'class' if name[:1].isupper() else 'function'} `{name}`. Define it, or correct the name."
-        )
+        kind = "class" if name[:1].isupper() else "function"
+        raise InputError(f"{path} has no {kind} `{name}`. Define it, or correct the name.")
     return found  # type: ignore[no-any-return]
 
 

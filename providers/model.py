@@ -110,6 +110,14 @@ class App(Value, frozen=True):
     system_in_prompt: bool = False  # It takes no `messages`, so the system text opens its `prompt`.
 
 
+class Agent(Value, frozen=True):
+    """What a run stores about a suite's `[agent]`. Its code, commands and URLs are left out."""
+
+    address: str  # Names the note on the machine that started the run.
+    scope: str  # Part of its episodes' cache keys: a hash of the settings, files and user.
+    user: "Model | None" = None  # The model that plays the simulated user.
+
+
 class Model(Value, frozen=True):
     """Everything that a run stores about a model. It holds no secret."""
 
@@ -131,6 +139,7 @@ class Model(Value, frozen=True):
     salt: str = ""  # Part of the cache keys. It is random if no other run may reuse the replies.
     replies_from: str | None = None  # With `--models run:NAME`, the run whose replies are reused.
     default_cap: bool = False  # True if neither the suite nor the user set the output cap.
+    agent: Agent | None = None  # If set, each reading is an episode in which this model is called.
 
     @property
     def simulated(self) -> bool:

@@ -2,17 +2,18 @@
 
 import time
 from base64 import b64encode
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from operator import itemgetter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from cachetools import LRUCache
 from msgspec.structs import replace
 
 from evalq.providers.client import Client
 from evalq.providers.errors import Failure
+from evalq.providers.keys import call_key, model_digest
 from evalq.providers.messages import Reply
-from evalq.providers.model import TIMEOUT_S, Access, Model
+from evalq.providers.model import TIMEOUT_S, Access, Gauges, Model
 from evalq.providers.passing import pass_on
 from evalq.workers import results
 from evalq.workers.job import Task
@@ -69,6 +70,16 @@ class Prepared(NamedTuple):
 
     @property
     def call(self) -> Call:
+        call = self._call_as_keyed()
+        if conversation := call.prompt.session:
+            # An app gets another id for each repeat, and for each run that asks it anew.
+            model, repeat = self.lane.model, self.ticket.job.repeat
+            salt = model.salt or self.lane.router.run.salt
+            session = call_key(model_digest(model), conversation, repeat, salt)
+            return replace(call, prompt=replace(call.prompt, session=session))
+        return call
+
+    def _call_as_keyed(self) -> Call:
         job = self.ticket.job
         if job.caller:
             return Call(self.task.prompt, self.task.hint)
@@ -91,9 +102,19 @@ class Prepared(NamedTuple):
         return access
 
 
+class WaitingHost(Protocol):
+    """Runs the jobs that wait for model calls of their own. The runner has the code for those."""
+
+    async def run(
+        self, job: Prepared, call_app: Callable[[Access], Awaitable[Reply | Failure]]
+    ) -> Reply | Failure: ...
+
+    def stop(self) -> None: ...
+
+
 class Caller:
-    def __init__(self, store: Store, client: Client) -> None:
-        self.store, self.client = store, client
+    def __init__(self, store: Store, client: Client, host: WaitingHost | None = None) -> None:
+        self.store, self.client, self._host = store, client, host
         self.image_bytes_in_flight = 0
         # Recent tasks and images are kept in memory, so that each is fetched and encoded once.
         self._tasks: LRUCache[str, tuple[Task, int]] = LRUCache(_TASK_BYTES, itemgetter(1))
@@ -144,7 +165,9 @@ class Caller:
             if ticket.streams:
                 self.client.streams.prefer(lane.model)
             client, model, access = self.client, prepared.model, prepared.access
-            if task.request:
+            if self._host and lane.waits_for_calls:
+                sent = self._hosted(self._host, prepared)
+            elif task.request:
                 sent = pass_on(client, client.streams, model, access, task.request, call.prompt)
             else:
                 in_turns = prepared.in_conversation
@@ -168,6 +191,14 @@ class Caller:
             )
         finally:
             self.image_bytes_in_flight -= image_bytes
+
+    async def _hosted(
+        self, host: WaitingHost, job: Prepared
+    ) -> tuple[Reply | Failure, Gauges | None]:
+        async def call_app(access: Access) -> Reply | Failure:
+            return (await self.client.send(job.model, access, job.call.prompt, job.images))[0]
+
+        return await host.run(job, call_app), None
 
     async def _fetch(
         self, kept: LRUCache[str, tuple[T, int]], decode: Callable[[bytes], T], digests: set[str]

@@ -98,6 +98,21 @@ class Run(Value, frozen=True):
         return (*self.models, *judges, *(callee.model for callee in self.callees))
 
     @property
+    def gains_lanes(self) -> bool:
+        """Whether a copy of it that was read earlier may lack some of its callees."""
+        return any(kind_of(model).waits_for_calls for model in self.models)
+
+    @property
+    def user(self) -> Model | None:
+        """The model that plays the simulated user, if there is one."""
+        return next((model.agent.user for model in self.models if model.agent), None)
+
+    @property
+    def called_models(self) -> tuple[Model, ...]:
+        """The simulated user has no lane until its first call, but is known from the start."""
+        return (*self.lane_models, self.user) if self.user else self.lane_models
+
+    @property
     def lane_roles(self) -> tuple[Role, ...]:
         models: tuple[Role, ...] = tuple("model" for _ in self.models)
         judges: tuple[Role, ...] = ("judge",) if self.judge else ()
@@ -110,12 +125,12 @@ class Run(Value, frozen=True):
     @property
     def simulated(self) -> bool:
         """Whether it calls models, and all of those are simulated."""
-        called = [model for model in self.lane_models if kind_of(model).is_called]
+        called = [model for model in self.called_models if kind_of(model).is_called]
         return bool(called) and all(model.simulated for model in called)
 
     @property
     def simulated_models(self) -> list[str]:
-        return list(dict.fromkeys(model.name for model in self.lane_models if model.simulated))
+        return list(dict.fromkeys(model.name for model in self.called_models if model.simulated))
 
     @property
     def lane_ids(self) -> list[str]:

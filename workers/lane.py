@@ -1,13 +1,14 @@
 """What one worker keeps about a lane: its model, how to reach it, and when to ask for jobs."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import msgspec
 
 from evalq.providers.clock import next_midnight
 from evalq.providers.keys import digest
 from evalq.providers.kinds import kind_of
-from evalq.providers.model import Access, Limits, Model, Price
+from evalq.providers.model import NO_PROTOCOL, Access, App, Limits, Model, Price
 from evalq.providers.prices import (
     LONG_PROMPT_TOKENS,
     NANOUSD_PER_TOKEN,
@@ -49,6 +50,10 @@ class ServedLane:
         terms = _terms(router.run.lane_id(index), model, access, batched)
         return cls(router, model, access, terms, index, role)
 
+    @cached_property
+    def waits_for_calls(self) -> bool:
+        return kind_of(self.model).waits_for_calls
+
     def names(self, call_key: str) -> dict[str, str]:
         """The fields that identify a call in each of its log lines."""
         return {"run": self.router.run.name, "model": self.model.name, "key": call_key}
@@ -86,6 +91,10 @@ def _account(model: Model, access: Access) -> str:
 
 
 def _terms(lane: str, model: Model, access: Access, batched: bool) -> Terms:
+    if kind_of(model).plays_episodes:
+        # An episode is like a function that costs nothing. Its calls pay, in a lane of their own.
+        as_function = App("python", (), "")
+        model = Model(model.name, "agent", NO_PROTOCOL, "", "", price=Price(0, 0), app=as_function)
     provider = f"{model.provider}:{_account(model, access)}"
     kind, stated = kind_of(model), msgspec.structs.asdict(access.limits)
     gates = [StatedLimit(f"{provider}:{access.pool}", True, **stated, eager=kind.is_function)]

@@ -2,13 +2,14 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from functools import reduce
 
 from msgspec.structs import replace
 
 from evalq.providers.apps.responses import NoReplyError
 from evalq.providers.errors import Failure
 from evalq.providers.kinds import kind_of
-from evalq.providers.messages import Reply, Usage
+from evalq.providers.messages import Reply, Usage, steps_cost
 from evalq.providers.prices import assumed_nanousd, cost_nanousd
 from evalq.providers.whole_request import Refusal
 from evalq.workers.job import Reading, StoredReply, Task
@@ -39,7 +40,11 @@ def answered(
         replies = [*replies[:-1], replace(replies[-1], second_ask="answered")]
     reply = replies[-1]
     result = _result(ticket, "reply")
-    _add_bill(result, lane, reply.usage, reply.billed_nanousd)
+    if lane.waits_for_calls:
+        reply, cost = _with_its_calls(result, lane, reply)
+    else:
+        _add_bill(result, lane, reply.usage, reply.billed_nanousd)
+        cost = result.cost
     if reply.took_ms is not None:
         latency_s = reply.took_ms / 1000
     if latency_s is not None:
@@ -47,10 +52,30 @@ def answered(
     if reply.first_token_ms is not None:
         result.first_token_ms = reply.first_token_ms
         result.first_token_bucket = _bucket(reply.first_token_ms / 1000)
-    result.stored = as_json(StoredReply(reply, result.cost, result.latency_ms))
+    result.stored = as_json(StoredReply(reply, cost, result.latency_ms))
     result.replaces = ticket.job.replaces
     result.move = _next_move(lane, ticket, task, replies)
     return result
+
+
+def _with_its_calls(result: Result, lane: ServedLane, reply: Reply) -> tuple[Reply, int | None]:
+    """The reply with the tokens of the calls that it waited for, and its cost with theirs.
+
+    Those calls are in the ledger already, so the result books only what an app says it also spent.
+    """
+    own = [step for step in reply.steps if step.role == "assistant"]
+    usages = [step.usage for step in own if step.usage]
+    if kind_of(lane.model).plays_episodes:
+        # This leaves out any wait for a rate limit, and is the same if the calls were cached.
+        took_ms = sum(step.latency_ms or 0 for step in own if not step.model)
+        took_ms += sum(run.took_ms or 0 for step in own for run in step.tools)
+        reply = replace(reply, usage=None, billed_nanousd=None, took_ms=took_ms)
+    else:
+        _add_bill(result, lane, reply.usage, reply.billed_nanousd)
+    result.cost, calls_cost = result.cost or 0, steps_cost(own)
+    if usages:
+        reply = replace(reply, usage=reduce(Usage.plus, usages))
+    return reply, None if calls_cost is None else result.cost + calls_cost
 
 
 def cached(

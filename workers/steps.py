@@ -5,11 +5,12 @@ The planner walks it over the cache, and a worker applies it to each new reply.
 
 from collections.abc import Sequence
 
+import msgspec
 from cachetools import LRUCache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalq.providers.keys import call_key, model_digest, prompt_digest
+from evalq.providers.keys import call_key, digest, model_digest, prompt_digest
 from evalq.providers.kinds import kind_of
 from evalq.providers.messages import Hint, Prompt, Reply
 from evalq.providers.tokens import input_tokens
@@ -17,6 +18,7 @@ from evalq.workers.conversation import Dialogue
 from evalq.workers.job import Job, Run, Task, Verdict
 from evalq.workers.judging import (
     answer_text,
+    episode_text,
     filled_in,
     judge_task,
     last_verdicts,
@@ -82,9 +84,18 @@ def _call_after(dialogue: Dialogue, replies: Sequence[Reply]) -> Call:
     rubric = task.rubric and filled_in(task.rubric, answer.extra)
     assert rubric, "a reading with nothing to judge is finished"
     question = dialogue.prompt if task.turns else task.prompt
-    text = answer.text if task.scenario else answer_text(answer)
+    if task.prompt.episode:
+        text = episode_text(answer)
+    else:
+        text = answer.text if task.scenario else answer_text(answer)
     judging = judge_task(rubric)
     return Call(judging.prompt(question, text), judging.hint(text), judge_ask=asks)
+
+
+def _conversation_id(task: Task) -> str:
+    """Any change to what the user will say gives a new one, so an app never meets an old half."""
+    said = task.prompt, task.turns, task.scenario, (task.item or {}).get("id")
+    return digest(msgspec.json.encode(said))
 
 
 class RoutedCall(Struct, frozen=True):
@@ -113,7 +124,7 @@ class Router:
 
     def call_of_job(self, task: Task, reading: int, replies: Sequence[Reply]) -> Call:
         """The call that a job stands for. `next_step` found it needed when the job was queued."""
-        if not replies and not self._kinds[reading % len(self._kinds)].takes("item"):
+        if not replies and task.item is None:
             return Call(task.prompt, task.hint)
         return self._call(reading, *self._followed(task, reading, replies))
 
@@ -129,9 +140,12 @@ class Router:
 
     def _call(self, reading: int, dialogue: Dialogue, replies: Sequence[Reply]) -> Call:
         call = _call_after(dialogue, replies)
-        if call.judge_ask is None and self._kinds[reading % len(self._kinds)].takes("item"):
-            return replace(call, prompt=replace(call.prompt, item=dialogue.task.item))
-        return call
+        task, kind = dialogue.task, self._kinds[reading % len(self._kinds)]
+        if call.is_judges or task.item is None:
+            return call
+        item = task.item if kind.takes("item") else None
+        session = _conversation_id(task) if kind.takes("session") else None
+        return replace(call, prompt=replace(call.prompt, item=item, session=session))
 
     def next_step(
         self, task: Task, reading: int, repeat: int, replies: Sequence[Reply]

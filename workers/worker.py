@@ -18,7 +18,7 @@ from evalq.providers.model import Access, Model
 from evalq.workers import results
 from evalq.workers.alarm import Alarm
 from evalq.workers.batching.service import Batching
-from evalq.workers.calls import Caller, Prepared
+from evalq.workers.calls import Caller, Prepared, WaitingHost
 from evalq.workers.job import run_of
 from evalq.workers.lane import ServedLane
 from evalq.workers.logs import is_verbose, log
@@ -79,6 +79,7 @@ class Worker:
         only_run: str | None = None,
         capacity: int = DEFAULT_CAPACITY,
         lease_ms: int = queue.LEASE_MS,
+        host: WaitingHost | None = None,
     ) -> None:
         self.id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
         self.saturation = 0.0
@@ -86,6 +87,7 @@ class Worker:
         self.resting = asyncio.Event()  # Set while it has no call in flight, and none to start.
         self._store = store
         self._access = access
+        self._host = host
         self._only_run = only_run
         self._capacity = capacity
         self._lease_ms = lease_ms
@@ -120,6 +122,8 @@ class Worker:
     def stop(self) -> None:
         """Takes no more jobs. `work` returns once those in flight are settled."""
         self._stopping.set()
+        if self._host:
+            self._host.stop()
         self._alarm.set()
 
     def look_again(self) -> None:
@@ -141,7 +145,7 @@ class Worker:
 
     async def _work(self) -> None:
         async with Client() as client, asyncio.TaskGroup() as tasks:
-            caller = Caller(self._store, client)
+            caller = Caller(self._store, client, self._host)
             watching = tasks.create_task(self._leave_if_redis_is_gone())
             await through_outages(self._store.raise_format)
             await through_outages(self._look_for_lanes)

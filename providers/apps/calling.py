@@ -37,7 +37,7 @@ class AppCaller:
     ) -> tuple[Reply | Failure, Gauges | None]:
         assert model.app and isinstance(access.app, OwnApp)
         own, gauges = access.app, None
-        values = partial(values_of, model.app.takes, model, prompt, images)
+        values = partial(values_of, model.app.takes, model, prompt, images, own.relay)
         if own.entry.python:
             outcome = await self._hosts_of(model, own).call(values, access.timeout_s)
         else:

@@ -20,7 +20,7 @@ async def run_command(own: OwnApp, given: bytes, timeout_s: float) -> AppRespons
         process = await asyncio.create_subprocess_exec(
             *own.entry.command or (),
             cwd=own.folder,
-            env={**os.environ, **own.variables},
+            env={**(own.environment or os.environ), **own.variables},
             stdin=PIPE,
             stdout=PIPE,
             stderr=PIPE,

@@ -13,14 +13,19 @@ from evalq.providers.keys import digest
 from evalq.providers.model import AppKind
 from evalq.providers.toml_files import checked
 
-INPUTS = ("prompt", "messages", "item", "tools", "schema")
+INPUTS = ("prompt", "messages", "item", "tools", "schema", "session", "relay")
 
 _FUNCTION = re.compile(r".+:[^\W\d][\w.]*")
 _NAME = re.compile(r"(?!all$|run:)[^,*?\[@]+")
 _ONLY_FOR: dict[str, tuple[AppKind, ...]] = {
     "body": ("url", "command"),
+    "relay": ("command",),
     **dict.fromkeys(("method", "headers", "header_env", "api_key_env"), ("url",)),
     **dict.fromkeys(("params", "quirks", "stream", "silence_s"), ()),
+}
+_INSTEAD_OF_RELAY = {
+    "python": ", and give the function a parameter named `relay`",
+    "url": ", and put {{ relay.base_url }} and {{ relay.api_key }} in its `body` or `headers`",
 }
 
 
@@ -33,6 +38,7 @@ class AppEntry(CallSettings, kw_only=True):
     headers: dict[str, str] = {}
     header_env: dict[str, str] = {}
     api_key_env: str | None = None
+    relay: bool = False  # The command's own model calls go through evalq.
     # The rest are JMESPath expressions that pick values out of the response.
     reply: str | None = None
     tool_calls: str | None = None
@@ -48,6 +54,18 @@ class AppEntry(CallSettings, kw_only=True):
         return [name for name in (self.api_key_env, *self.header_env.values()) if name]
 
 
+class Relay(dict[str, str]):
+    """Where an app sends its own model calls for one reading. It works as `OpenAI(**relay)` too."""
+
+    @property
+    def base_url(self) -> str:
+        return self["base_url"]
+
+    @property
+    def api_key(self) -> str:
+        return self["api_key"]
+
+
 class OwnApp(NamedTuple):
     """An app that this process may call, with all that it takes to call it."""
 
@@ -56,6 +74,9 @@ class OwnApp(NamedTuple):
     function: Callable[..., Any] | None = None  # Set if a Python program passed the function.
     loop: Any = None  # The event loop that such a function belongs to, if there is one.
     variables: Mapping[str, str] = {}  # Added to the environment of its process.
+    # For one call of an app that uses the relay: its address, and a command's whole environment.
+    relay: Relay | None = None
+    environment: Mapping[str, str] | None = None
 
     @property
     def file(self) -> Path | None:
@@ -68,6 +89,7 @@ class OwnApp(NamedTuple):
         """A hash that identifies the app in runs and cache keys, but cannot be used to call it."""
         entry = self.entry
         called = [entry.url, entry.python, entry.command, entry.method, entry.body, entry.headers]
+        called += ["relay"] if entry.relay else []
         return f"app:{digest(msgspec.json.encode(called, order='sorted'))}"
 
 
@@ -79,7 +101,8 @@ def read_entry(name: str, table: dict[str, Any], place: str) -> AppEntry:
         raise InputError(f"{place}: an app has just one of `url`, `python` and `command`.")
     for key, kinds in _ONLY_FOR.items():
         if key in table and entry.kind not in kinds:
-            raise InputError(f"{place}: `{key}` does nothing beside `{entry.kind}`. Remove it.")
+            advice = f"Remove it{_INSTEAD_OF_RELAY[entry.kind] if key == 'relay' else ''}."
+            raise InputError(f"{place}: `{key}` does nothing beside `{entry.kind}`. {advice}")
     if entry.python and not _FUNCTION.fullmatch(entry.python):
         raise InputError(f'{place}: name the file and the function, as python = "app.py:answer".')
     if entry.method == "GET" and entry.body is not None:

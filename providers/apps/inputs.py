@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from evalq.providers.apps.entry import INPUTS, OwnApp
+from evalq.providers.apps.entry import INPUTS, OwnApp, Relay
 from evalq.providers.apps.hosts import inspect_file
 from evalq.providers.apps.invoking import parameters_of
 from evalq.providers.apps.templates import variables_in
@@ -39,11 +39,14 @@ def inputs_of(name: str, own: OwnApp) -> tuple[str, ...]:
             f"{name} would be sent the same for every item. Write {{{{ prompt }}}} in its `body` "
             "or `url`."
         )
+    named.update(["relay"] if entry.relay else [])
     return tuple(each for each in INPUTS if each in named)
 
 
-def values_of(names: Iterable[str], model: Model, prompt: Prompt, images: Images) -> Json:
-    return {name: _value(name, model, prompt, images) for name in names}
+def values_of(
+    names: Iterable[str], model: Model, prompt: Prompt, images: Images, relay: Relay | None
+) -> Json:
+    return {it: relay if it == "relay" else _value(it, model, prompt, images) for it in names}
 
 
 def plain_body(values: Json) -> Json:
@@ -59,6 +62,8 @@ def _value(name: str, model: Model, prompt: Prompt, images: Images) -> Any:
             return "\n\n".join(filter(None, [system, text_of(prompt.messages[-1])]))
         case "messages":
             value = openai_chat.encode(model, prompt, images)["messages"]
+        case "session":
+            return prompt.session
         case "tools":
             value = prompt.tools
         case "schema":

@@ -16,7 +16,7 @@ from evalq.runner.analysis.blindness import CanaryKeys, Sight
 from evalq.runner.analysis.correction import Graded, Sample
 from evalq.runner.analysis.intervals import Mean
 from evalq.runner.analysis.macro_f1 import ClassChecks, MacroF1
-from evalq.runner.analysis.pass_at_k import PassRates
+from evalq.runner.analysis.pass_at_k import PassRates, estimate_all
 from evalq.runner.analysis.standing import MOST_ITEMS_LISTED, ItemScore, Standing, is_full
 from evalq.runner.grading.grade import Grade
 from evalq.runner.grading.spec import SuiteSpec
@@ -56,6 +56,7 @@ class _Tally:
         self._sample = Sample(draw) if draw else None
         self._sight = Sight(keys)
         self._pass_rates = PassRates(spec.pass_at_k)
+        self._all_pass_rates = PassRates(spec.pass_at_k, estimate_all)
         self._latencies_ms: Counter[int] = Counter()
         self._answered_by: Counter[str] = Counter()
         self._cost_nanousd: int | None = 0
@@ -72,6 +73,7 @@ class _Tally:
         self.row.passed += passed
         self._unclear_of_items += (self._unclear_of_readings - unclear_before) / len(scores)
         self._pass_rates.add_item(len(scores), passed, item.cluster)
+        self._all_pass_rates.add_item(len(scores), passed, item.cluster)
         self._items.add(mean, item.cluster)
         if len(self.row.items) < MOST_ITEMS_LISTED:
             self.row.items[item.id] = ItemScore(mean, passed, len(scores))
@@ -138,6 +140,7 @@ class _Tally:
         row.fields, row.areas = self._fields.result(), self._areas.result()
         row.rates, row.blind = self._rates.result(), self._sight.blindness
         row.pass_at_k = {} if unknown else self._pass_rates.result()
+        row.pass_hat_k = {} if unknown else self._all_pass_rates.result()
         row.clusters = items.independent if items.independent < items.count else None
         if self._cost_nanousd is not None and row.answered:
             row.cost_usd = self._cost_nanousd / 1e9

@@ -62,6 +62,7 @@ class Standing(msgspec.Struct):
     unparsed_calls: int = 0  # Replies in whose text the server left a tool call.
     clusters: int | None = None  # How many its scored items form, if any two share a cluster.
     pass_at_k: dict[int, Estimate] = {}
+    pass_hat_k: dict[int, Estimate] = {}  # pass^k: the chance that all of k tries pass.
     judged: bool = False  # Whether a judge contributed to the score.
     overruled: int = 0  # Readings whose grade a person replaced with a label.
     labels: Agreement | None = None  # Set once a random sample is drawn.

@@ -60,6 +60,7 @@ class RunKeywords(GradeKeywords, total=False):
     system: str | None
     prompt: str | None
     columns: Names | Mapping[str, str]
+    user: str | None
     repeats: int
     batch: bool
     fresh: bool

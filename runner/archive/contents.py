@@ -6,7 +6,7 @@ from evalq.runner.archive.format import Page
 from evalq.runner.runs.queueing.walk import UNSTARTED, load_tasks, walk
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.workers.steps import Router
-from evalq.workers.store import runs
+from evalq.workers.store import cache, runs
 from evalq.workers.store.cache import Kind
 from evalq.workers.store.connection import Store
 
@@ -34,6 +34,8 @@ async def contents(
         trails += [tuple(each.trail) for each in await walk(store, router, unfinished, tasks)]
         images = {image.digest for task in tasks.values() for image in task.prompt.images}
         replies = {key for trail in trails for key in trail}
+        if any(kind.waits_for_calls for kind in stored.model_kinds):
+            replies |= await _waited_for(store, replies)
         items = await runs.long_items(
             store, stored.name, number * stored.items_a_page, len(entries)
         )
@@ -43,3 +45,10 @@ async def contents(
             "item": {*items},
         }
         yield Page(entries, records, grades), needed
+
+
+async def _waited_for(store: Store, keys: set[str]) -> set[str]:
+    """The calls that episodes and apps made. An edited agent reuses them, so they are kept."""
+    replies = (await cache.get_replies(store, keys)).values()
+    inner = {key for each in replies for step in each.reply.steps for key in step.keys}
+    return set(await cache.get_bills(store, inner))  # Any that are gone are left out.

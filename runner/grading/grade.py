@@ -140,13 +140,14 @@ class SuiteGrader:
         judged = dict(zip(self._questions, verdicts, strict=True)) if verdicts else {}
         case = self._case(item, reply, judged, around)
         reply = case.reply
-        if play and play.out_of_turns:
+        if reply.out_of_turns or (play and play.out_of_turns):
             return self._failed(case, "truncated", _OUT_OF_TURNS)
         if reply.stop != "done":
             return self._failed(case, reply.stop)
-        if is_only_reasoning(reply):
+        acts = self._spec.has_episodes  # What an agent did counts, even if it then says nothing.
+        if is_only_reasoning(reply) and not acts:
             return self._failed(case, "unparsable", _ONLY_REASONING)
-        if reply.tool_calls and not reply.text.strip() and not self._sees_calls(item):
+        if reply.tool_calls and not reply.text.strip() and not (acts or self._sees_calls(item)):
             return self._failed(case, "unparsable", _ONLY_CALLS)
         if self._spec.wants_json and not case.has_json:
             return self._failed(case, "unparsable")
@@ -157,7 +158,7 @@ class SuiteGrader:
             for name, doubt in marks.doubts.items()
             if doubt == "unclear" or settled_by is not None
         ]
-        if not (
+        if not acts and not (
             case.has_json or item.criteria or item.conduct or marks.error or unclear or was_judged
         ):
             of_reply = [value for name, value in marks.read.items() if name not in self._limits]

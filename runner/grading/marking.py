@@ -177,7 +177,10 @@ class Marker:
 
     def _given(self, case: Case, name: str, rule: Grader) -> Any:
         """What the rule grades. A missing field is `_ABSENT`, since null is a possible answer."""
-        if rule.on:
+        if rule.on and self._spec.has_episodes and _is_in_state(rule.on, case):
+            # The model decides what the state holds, so a value that it left out is wrong.
+            given = Columns(case.reply.extra).get(rule.on.removeprefix("extra."), _ABSENT)
+        elif rule.on:
             given = _extra(case, rule.on.removeprefix("extra."))
         else:
             given = case.parsed.get(name, _ABSENT) if name in self._spec.fields else case.reply.text
@@ -204,6 +207,10 @@ def _row_so_far(case: Case, marks: Marks) -> dict[str, Any]:
     """The exported row, with the grades of the checks above this one."""
     so_far = ("answer", "grades", "reasons", "read", "parts")
     return case.around.row() | {column: getattr(marks, column) for column in so_far}
+
+
+def _is_in_state(on: str, case: Case) -> bool:
+    return f"{on}.".startswith("extra.state.") and "state" in case.reply.extra
 
 
 def _extra(case: Case, name: str) -> Any:

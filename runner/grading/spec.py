@@ -75,6 +75,7 @@ class SuiteSpec(Value, frozen=True, dict=True):
     grader_digests: dict[str, str] = {}  # The digest of each Python grader's file.
     cluster: str | None = None  # The column that groups items which are not independent.
     has_turns: bool = False
+    has_episodes: bool = False
     shuffled: bool = False  # If true, each repeat has its own prompt and expected answer.
     pass_at_k: tuple[int, ...] = ()
     unclear: WhenUnclear = "range"

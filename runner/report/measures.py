@@ -87,13 +87,15 @@ def macro_f1_text(row: Standing, name: str) -> str:
 
 
 def _pass_columns(rows: Sequence[Standing]) -> dict[str, list[str]]:
-    """Return the pass@k columns by title. A lone pass@1 that equals the score is left out."""
+    """The pass@k and pass^k columns by title. A lone pass@1 that equals the score is left out."""
     ks = sorted({k for row in rows for k in row.pass_at_k})
     if ks == [1] and all(
         abs(each.score - (row.score or 0)) < 1e-9 for row in rows for each in row.pass_at_k.values()
     ):
         return {}
-    return {f"pass@{k}": [_estimate_text(row.pass_at_k.get(k)) for row in rows] for k in ks}
+    one = {f"pass@{k}": [row.pass_at_k.get(k) for row in rows] for k in ks}
+    every = {f"pass^{k}": [row.pass_hat_k.get(k) for row in rows] for k in ks if k > 1}
+    return {title: list(map(_estimate_text, found)) for title, found in (one | every).items()}
 
 
 def agreement_text(row: Standing) -> str:

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct, field
 from evalq.providers.errors import InputError
 from evalq.providers.model import Params
 from evalq.providers.toml_files import checked, merged, read_toml, suggest
+from evalq.runner.agents.settings import AgentSettings
 from evalq.runner.columns import column_pairs
 from evalq.runner.grading.graders import options_for
 from evalq.runner.grading.spec import Rate, Share, WhenUnclear
@@ -80,6 +81,12 @@ class SuiteFile(Wording, forbid_unknown_fields=True):
     variants: dict[str, Wording] = {}
     rates: dict[str, Rate] = {}
     scenario: list[str | dict[str, Any]] | str | dict[str, Any] = []
+    agent: AgentSettings | None = None
+
+    def __post_init__(self) -> None:
+        """Each of the shell's scripts is a check, which `[checks.NAME]` may give a weight."""
+        for name in self.agent.shell.checks if self.agent and self.agent.shell else ():
+            self.checks[name] = self.checks.get(name, {}) | {"grade": "shell", "script": name}
 
     @property
     def image_columns(self) -> list[str]:
@@ -184,6 +191,7 @@ def _named_columns(file: SuiteFile) -> set[str]:
         *file.slices,
     ]
     named += [file.id, file.shuffle, file.turns, file.tools, file.cluster]
+    named += [file.agent and file.agent.solution]
     named += [rule.get("expected", name) for name, rule in rules.items()]
     return {part for name in named if isinstance(name, str) for part in (name, name.split(".")[0])}
 

@@ -17,6 +17,7 @@ from evalq.runner.grading.grade import SuiteGrader
 from evalq.runner.grading.grader import Schema
 from evalq.runner.grading.graders import as_stored
 from evalq.runner.grading.spec import Item, SuiteSpec
+from evalq.runner.suites.agent import SuiteAgent
 from evalq.runner.suites.answer_key.key import AnswerKey, list_in_cell
 from evalq.runner.suites.answer_key.scenario import with_scenario
 from evalq.runner.suites.bare import EXPECTED_COLUMNS
@@ -73,6 +74,9 @@ class Suite:
         self._latest = Row("", Columns(), Path())
         self.image_columns = file.image_columns
         self.key = AnswerKey(source, self._templates)
+        self.agent = SuiteAgent(file.agent, source, self._templates) if file.agent else None
+        if self.agent:
+            self.key.tools.real = self.agent.all_tools
         self._shuffle = Shuffle(file.shuffle, file.seed or 0, self.key) if file.shuffle else None
         self.id_column = file.id or "id"
         self.params = source.params
@@ -132,6 +136,8 @@ class Suite:
             rubric=self._rubric(item),
             hint=hint_for(self.spec, item, self._grader.rule, turns) if hinted else None,
         )
+        if self.agent:
+            return self.agent.episode(task, item, row)
         staged = self.key.scenarios.stage(row)
         return with_scenario(task, staged) if staged else task
 
@@ -165,7 +171,8 @@ class Suite:
             wants_json=bool(file.fields or file.schema),
             grader_digests=digests,
             cluster=file.cluster or None,
-            has_turns=bool(file.turns),
+            has_turns=bool(file.turns) and not file.agent,
+            has_episodes=bool(file.agent),
             shuffled=bool(file.shuffle),
             pass_at_k=tuple(sorted(set(file.pass_at_k))),
             unclear=file.unclear,

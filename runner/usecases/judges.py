@@ -41,7 +41,8 @@ async def choose_judge(
     """
     stored, spec = draft.run, draft.run.snapshot.spec
     if not (draft.has_rubrics or spec.may_need_a_judge):
-        if named:
+        # Without --user, the judge plays the simulated user.
+        if named and not stored.run.user:
             raise InputError(_NO_EFFECT.format(suite=spec.name))
         return stored
     judge, settled = (None, False) if named else await chooser.earlier_judge(store, models, spec)

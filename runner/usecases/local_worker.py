@@ -7,10 +7,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, closing, suppress
 
 from evalq.providers.kinds import kind_of
+from evalq.providers.model import Access, Model
+from evalq.runner.agents.setup import noted_setup
 from evalq.runner.local.connect import keep_private_redis_up
 from evalq.runner.local.simulator import AccessFinder
 from evalq.runner.runs.state.status import read_status
 from evalq.runner.settings import Settings
+from evalq.runner.usecases.hosting import Hosting
 from evalq.runner.usecases.listener import Listener
 from evalq.runner.usecases.moving import keep_moving
 from evalq.runner.words import counted
@@ -42,9 +45,14 @@ async def local_worker(
         calls = counted(worker.in_flight, "call")
         listener.note(f"Stopping: letting {calls} in flight finish. Ctrl-C again leaves at once.")
 
+    def access(model: Model) -> Access | None:
+        plays_episodes = kind_of(model).plays_episodes
+        return host.episode_access(model) if plays_episodes else finder.access(model)
+
+    host = Hosting(settings, store, standing=only_run is None)
     with closing(AccessFinder(settings, standing=only_run is None)) as finder:
-        worker = Worker(store, finder.access, only_run=only_run, capacity=_sockets(capacity))
-        async with asyncio.TaskGroup() as tasks:
+        worker = Worker(store, access, only_run=only_run, capacity=_sockets(capacity), host=host)
+        async with host, asyncio.TaskGroup() as tasks:
             stopper = tasks.create_task(stop_when_told())
             keeper = tasks.create_task(keep_private_redis_up(settings))
             working, ended = tasks.create_task(worker.work()), asyncio.Event()
@@ -109,7 +117,15 @@ async def make_calls(
 
 
 def _warn_of_unreachable_models(settings: Settings, run: Run, listener: Listener) -> None:
-    for model in run.lane_models:
+    if (agent := run.models[0].agent if run.models else None) and not noted_setup(
+        agent, settings.home
+    ):
+        listener.warn(
+            f"The episodes of {run.name} cannot be run from here: it was started on another "
+            "machine, or the agent's files have changed. Restore them, or start a new run, which "
+            "pays only for the calls that differ."
+        )
+    for model in {each.name: each for each in run.called_models}.values():
         if model.simulated or not (kind := kind_of(model)).is_called:
             continue
         if variable := settings.catalog.missing_key(model):

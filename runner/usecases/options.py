@@ -84,6 +84,8 @@ class RunOptions(GradeOptions):
     """A template over the columns, as in "Translate: {{ question }}"."""
     columns: tuple[str, ...] = ()
     """Your names for the columns, as in prompt=Task,target=Solution."""
+    user: str | None = None
+    """The model that plays the simulated user. Default: the judge."""
     repeats: int = 1
     """How often to ask each item."""
     batch: bool = False

@@ -9,6 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
+import msgspec
+
 from evalq.providers.errors import InputError
 from evalq.providers.selection import Selection
 from evalq.runner.analysis.detection import supposed_power
@@ -19,6 +21,7 @@ from evalq.runner.migrations import migrate
 from evalq.runner.pick.order import in_order
 from evalq.runner.report.power_words import supposed_words
 from evalq.runner.runs.kinds import Given, Goal, Pick
+from evalq.runner.runs.planning.agents import as_agents
 from evalq.runner.runs.planning.apps import Fit, Kept, refuse_unread_wording
 from evalq.runner.runs.planning.attachments import refuse_unfit_attachments, without_pdf_refusers
 from evalq.runner.runs.planning.draft import Draft, run_name
@@ -120,6 +123,15 @@ async def start_run(
         # Choose.
         chooser = _chooser(settings, options, require_keys)
         selection = await chooser.models(store, suite, options.models, options.without, options.set)
+        selection.models = as_agents(
+            chooser,
+            suite,
+            selection.models,
+            settings.home,
+            user=options.user,
+            judge=options.judge,
+            batch=options.batch,
+        )
         models = tuple(selection.models)
         if options.system or options.prompt:
             refuse_unread_wording(models, "--system" if options.system else "--prompt")
@@ -164,6 +176,9 @@ async def start_run(
             return None, plan
 
         # Store, and queue.
+        if suite.agent and plan.cached < plan.readings:
+            with listener.busy("Getting the tools ready"):
+                suite.agent.setup.require_tools(settings)
         budget = nanousd(options.budget_usd)
         stored = await draft.save(store, plan.stored, suite.image_bytes, budget, plan.costs_a_job)
         listener.started(stored.name)
@@ -176,7 +191,10 @@ async def start_run(
 
 def _snapshot(suite: Suite, options: RunOptions, goal: Goal | None) -> Snapshot:
     variants = tuple(suite.spec.variants) or (None,)
-    return Snapshot(suite.spec, variants, options.repeats, sparse=bool(goal), pick=goal)
+    spec = suite.spec
+    if spec.has_episodes and options.repeats > 1 and not spec.pass_at_k:
+        spec = msgspec.structs.replace(spec, pass_at_k=(options.repeats,))
+    return Snapshot(spec, variants, options.repeats, sparse=bool(goal), pick=goal)
 
 
 def _render(

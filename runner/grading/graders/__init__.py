@@ -32,6 +32,7 @@ BUILT_IN = {
     "f1": "f1:WordOverlap",
     "code": "code:Code",
     "tool_call": "tool_call:ToolCalls",
+    "shell": "shell:ShellCheck",
     "latency": "limits:LatencyLimit",
     "cost": "limits:CostLimit",
     "judge": "judge:Judged",

@@ -14,6 +14,9 @@ from evalq.workers.job import Run, Task
 from evalq.workers.store.connection import Store
 from evalq.workers.store.state import read_run_state
 
+_EARLIER_TURNS = "the earlier turns"
+_BY_ITEM = ("item", "session")  # A session's id is made from the item's.
+
 
 class Kept:
     """The names in `extra` that some model of a run may give."""
@@ -31,15 +34,15 @@ class Fit:
     def __init__(self, models: Sequence[Model]) -> None:
         self._models = models
         self._needs: dict[str, str] = {}  # For each input that the tasks use, what it carries.
-        self._takes_item = any(kind_of(model).takes("item") for model in models)
+        self._takes_item = any(kind_of(it).takes(name) for it in models for name in _BY_ITEM)
         self._has_system_text = False
         self._quoted: set[str] = set()
         self._run_together: dict[str, None] = {}
 
     def fitted(self, item: Item, task: Task) -> Task:
         prompt = task.prompt
-        if len(prompt.messages) > 1 or task.has_many_turns:
-            self._needs["messages"] = "the earlier turns"
+        if len(prompt.messages) > 1 or task.has_many_turns or prompt.episode:
+            self._needs["messages"] = _EARLIER_TURNS
             if any(one.role == other.role == "user" for one, other in pairwise(prompt.messages)):
                 self._run_together[item.id] = None
         self._has_system_text |= bool(prompt.system)
@@ -65,6 +68,8 @@ class Fit:
             for model in self._models
             for name, what in self._needs.items()
             if not kind_of(model).takes(name)
+            # An app that takes `session` remembers the conversation itself.
+            and not (what == _EARLIER_TURNS and kind_of(model).takes("session"))
         ]
         found += [
             f"{model.name} gives no `{name}` for the judge, so it will have no score."

@@ -133,7 +133,7 @@ async def start_with(
 def as_given(task: Task) -> Task:
     """No model can take a later turn, so all the user's turns are joined into one prompt."""
     later = (Message("user", (Text(turn),)) for turn in task.turns)
-    prompt = replace(task.prompt, messages=(*task.prompt.messages, *later))
+    prompt = replace(task.prompt, messages=(*task.prompt.messages, *later), episode=None)
     return replace(task, prompt=prompt, scenario=None, turns=())
 
 

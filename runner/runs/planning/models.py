@@ -113,19 +113,22 @@ class ModelChooser:
         *,
         needs_vision: bool,
         tested: Sequence[Model] = (),
+        role: str = "judge",
     ) -> Model:
+        """The model that judges or, with the `role` "user", that plays the simulated user."""
         name = named or (None if self.simulate else suites)
         name = name or self.catalog.default_judge(self.simulate, tested)
         if not name:
             raise InputError(
-                "This suite needs a judge, and no provider with a default judge has a key. "
-                "Name one with --judge MODEL."
+                f"This suite needs a {role}, and no provider with a default judge has a key. "
+                f"Name one with --{role} MODEL."
             )
         judges = self.select([name], needs_vision, Params(), _JUDGE_OUTPUT_CAP).models
         if len(judges) > 1:
-            raise InputError(f"The judge {name} matches {len(judges)} models. Name one.")
+            raise InputError(f"The {role} {name} matches {len(judges)} models. Name one.")
         if not (kind := kind_of(judges[0])).has_provider:
-            raise InputError(f"{name} is {kind.noun}, and only a model can judge. Name one.")
+            task = "judge" if role == "judge" else f"play the {role}"
+            raise InputError(f"{name} is {kind.noun}, and only a model can {task}. Name one.")
         if self.has_budget:
             refuse_unpriced(judges)
         return judges[0]

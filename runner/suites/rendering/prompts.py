@@ -26,6 +26,8 @@ class Prompts:
         turns, _ = self._conversation(row, variant)
         system = "\n\n".join(turn.content for turn in turns if turn.role == "system")
         thread = [turn for turn in turns if turn.role != "system"]
+        if not thread and (agent := self._source.file.agent) and agent.user and not images:
+            return Prompt((), system if system.strip() else None, schema)  # The user speaks first.
         if not thread or thread[-1].role != "user":
             raise InputError(
                 f"{self._source.path}: for {row.place} there is no question. Give the suite a "
