@@ -93,9 +93,10 @@ def nearest(wrong: str, known: Iterable[str]) -> str | None:
     names, typed = {name.lower().lstrip("-"): name for name in known}, wrong.lower().lstrip("-")
     words = set(_WORD.findall(typed))
     alike = get_close_matches(typed, names, n=1, cutoff=_LEAST_LIKENESS)
+    swapped = [name for name in names if name[:1] == typed[:1] and sorted(name) == sorted(typed)]
     longer = [name for name in names if len(typed) > 2 and name.startswith(typed)]
     wordier = [name for name in names if words and words <= set(_WORD.findall(name))]
-    return next((names[name] for name in (*alike, *longer, *wordier)), None)
+    return next((names[name] for name in (*swapped, *alike, *longer, *wordier)), None)
 
 
 def _keys_at(shape: msgspec.inspect.Type, path: str) -> list[str]:

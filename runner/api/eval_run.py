@@ -14,7 +14,7 @@ from evalq.runner.analysis.gates import breaches, parse_gates
 from evalq.runner.analysis.intervals import DEFAULT_MARGIN
 from evalq.runner.api.blocking import blocking
 from evalq.runner.api.display import Display, template
-from evalq.runner.api.inputs import FilePath, Gates, Where, as_texts
+from evalq.runner.api.inputs import FilePath, Gates, Names, Where, as_texts
 from evalq.runner.local.connect import open_store
 from evalq.runner.report.doubts import doubts
 from evalq.runner.report.measures import interval_text, measures, score_text
@@ -23,7 +23,7 @@ from evalq.runner.runs.snapshot import load_run
 from evalq.runner.runs.state.progress import headline, reasons
 from evalq.runner.runs.state.status import State
 from evalq.runner.settings import Settings
-from evalq.runner.usecases.readings import row_pages
+from evalq.runner.usecases.exporting import exported_table
 from evalq.runner.usecases.work import RunResult, graded
 from evalq.runner.words import simulated_notice
 from evalq.workers.values import as_text
@@ -93,12 +93,25 @@ class EvalRun:
         """What the command prints with --json."""
         return as_dict(self._result.as_json())
 
-    def rows(self, where: Where = ()) -> list[dict[str, Any]]:
-        """One dict for each reading, as `evalq export` writes them."""
-        return blocking(self._rows(as_texts(where)))
+    @property
+    def replies(self) -> dict[str, str | None]:
+        """Each model's reply, in a run that asked each model once, as `evalq.ask` does."""
+        if self._result.status.readings > len(self._result.status.models):
+            raise InputError(f"{self.name} has several replies of each model. Use rows().")
+        return {row["model"]: row["reply"] for row in self.rows()}
 
-    def to_pandas(self, where: Where = ()) -> "DataFrame":
-        frame: DataFrame = need("pandas", "pandas", "to_pandas").DataFrame(self.rows(where))
+    def rows(
+        self, where: Where = (), *, columns: Names = (), item_columns: bool = False
+    ) -> list[dict[str, Any]]:
+        """One dict for each reading, as `evalq export` writes them."""
+        return blocking(self._rows(as_texts(where), as_texts(columns), item_columns))
+
+    def to_pandas(
+        self, where: Where = (), *, columns: Names = (), item_columns: bool = False
+    ) -> "DataFrame":
+        pandas = need("pandas", "pandas", "to_pandas")
+        rows = self.rows(where, columns=columns, item_columns=item_columns)
+        frame: DataFrame = pandas.DataFrame(rows)
         return frame
 
     def report(
@@ -150,10 +163,13 @@ class EvalRun:
             lines += [f"`evalq show {self.name} ITEM` has all of one."]
         raise GateError("\n".join(lines), self)
 
-    async def _rows(self, where: Sequence[str]) -> list[dict[str, Any]]:
+    async def _rows(
+        self, where: Sequence[str], columns: Sequence[str] = (), item_columns: bool = False
+    ) -> list[dict[str, Any]]:
         async with open_store(self._settings) as store:
-            pages = row_pages(store, await load_run(store, self._stored_name), where)
-            return [as_dict(row) async for page in pages for row in page]
+            stored = await load_run(store, self._stored_name)
+            table = await exported_table(store, stored, where, columns, item_columns)
+            return [as_dict(row) async for page in table.pages for row in page]
 
     @property
     def _stored_name(self) -> str:

@@ -107,7 +107,7 @@ def grade(
         opened = _opened(suite, options.get("items"), settings, chosen)
         return await start.grade(settings, opened, rows, chosen, display, as_texts(columns), model)
 
-    return blocking(_attend(grading(), settings, display, chosen.fail_under))
+    return blocking(attend(grading(), settings, display, chosen.fail_under))
 
 
 def resume(
@@ -131,9 +131,9 @@ def resume(
     options = ResumeOptions(budget, judge, detach, wait, as_texts(fail_under))
     latest = next(reversed(_functions_of_runs), "")
     functions = {**_functions_of_runs.get(name_of(run) or latest, {}), **read_models(models)[1]}
-    settings, display = _settings_with(functions, detach), Display(progress)
+    settings, display = settings_with(functions, detach), Display(progress)
     resuming = control.resume(settings, name_of(run), display, options)
-    return blocking(_attend(resuming, settings, display, options.fail_under))
+    return blocking(attend(resuming, settings, display, options.fail_under))
 
 
 def duel(
@@ -151,7 +151,7 @@ def duel(
     chosen = options_from(options, DuelOptions)
     names = [name_of(run), name_of(other)] if other else [name_of(run)]
     settings, display = Settings.load(), Display(progress)
-    return blocking(_attend(start_duel(settings, names, chosen, display), settings, display))
+    return blocking(attend(start_duel(settings, names, chosen, display), settings, display))
 
 
 async def _start(
@@ -165,14 +165,14 @@ async def _start(
 ) -> EvalRun:
     __tracebackhide__ = True
     names, functions = read_models(models, loop)
-    settings, display = _settings_with(functions, detach), Display(progress)
+    settings, display = settings_with(functions, detach), Display(progress)
     options = options_from({**keywords, "models": names}, RunOptions)
     opened = _opened(suite, keywords.get("items"), settings, options)
     starting = start.run(settings, opened, options, display, detach=detach, goal=goal)
-    return await _attend(starting, settings, display, options.fail_under)
+    return await attend(starting, settings, display, options.fail_under)
 
 
-def _settings_with(functions: Mapping[str, OwnApp], detach: bool) -> Settings:
+def settings_with(functions: Mapping[str, OwnApp], detach: bool) -> Settings:
     for name, own in functions.items():
         if detach and not own.file:
             raise InputError(
@@ -203,7 +203,7 @@ def _opened(
     return open_suite(reference, items=rows, home=settings.home, changes=options.changes)
 
 
-async def _attend(
+async def attend(
     use_case: Coroutine[Any, Any, RunResult],
     settings: Settings,
     display: Display,

@@ -65,7 +65,8 @@ def print_split(key: Column, columns: Sequence[Column]) -> None:
 def print_numbered(key: Column, names: Sequence[str], cells: Sequence[Sequence[str]]) -> None:
     """For names too long to be titles: numbers the columns, and lists the names below."""
     print_split(key, [Column(str(number), each) for number, each in enumerate(cells, 1)])
-    out.print(plain("  ".join(f"{number}:{name}" for number, name in enumerate(names, 1)), "dim"))
+    if any(name != str(number) for number, name in enumerate(names, 1)):
+        out.print(plain("  ".join(f"{n}:{name}" for n, name in enumerate(names, 1)), "dim"))
 
 
 def _parts(key: Column, columns: Sequence[Column]) -> Iterator[list[Column]]:

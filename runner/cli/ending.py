@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from evalq.runner.cli.leaderboard_view import show_leaderboard
-from evalq.runner.cli.output import err, note, out, plain, print_json, say, table, warn
+from evalq.runner.cli.output import err, note, plain, print_json, say, table, warn
 from evalq.runner.exits import GATE_FAILED, INTERRUPTED, STOPPED_SHORT
 from evalq.runner.runs.planning.plan import Plan
 from evalq.runner.runs.results.transcript import prompt_text
@@ -32,8 +32,13 @@ def show_result(result: RunResult, as_json: bool) -> int:
     else:
         if not as_json:
             _show_scores(result)
-            out.print(plain(headline(result.status), "bold"))
+            say(headline(result.status), "bold")
         advice = reasons(result.status)
+    return report_ending(result, advice)
+
+
+def report_ending(result: RunResult, advice: Sequence[str]) -> int:
+    """Prints what went wrong and what to do, and returns the exit status."""
     for error in result.errors:
         note(error, "red")
     for line in advice:

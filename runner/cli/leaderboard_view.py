@@ -41,6 +41,10 @@ def show_leaderboard(
         _show_without_scores(stored, standings)
         return
     shown = measures(spec, standings)
+    if [each.kind for each in shown] == ["field"] and all(
+        row.score == shown[0].of(row) for row in standings
+    ):
+        shown = []  # The only check's column would repeat the score.
     _show_scores(stored, standings, [each for each in shown if each.kind != "area"])
     if areas := [_measure(each, standings) for each in shown if each.kind == "area"]:
         print_split(_models(standings), areas)

@@ -21,6 +21,7 @@ _EPILOGUE = "With any command, --verbose logs each call to stderr."
 # A command's module is imported only when it runs, which keeps `--help` and `status` quick.
 _COMMANDS = {
     "Run": {
+        "ask:ask": "Ask some models one question, and show the replies side by side.",
         "start:run": "Run a suite on some models, and print the leaderboard.",
         "start:enqueue": "Start a run in the background.",
         "start:pick": "Find the cheapest model that is good enough, from few calls.",
@@ -37,7 +38,7 @@ _COMMANDS = {
         "report:compare": "Show which scores, ranks and items moved between two runs.",
         "label:label": "Have people grade a random sample, to correct the grader's errors.",
         "show:show": "Print one item, or those that failed, with replies and grades.",
-        "show:export": "Write one row for each reading.",
+        "export:export": "Write one row for each reading.",
         "status:runs": "List the runs.",
     },
     "Set up": {

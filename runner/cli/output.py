@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from evalq.runner.cli.tables import WrappingTable
 from evalq.runner.words import HasModels, simulated_notice
 
 _WIDTH_IN_A_PIPE = 240
@@ -61,7 +62,9 @@ def print_result(document: object, text: str, as_json: bool) -> None:
 
 def table(*headers: str) -> Table:
     """A header that starts with `>` gets a right-aligned column."""
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    grid = WrappingTable(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
+    )
     for header in headers:
         title = header.removeprefix(">")
         grid.add_column(

@@ -1,9 +1,7 @@
-"""`show` and `export`."""
+"""`show`."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
 from textwrap import indent
-from typing import IO, Annotated, Literal, cast
+from typing import Annotated
 
 import msgspec
 from cyclopts import Parameter
@@ -14,8 +12,7 @@ from evalq.runner.cli.options import Json, RunName
 from evalq.runner.cli.output import out, plain, print_json, say, say_if_simulated, table
 from evalq.runner.local.connect import open_store
 from evalq.runner.report.measures import seconds
-from evalq.runner.runs.results.parquet import write_parquet
-from evalq.runner.runs.results.rows import ExportedRow, write_csv
+from evalq.runner.runs.results.rows import ExportedRow
 from evalq.runner.runs.results.transcript import TranscriptTurn, ends_with_reply
 from evalq.runner.runs.snapshot import load_run
 from evalq.runner.settings import Settings
@@ -25,7 +22,6 @@ from evalq.runner.usecases.readings import (
     Wanted,
     find_items,
     read_item,
-    row_pages,
 )
 from evalq.runner.words import counted, usd
 from evalq.workers.judging import extra_text
@@ -184,42 +180,3 @@ def _what_was_read(row: ExportedRow, name: str) -> str:
         return "no value was read"
     is_whole = value == row.reply and len(value) > _LONGEST_VALUE
     return "" if is_whole else f"read {as_text(value)}"
-
-
-async def export(
-    run: RunName = None,
-    /,
-    *,
-    format: Annotated[
-        Literal["jsonl", "csv", "parquet"], Parameter(help="The file's format.")
-    ] = "jsonl",
-    where: ReadingsWhere = (),
-    json: Json = False,
-) -> None:
-    async with open_store(Settings.load()) as store:
-        pages = row_pages(store, await load_run(store, run), where)
-        # Unlike `sys.stdout`, this stream raises when its reader leaves, which ends the work.
-        with suppress(BrokenPipeError), open(1, "w", encoding="utf-8", closefd=False) as output:  # noqa: ASYNC230
-            if json:
-                await _write_array(pages, output.buffer.write)
-            elif format == "csv":
-                await write_csv(pages, output)
-            elif format == "parquet":
-                if output.isatty():
-                    raise InputError("Parquet is not text. Add `> FILE.parquet` to the command.")
-                await write_parquet(pages, cast(IO[bytes], output.buffer))
-            else:
-                async for rows in pages:
-                    output.buffer.write(msgspec.json.Encoder().encode_lines(rows))
-
-
-async def _write_array(
-    pages: AsyncIterator[list[ExportedRow]], write: Callable[[bytes], object]
-) -> None:
-    separator = b"\n"
-    write(b"[")
-    async for rows in pages:
-        for row in rows:
-            write(separator + msgspec.json.encode(row))
-            separator = b",\n"
-    write(b"\n]\n")

@@ -40,13 +40,16 @@ class Terminal(Listener):
     def warn(self, text: str) -> None:
         warn(text)
 
-    def planned(self, plan: Plan) -> None:
+    def show_plan(self, plan: Plan) -> None:
         if notice := simulated_notice(plan.run):
             note(notice, "magenta")
         for title, text in plan_lines(plan).items():
             note(f"{title:<9}{text}")
         for line in left_out_lines(plan.left_out, in_full=self._in_full):
             note(line, "dim")
+
+    def planned(self, plan: Plan) -> None:
+        self.show_plan(plan)
         for warning in plan.warnings:
             warn(warning)
         real = not all(model.simulated for model in plan.run.lane_models)

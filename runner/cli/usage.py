@@ -5,7 +5,12 @@ import shlex
 from collections.abc import Iterable
 
 from cyclopts import App, CycloptsError
-from cyclopts.exceptions import MissingArgumentError, UnknownCommandError, UnusedCliTokensError
+from cyclopts.exceptions import (
+    MissingArgumentError,
+    UnknownCommandError,
+    UnknownOptionError,
+    UnusedCliTokensError,
+)
 
 from evalq.providers.toml_files import nearest
 
@@ -26,6 +31,8 @@ def _problem(app: App, command: str, error: CycloptsError) -> str:
         names = (name for name in app if not name.startswith("-"))
         return f"`{command}` has no command {unused[0]}.{_did_you_mean(unused[0], names)}"
     # An unknown option comes first: the parser may instead miss the option that it stands for.
+    if isinstance(error, UnknownOptionError):
+        unused = [error.token.keyword or error.token.value]
     options = [name for each in app.assemble_argument_collection() for name in each.names]
     for typed in filter(None, map(_OPTION.match, unused)):
         if typed[0] not in options:

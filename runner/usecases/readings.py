@@ -8,6 +8,7 @@ from itertools import groupby
 from msgspec import Struct
 
 from evalq.providers.errors import InputError
+from evalq.providers.messages import Prompt
 from evalq.runner.columns import Columns, conditions, fits
 from evalq.runner.grading.grade import SuiteGrader
 from evalq.runner.runs.queueing.walk import load_tasks
@@ -15,6 +16,7 @@ from evalq.runner.runs.results.readings import GradedReading, graded_page, grade
 from evalq.runner.runs.results.rows import ExportedRow, to_row
 from evalq.runner.runs.results.transcript import prompt_text
 from evalq.runner.runs.snapshot import NO_ROW, StoredRun
+from evalq.workers.replies import question_text
 from evalq.workers.store.connection import Store
 
 _OWN = ("score", "outcome", "status", "model", "variant")
@@ -73,12 +75,34 @@ class Wanted:
 async def row_pages(
     store: Store, stored: StoredRun, where: Sequence[str] = ()
 ) -> AsyncIterator[list[ExportedRow]]:
+    async for readings in reading_pages(store, stored, where):
+        yield await rows_of(store, stored, readings)
+
+
+async def rows_of(
+    store: Store, stored: StoredRun, readings: Sequence[GradedReading]
+) -> list[ExportedRow]:
+    """The exported rows with their prompts. A run of replies from elsewhere may have none."""
+    digests = [each.place.task if each.place.entry.tasks else "" for each in readings]
+    texts = {
+        digest: (question_text(Prompt(task.prompt.messages)), task.prompt.system)
+        for digest, task in (await load_tasks(store, filter(None, digests))).items()
+    }
+    rows = [to_row(stored, reading) for reading in readings]
+    for row, digest in zip(rows, digests, strict=True):
+        row.prompt, row.system = texts.get(digest, (None, None))
+    return rows
+
+
+async def reading_pages(
+    store: Store, stored: StoredRun, where: Sequence[str] = ()
+) -> AsyncIterator[list[GradedReading]]:
     wanted, found = Wanted(stored, where), False
     async for page in graded_pages(store, stored, wanted.of_items):
         given = (reading for reading in page if reading.record.error != NO_ROW)
-        if rows := [to_row(stored, reading) for reading in given if wanted.takes(reading)]:
+        if readings := list(filter(wanted.takes, given)):
             found = True
-            yield rows
+            yield readings
     if not found and len(where) > len(wanted.of_items):
         raise InputError(f"No reading of {stored.name} has {' and '.join(where)}. Check --where.")
 
@@ -114,7 +138,7 @@ async def _with_prompts(
             digests[f"{variant or ''} {repeat}".strip()] = digest
     tasks = await load_tasks(store, digests.values())
     prompts = {title: prompt_text(tasks[digest].prompt) for title, digest in digests.items()}
-    rows = [to_row(stored, reading) for reading in readings]
+    rows = await rows_of(store, stored, readings)
     item = readings[0].item
     return ItemResult(stored.name, item.id, prompts, item.reference, rows)
 

@@ -15,6 +15,7 @@ __all__ = [
     "StoreLostError",
     "app",
     "arun",
+    "ask",
     "cancel",
     "compare",
     "duel",
@@ -36,6 +37,7 @@ __all__ = [
 if TYPE_CHECKING:
     from evalq.providers.errors import InputError
     from evalq.runner.api.apps import app
+    from evalq.runner.api.asking import ask
     from evalq.runner.api.eval_run import EvalRun, GateError
     from evalq.runner.api.functions import arun, duel, enqueue, grade, pick, resume, run
     from evalq.runner.api.stored import (
@@ -56,10 +58,10 @@ else:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'evalq' has no attribute {name!r}")
-        from evalq.runner.api import apps, functions, stored
+        from evalq.runner.api import apps, asking, functions, stored
         from evalq.runner.local import connect
 
-        homes = (functions, stored, apps, connect)
+        homes = (functions, asking, stored, apps, connect)
         return next(getattr(home, name) for home in homes if hasattr(home, name))
 
     def __dir__() -> list[str]:

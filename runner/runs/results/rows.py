@@ -3,9 +3,10 @@
 import csv
 import re
 from collections.abc import AsyncIterator
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from evalq.runner.columns import STARTS_A_FORMULA
 from evalq.runner.grading.tool_calls import as_written
@@ -17,28 +18,34 @@ _STARTS_A_FORMULA = re.compile(STARTS_A_FORMULA)
 _PLAIN_NUMBER = re.compile(r"-\d+(\.\d+)?")
 
 
-class ExportedRow(msgspec.Struct):
-    run: str
-    suite: str
-    model: str
-    variant: str | None
+class ExportedRow(msgspec.Struct, kw_only=True):
+    """Its fields are an export's columns, with those that people read first."""
+
     item: str
-    repeat: int
-    status: str
+    model: str
+    # `prompt` and `system` are left out where the prompts are not loaded, as for a Python grader.
+    prompt: str | UnsetType | None = UNSET
+    reply: str | None
+    expected: Any
+    score: float | None
     outcome: str | None
     error: str | None
-    reply: str | None
+    cost_usd: float | None
+    latency_s: float | None
+    variant: str | None
+    repeat: int
+    system: str | UnsetType | None = UNSET
+    version: str | None  # The model's.
+    run: str
+    suite: str
+    status: str
     answer: Any
-    expected: Any
     grades: dict[str, float]
-    score: float | None
     slices: dict[str, str]
     input_tokens: int | None
     output_tokens: int | None
-    cost_usd: float | None
     cached: bool
     attempts: int
-    latency_s: float | None
     answered_by: str | None
     reasons: dict[str, str]
     judge_reply: str | None
@@ -55,6 +62,11 @@ class ExportedRow(msgspec.Struct):
     parts: dict[str, dict[str, float]]
 
 
+class Table(NamedTuple):
+    columns: list[str]
+    pages: AsyncIterator[list[dict[str, Any]]]  # Each row has the columns, in that order.
+
+
 def to_row(stored: StoredRun, reading: GradedReading) -> ExportedRow:
     record, grade = reading.record, reading.grade
     reply = reading.reply
@@ -64,6 +76,7 @@ def to_row(stored: StoredRun, reading: GradedReading) -> ExportedRow:
         run=stored.name,
         suite=stored.run.suite,
         model=reading.model,
+        version=stored.run.models[reading.place.model].version,
         variant=reading.variant,
         item=reading.item.id,
         repeat=reading.place.repeat,
@@ -99,11 +112,11 @@ def to_row(stored: StoredRun, reading: GradedReading) -> ExportedRow:
     )
 
 
-async def write_csv(pages: AsyncIterator[list[ExportedRow]], output: IO[str]) -> None:
+async def write_csv(table: Table, output: IO[str]) -> None:
     writer = csv.writer(output)
-    writer.writerow(ExportedRow.__struct_fields__)
-    async for rows in pages:
-        writer.writerows(map(csv_cell, msgspec.structs.astuple(row)) for row in rows)
+    writer.writerow(table.columns)
+    async for rows in table.pages:
+        writer.writerows(map(csv_cell, row.values()) for row in rows)
 
 
 def csv_cell(value: object) -> str:

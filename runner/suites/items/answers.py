@@ -19,9 +19,11 @@ from evalq.workers.values import as_text, folded
 T = TypeVar("T")
 
 MAX_REPEAT = 999
+OF_THE_ITEM = "item."  # In an export, it starts the title of each of the item's own columns.
 
 _NEEDED = ("model", "item", "reply")
 _READ = (*_NEEDED, "repeat", "variant", "cost_usd", "latency_s", "reasoning", "tool_calls")
+_OFTEN_THE_USERS = {"prompt", "system", "version"}  # So they are `extra`, except in an export.
 _STOPS: dict[str, Stop] = {"truncated": "truncated", "refused": "refused"}
 _GUARD = re.compile(f"^'(?={STARTS_A_FORMULA})")
 
@@ -76,7 +78,7 @@ def read_answers(
     names: AnswerColumns | None = None,
 ) -> Iterator[GivenAnswer]:
     """Read the answers. Export columns never go into `extra`, as they may hold expected answers."""
-    not_extra = {*_NEEDED, *exported}
+    not_extra = {*_NEEDED, *exported} - _OFTEN_THE_USERS
     names = names or AnswerColumns()
     for row in map(names.renamed, map(_unguarded, read_rows(path, names.wanted))):
         columns = row.columns
@@ -150,7 +152,10 @@ def _extra(row: Row, exported: Collection[str]) -> dict[str, Any]:
     own = structured(row.columns.get("extra"))
     extra = own if isinstance(own, dict) else {"extra": own} if own else {}
     others = {
-        name: structured(it) for name, it in row.columns.items() if folded(name) not in exported
+        name: structured(it)
+        for name, it in row.columns.items()
+        if not (folded(name) in exported or name.startswith(OF_THE_ITEM))
+        if not (name in _OFTEN_THE_USERS and _is_exported(row))
     }
     return extra | others
 
