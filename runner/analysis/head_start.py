@@ -18,7 +18,7 @@ from evalq.workers.store import runs
 from evalq.workers.store.connection import Store
 from evalq.workers.store.labels import any_labels
 
-_LOOK_EVERY_S, _BUSY_SHARE = 0.1, 0.7
+_LOOK_EVERY_S, _BUSY_SHARE = 0.4, 0.7
 _SLICE_S = 0.002
 
 
