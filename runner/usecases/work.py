@@ -157,7 +157,8 @@ async def _commonest_errors(store: Store, stored: StoredRun) -> list[str]:
                 items[reading.model, fate, error].append(reading.item.id)
     commonest, lines = sorted(items.items(), key=lambda entry: -len(entry[1])), []
     for (model, fate, error), ids in commonest[:_ERRORS_NAMED]:
-        named = ", ".join(ids[:_ITEMS_NAMED]) + (", …" if len(ids) > _ITEMS_NAMED else "")
+        distinct = list(dict.fromkeys(ids))  # An item's repeats often fail alike.
+        named = ", ".join(distinct[:_ITEMS_NAMED]) + (", …" if len(distinct) > _ITEMS_NAMED else "")
         lines.append(f"{model}: {counted(len(ids), 'reading')} {fate} ({named}): {error}")
     if len(commonest) > _ERRORS_NAMED:
         lines.append(f"`evalq export {stored.name}` has the other errors.")

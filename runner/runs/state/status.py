@@ -172,6 +172,7 @@ async def _add_errors(store: Store, run: Run, status: RunStatus) -> None:
         if kind_of(run.models[index]).is_called:
             lane.reason = _missing_words(run, lane, f"failed ({error})")
         elif error != NO_ROW:
+            lane.cause = "imported"
             lane.reason = (
                 f"{lane.failed:,} of {lane.readings:,} readings failed ({error}). "
                 "Run that tool again, and import its new results."
