@@ -114,7 +114,7 @@ class SimulatedModel:
             said.text, said.calls, said.refused = "I cannot help with that.", [], True
         if self.behaviour.caches_at_breakpoints:
             self._use_cache(question, said)
-        self._bill(question, said, discount)
+        self.bill(question, said, discount)
         return said
 
     def levels(self) -> list[Level]:
@@ -166,7 +166,7 @@ class SimulatedModel:
                 self._cached.add(identity)
                 said.cache_write_tokens = tokens - said.cached_tokens
 
-    def _bill(self, question: Question, said: SimulatedAnswer, discount: float) -> None:
+    def bill(self, question: Question, said: SimulatedAnswer, discount: float = 0.0) -> None:
         account, price = self.account, self.behaviour.price
         cached_price = price.input if price.cached_input is None else price.cached_input
         microusd = (

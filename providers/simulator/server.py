@@ -12,6 +12,7 @@ from aiohttp import web
 from evalq.providers.simulator import streams
 from evalq.providers.simulator.batches.routes import add_batch_routes
 from evalq.providers.simulator.batches.service import BatchService
+from evalq.providers.simulator.counting import add_counting_routes
 from evalq.providers.simulator.dialects import Dialect, chat, generate_content, messages, responses
 from evalq.providers.simulator.exchange import Json, RejectedError
 from evalq.providers.simulator.provider import Provider, Ruling, SimulatedModel
@@ -44,6 +45,7 @@ def make_app() -> web.Application:
     provider, app = Provider(), web.Application(client_max_size=_MAX_REQUEST_BYTES)
     for path, dialect in _ROUTES.items():
         app.router.add_post(path, partial(_serve, provider, dialect))
+    add_counting_routes(app, provider)
     batches = BatchService(provider)
     add_batch_routes(app, batches)
     app.router.add_put("/control/models/{model}", partial(_put_model, provider))

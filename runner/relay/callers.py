@@ -15,7 +15,7 @@ from evalq.runner.relay import whole
 from evalq.runner.relay.errors import RequestError, error_body
 from evalq.runner.relay.models import Models
 from evalq.runner.relay.provider_state import ProviderState
-from evalq.runner.relay.routes import Route
+from evalq.runner.relay.routes import RelayRoute
 from evalq.runner.relay.translation import Translator
 from evalq.runner.runs.planning.models import FROM_RUN
 from evalq.runner.runs.queueing.reuse import relayed_replies
@@ -29,12 +29,12 @@ _RETRIED_BY_SDKS = (408, 409, 429)
 _CHAT_ENVELOPE = {"id": "chatcmpl-evalq", "object": "chat.completion", "created": 0}
 
 
-class Answer(NamedTuple):
+class RelayResponse(NamedTuple):
     status: int
     body: bytes
 
 
-class Caller:
+class RelayCaller:
     """The program that holds one token."""
 
     def __init__(self, asker: Asker, models: Models, role: Role) -> None:
@@ -45,7 +45,9 @@ class Caller:
         self._from_runs: dict[str, Model] = {}
         self._without_chat: set[str] = set()  # Models that turn out to speak only Responses.
 
-    async def answer(self, route: Route, body: Json, headers: Mapping[str, str]) -> Answer:
+    async def answer(
+        self, route: RelayRoute, body: Json, headers: Mapping[str, str]
+    ) -> RelayResponse:
         """Raises RequestError, or RunStoppedError."""
         model = await self._model(route.model or body.get("model"), route)
         can_translate = (route.protocol, route.action) == ("openai-chat", "generate")
@@ -65,7 +67,7 @@ class Caller:
         return _answer(route, call, self._translator.response(call) if call.stored else None)
 
     async def _passed_on(
-        self, route: Route, model: Model, body: Json, headers: Mapping[str, str]
+        self, route: RelayRoute, model: Model, body: Json, headers: Mapping[str, str]
     ) -> Settled:
         if body.get("background"):
             raise RequestError("The relay waits for each reply. Leave `background` out.")
@@ -75,7 +77,7 @@ class Caller:
             self._state.remember(call, reference)
         return call
 
-    async def _ask(self, model: Model, it: whole.Prepared) -> Settled:
+    async def _ask(self, model: Model, it: whole.ReadyRequest) -> Settled:
         return await self.asker.ask(
             model,
             it.task,
@@ -86,7 +88,7 @@ class Caller:
             second_ask=it.second_ask,
         )
 
-    async def _model(self, name: object, route: Route) -> Model:
+    async def _model(self, name: object, route: RelayRoute) -> Model:
         if not (isinstance(name, str) and name.startswith(FROM_RUN)):
             return self._models.named(name, route.protocol)
         if name not in self._from_runs:
@@ -102,7 +104,7 @@ class Caller:
         return self._from_runs[name]
 
 
-def _answer(route: Route, call: Settled, response: Json | None = None) -> Answer:
+def _answer(route: RelayRoute, call: Settled, response: Json | None = None) -> RelayResponse:
     if not call.stored:
         return _refused(route, call)
     reply = call.stored.reply
@@ -112,23 +114,25 @@ def _answer(route: Route, call: Settled, response: Json | None = None) -> Answer
         if (route.protocol, route.action) != ("openai-chat", "generate") or not (
             was_streamed or route.from_kaggle
         ):
-            return Answer(200, data)
+            return RelayResponse(200, data)
         response = _CHAT_ENVELOPE | parsed(data)
         response["choices"] = [{"index": at} | it for at, it in enumerate(response["choices"])]
     if route.from_kaggle and isinstance(response.get("usage"), dict):
         response["usage"]["cost"] = _kaggles_cost(call.model, call.stored)
-    return Answer(200, msgspec.json.encode(response))
+    return RelayResponse(200, msgspec.json.encode(response))
 
 
-def _refused(route: Route, call: Settled) -> Answer:
+def _refused(route: RelayRoute, call: Settled) -> RelayResponse:
     """The provider's own error if there is one, and otherwise evalq's account of it."""
     status, refusal = 400, call.refusal
     if refusal and 400 <= refusal.status < 500 and refusal.status not in _RETRIED_BY_SDKS:
         status = refusal.status
         with suppress(*ODD_SHAPE):
             parsed(refusal.body.encode())
-            return Answer(status, refusal.body.encode())
-    return Answer(status, msgspec.json.encode(error_body(route.protocol, status, call.error or "")))
+            return RelayResponse(status, refusal.body.encode())
+    return RelayResponse(
+        status, msgspec.json.encode(error_body(route.protocol, status, call.error or ""))
+    )
 
 
 def _kaggles_cost(model: Model, stored: StoredReply) -> Json:

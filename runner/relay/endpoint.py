@@ -16,11 +16,11 @@ from evalq.providers.errors import InputError
 from evalq.providers.model import Protocol
 from evalq.providers.protocols.wire import ODD_SHAPE, Json, parsed
 from evalq.runner.relay import streams
-from evalq.runner.relay.callers import Answer, Caller
+from evalq.runner.relay.callers import RelayCaller, RelayResponse
 from evalq.runner.relay.environment import pointing_at
 from evalq.runner.relay.errors import RequestError, error_body
 from evalq.runner.relay.models import Models
-from evalq.runner.relay.routes import SERVED, Route, listed_model, route_of
+from evalq.runner.relay.routes import SERVED, RelayRoute, listed_model, route_of
 from evalq.runner.runs.planning.models import ModelChooser
 from evalq.workers.job import Role
 from evalq.workers.waiting import Asker, RunStoppedError
@@ -40,7 +40,7 @@ _EVERY_INTERFACE = {"0.0.0.0": LOOPBACK, "::": "::1", "": LOOPBACK}
 
 
 @dataclass(frozen=True)
-class Grant:
+class RelayGrant:
     """What a program needs in order to call the relay."""
 
     origin: str
@@ -57,11 +57,11 @@ class Grant:
 
 @dataclass(frozen=True)
 class _Holder:
-    caller: Caller
+    caller: RelayCaller
     waits_at_a_stop: bool
 
 
-class Endpoint:
+class RelayEndpoint:
     def __init__(
         self,
         chooser: ModelChooser,
@@ -96,16 +96,16 @@ class Endpoint:
     @contextmanager
     def grant(
         self, asker: Asker, role: Role = "app", *, waits_at_a_stop: bool = False
-    ) -> Iterator[Grant]:
+    ) -> Iterator[RelayGrant]:
         """Hands out a token that lasts for the block.
 
         When the run stops, a request gets a 403. With `waits_at_a_stop` it gets nothing, so that a
         command which is about to be stopped cannot score that error as a wrong answer.
         """
         token = f"evalq-{secrets.token_urlsafe(24)}"
-        self._holders[token] = _Holder(Caller(asker, self._models, role), waits_at_a_stop)
+        self._holders[token] = _Holder(RelayCaller(asker, self._models, role), waits_at_a_stop)
         try:
-            yield Grant(self._origin, token)
+            yield RelayGrant(self._origin, token)
         finally:
             del self._holders[token]
 
@@ -120,7 +120,7 @@ class Endpoint:
                 return await self._call(request, route, holder)
             if request.method == "GET" and (name := listed_model(request.path)) is not None:
                 listing = self._models.listing(name, protocol)
-                return _response(Answer(200, msgspec.json.encode(listing)))
+                return _response(RelayResponse(200, msgspec.json.encode(listing)))
             asked = f"{request.method} {request.path[:200]}"
             raise RequestError(f"evalq's relay has no route {asked}. It serves {SERVED}.", 404)
         except RequestError as error:
@@ -133,7 +133,7 @@ class Endpoint:
         return self._holders.get(request.query.get("key", ""))
 
     async def _call(
-        self, request: web.Request, route: Route, holder: _Holder
+        self, request: web.Request, route: RelayRoute, holder: _Holder
     ) -> web.StreamResponse:
         body = await _read(request)
         if route.action != "generate" or not (route.streams or body.get("stream")):
@@ -154,8 +154,8 @@ class Endpoint:
         return response
 
     async def _answer(
-        self, request: web.Request, route: Route, holder: _Holder, body: Json
-    ) -> Answer:
+        self, request: web.Request, route: RelayRoute, holder: _Holder, body: Json
+    ) -> RelayResponse:
         try:
             return await holder.caller.answer(route, body, request.headers)
         except RequestError as error:
@@ -168,7 +168,7 @@ class Endpoint:
             why = f"{stop.cause.replace('_', ' ')}: {stop.message}".removesuffix(": ")
             return _error(route.protocol, 403, f"evalq has stopped this run ({why}).")
 
-    def _turned_away(self, protocol: Protocol, error: RequestError) -> Answer:
+    def _turned_away(self, protocol: Protocol, error: RequestError) -> RelayResponse:
         self.turned_away += 1
         self._warn_once(f"The relay refused a request. {error}")
         return _error(protocol, error.status, known_secrets.hidden(f"evalq: {error}"))
@@ -220,7 +220,7 @@ async def _keep_alive(
             await asyncio.sleep(_KEEP_ALIVE_EVERY_S)
 
 
-def _as_events(protocol: Protocol, answer: Answer, request: Json) -> bytes:
+def _as_events(protocol: Protocol, answer: RelayResponse, request: Json) -> bytes:
     body = parsed(answer.body)
     if answer.status == 200:
         return streams.as_stream(protocol, body, request)
@@ -235,9 +235,9 @@ def _likely_protocol(request: web.Request) -> Protocol:
     return "anthropic" if "anthropic-version" in request.headers else "openai-chat"
 
 
-def _error(protocol: Protocol, status: int, message: str) -> Answer:
-    return Answer(status, msgspec.json.encode(error_body(protocol, status, message)))
+def _error(protocol: Protocol, status: int, message: str) -> RelayResponse:
+    return RelayResponse(status, msgspec.json.encode(error_body(protocol, status, message)))
 
 
-def _response(answer: Answer) -> web.Response:
+def _response(answer: RelayResponse) -> web.Response:
     return web.Response(status=answer.status, body=answer.body, content_type=_JSON)

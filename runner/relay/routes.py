@@ -30,7 +30,7 @@ SERVED = (
 )
 
 
-class Route(NamedTuple):
+class RelayRoute(NamedTuple):
     protocol: Protocol
     action: Action
     model: str | None = None  # Gemini names the model, and asks for a stream, in the path.
@@ -39,15 +39,17 @@ class Route(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def route_of(path: str) -> Route | None:
+def route_of(path: str) -> RelayRoute | None:
     """The route of a POST."""
     if not (found := _PATH.fullmatch(path)):
         return None
     if fixed := _FIXED.get(found["rest"]):
-        return Route(*fixed, from_kaggle=bool(found["kaggle"]))
+        return RelayRoute(*fixed, from_kaggle=bool(found["kaggle"]))
     name, _, method = found["rest"].rpartition(":")
     if name.startswith("models/") and (action := _GEMINI_METHODS.get(method)):
-        return Route("gemini", action, name.removeprefix("models/"), method.startswith("stream"))
+        return RelayRoute(
+            "gemini", action, name.removeprefix("models/"), method.startswith("stream")
+        )
     return None
 
 

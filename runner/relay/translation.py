@@ -29,7 +29,7 @@ from evalq.providers.protocols.wire import ODD_SHAPE, Json, arguments_text, give
 from evalq.providers.tokens import image_problem
 from evalq.providers.toml_files import merged
 from evalq.runner.relay.errors import RequestError
-from evalq.runner.relay.whole import Prepared
+from evalq.runner.relay.whole import ReadyRequest
 from evalq.runner.relay.worst_case import own_cap
 from evalq.runner.suites.items.images import inspect_image
 from evalq.workers.job import Bounds, Task
@@ -62,7 +62,7 @@ class Translator:
         # Chat Completions has no place for it, so it is kept here under the call's id.
         self._native_turns: LRUCache[tuple[str, str], Reply] = LRUCache(_TURNS_REMEMBERED)
 
-    def prepare(self, model: Model, body: Json) -> Prepared:
+    def prepare(self, model: Model, body: Json) -> ReadyRequest:
         for name, value in body.items():
             is_usual = not value or value in _USUAL_VALUES.get(name, ())
             if not (is_usual or name in _CARRIED or name in _IGNORED):
@@ -83,7 +83,7 @@ class Translator:
         has_own_cap = own_cap("openai-chat", body) or not model.default_cap
         higher = replace(params, max_output_tokens=HIGHER_CAP)
         again = None if has_own_cap else lambda: call(higher)
-        return Prepared(task, bounds, digest(msgspec.json.encode(task)), again, images)
+        return ReadyRequest(task, bounds, digest(msgspec.json.encode(task)), again, images)
 
     def response(self, call: Settled) -> Json:
         assert call.stored

@@ -18,7 +18,7 @@ from evalq.providers.whole_request import WholeRequest
 from evalq.runner.relay import worst_case
 from evalq.runner.relay.provider_state import Reference, standalone
 from evalq.runner.relay.readable import readable
-from evalq.runner.relay.routes import Route
+from evalq.runner.relay.routes import RelayRoute
 from evalq.workers.job import Bounds, Task
 from evalq.workers.second_ask import HIGHER_CAP
 
@@ -28,7 +28,7 @@ _PASSED_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
 _VERTEX_VERSION = "vertex-2023-10-16"
 
 
-class Prepared(NamedTuple):
+class ReadyRequest(NamedTuple):
     """A request as `Asker.ask` takes it."""
 
     task: Task
@@ -44,8 +44,8 @@ def speaks(model: Model, protocol: Protocol) -> bool:
 
 
 def prepare(
-    route: Route, model: Model, body: Json, headers: Mapping[str, str], reference: Reference
-) -> Prepared:
+    route: RelayRoute, model: Model, body: Json, headers: Mapping[str, str], reference: Reference
+) -> ReadyRequest:
     body = _addressed(route, model, body)
     passed = {name: headers[name] for name in _PASSED_HEADERS if name in headers}
     as_call = partial(_as_call, route, passed, readable(body), reference)
@@ -57,11 +57,11 @@ def prepare(
             body = capped(worst_case.default_cap(model))
             second_ask = (lambda: as_call(capped(HIGHER_CAP))) if model.default_cap else None
     task, bounds = as_call(body)
-    return Prepared(task, bounds, _identity(task, body | reference.keyed_as), second_ask)
+    return ReadyRequest(task, bounds, _identity(task, body | reference.keyed_as), second_ask)
 
 
 def _as_call(
-    route: Route, headers: dict[str, str], prompt: Prompt, reference: Reference, body: Json
+    route: RelayRoute, headers: dict[str, str], prompt: Prompt, reference: Reference, body: Json
 ) -> tuple[Task, Bounds]:
     spelled_out = standalone(body, reference)
     request = WholeRequest(
@@ -86,7 +86,7 @@ def _identity(task: Task, body: Json) -> str:
     return digest(msgspec.json.encode([about, body], order="sorted"))
 
 
-def _addressed(route: Route, model: Model, body: Json) -> Json:
+def _addressed(route: RelayRoute, model: Model, body: Json) -> Json:
     """The body with the provider's id for the model, and without the stream fields."""
     body = {name: value for name, value in body.items() if name not in _STREAM_FIELDS}
     if route.protocol == "gemini":

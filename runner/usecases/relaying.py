@@ -12,7 +12,7 @@ import msgspec
 from evalq.runner.grading.spec import Item, SuiteSpec
 from evalq.runner.local.connect import open_store
 from evalq.runner.migrations import migrate
-from evalq.runner.relay.endpoint import LOOPBACK, Endpoint, Grant
+from evalq.runner.relay.endpoint import LOOPBACK, RelayEndpoint, RelayGrant
 from evalq.runner.runs.planning.draft import run_name
 from evalq.runner.runs.planning.models import ModelChooser
 from evalq.runner.runs.snapshot import Entry, Snapshot
@@ -52,7 +52,7 @@ class RelayOptions:
 @dataclass
 class OpenRelay:
     name: str
-    grant: Grant
+    grant: RelayGrant
     asker: Asker
     # These are set when the relay has closed.
     status: RunStatus | None = None
@@ -81,7 +81,7 @@ async def relaying(
         settings.catalog, options.simulate, require_keys, options.fresh, has_budget
     )
     async with (
-        Endpoint(chooser, options.host, listener.warn) as endpoint,
+        RelayEndpoint(chooser, options.host, listener.warn) as endpoint,
         open_store(settings) as store,
     ):
         await migrate(store)

@@ -1,5 +1,6 @@
 """OpenAI's Responses API."""
 
+import secrets
 import time
 from collections.abc import Mapping
 
@@ -62,7 +63,7 @@ def write(said: SimulatedAnswer) -> Json:
         message = {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed"}
         output.append({**message, "content": [part]})
     return {
-        "id": "resp_simulated",
+        "id": f"resp_{secrets.token_hex(12)}",
         "object": "response",
         "created_at": int(time.time()),
         "model": said.model,
