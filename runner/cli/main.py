@@ -30,6 +30,7 @@ _COMMANDS = {
         "start:resume": "Ask again for a run's failed and pending readings.",
         "start:cancel": "Stop a run. What was paid for is kept.",
         "start:grade": "Make a run from replies obtained elsewhere.",
+        "importing:import_": "Make runs from the results of Inspect, promptfoo, lm-eval or Kaggle.",
         "start:duel": "Rate models by a judge's choice between pairs of replies.",
         "start:regrade": "Show an older run's scores by today's graders, for nothing.",
     },
@@ -87,7 +88,7 @@ def _overview() -> str:
     lines = [bold.format("Usage: evalq COMMAND"), "", _PURPOSE]
     for title, commands in _COMMANDS.items():
         lines += ["", bold.format(title)]
-        lines += [f"  {name.partition(':')[2]:<12}{text}" for name, text in commands.items()]
+        lines += [f"  {name.partition(':')[2].rstrip('_'):<12}{text}" for name, text in commands.items()]
     more = "`evalq COMMAND --help` shows its options, and `evalq --version` the version."
     return "\n".join([*lines, "", more, _EPILOGUE])
 
