@@ -82,8 +82,13 @@ async def make_calls(
     listener: Listener,
     wait: bool,
     next_round: Callable[[], Awaitable[bool]] | None,
+    fill_queue: Callable[[], Awaitable[None]] | None = None,
 ) -> None:
     """Works on the run until nothing more can be done, and `next_round` queues nothing new."""
+
+    async def fill() -> None:
+        if fill_queue and not listener.stop.is_set():
+            await fill_queue()
 
     async def follow() -> None:
         show_at, sleep_s = 0.0, _LOOK_EVERY_S
@@ -110,6 +115,7 @@ async def make_calls(
     _warn_of_unreachable_models(settings, run, listener)
     with listener.working() as show:
         async with local_worker(settings, store, listener, run.name) as worker:
+            await through_outages(fill)
             await follow()
             while next_round and not listener.stop.is_set() and await through_outages(next_round):
                 worker.look_again()

@@ -31,7 +31,7 @@ from evalq.runner.runs.planning.models import ModelChooser, refuse_unservable
 from evalq.runner.runs.planning.plan import Plan, make_plan
 from evalq.runner.runs.planning.plan_words import auto_line, explained
 from evalq.runner.runs.planning.pricing import refuse_unpriced
-from evalq.runner.runs.queueing.walk import Walked, queue_missing
+from evalq.runner.runs.queueing.walk import queue_missing
 from evalq.runner.runs.snapshot import Snapshot, StoredRun
 from evalq.runner.settings import Settings
 from evalq.runner.suites.items.answers import AnswerColumns
@@ -75,7 +75,14 @@ async def run(
         )
         if stored is None:
             return RunResult(plan.stored, plan.status, plan=plan)
-        result = await work_on(settings, store, stored, listener, gates, options.wait, detach)
+        # The first calls leave while the rest are queued. A batch must gather all of its calls,
+        # and a pick queues its own rounds.
+        starts_early = plan.cached < plan.readings and not (goal or detach or options.batch)
+        if not (goal or starts_early):
+            await queue_missing(store, stored)
+        result = await work_on(
+            settings, store, stored, listener, gates, options.wait, detach, unqueued=starts_early
+        )
     result.plan = plan
     return result
 
@@ -115,11 +122,11 @@ async def start_run(
     *,
     require_keys: bool = True,
 ) -> tuple[StoredRun | None, Plan]:
-    """Returns the stored run, or None for a dry run, and its plan."""
+    """Returns the stored run, which is not yet queued, or None for a dry run, and its plan."""
     checked_margin(options.margin)
     name = run_name(options.name, suite.spec.name)
     await runs.refuse_taken_name(store, name)
-    with TemporaryFile() as items_spool, TemporaryFile() as jobs_spool:
+    with TemporaryFile() as items_spool:
         # Choose.
         chooser = _chooser(settings, options, require_keys)
         selection = await chooser.models(store, suite, options.models, options.without, options.set)
@@ -155,15 +162,10 @@ async def start_run(
         judged = await choose_judge(store, chooser, draft, options.judge, options.models, selection)
         refuse_unfit_attachments(judged.run.models, judged.run.judge, draft)
 
-        # Plan. A pick queues its own rounds later, so it keeps no jobs from the plan. Nor does a
-        # run that has lost a model since it was rendered, as its pages now have another size.
-        is_as_rendered = len(judged.run.models) == len(models)
-        walked = Walked(jobs_spool) if is_as_rendered and not (options.dry_run or goal) else None
+        # Plan.
         with listener.busy("Looking for cached replies"):
             await migrate(store)
-            plan = await make_plan(
-                store, judged, draft, options.budget_usd, listener.progress, walked
-            )
+            plan = await make_plan(store, judged, draft, options.budget_usd, listener.progress)
         plan = await _affordable(store, plan, draft, selection, chooser)
         notes = [*await store.warnings(), *selection.notes, *plan.warnings]
         if bare := suite.source.bare:
@@ -175,17 +177,13 @@ async def start_run(
         if options.dry_run:
             return None, plan
 
-        # Store, and queue.
+        # Store.
         if suite.agent and plan.cached < plan.readings:
             with listener.busy("Getting the tools ready"):
                 suite.agent.setup.require_tools(settings)
         budget = nanousd(options.budget_usd)
         stored = await draft.save(store, plan.stored, suite.image_bytes, budget, plan.costs_a_job)
         listener.started(stored.name)
-        if walked:
-            await walked.queue(store, stored)
-        elif not goal:
-            await queue_missing(store, stored)
     return stored, plan
 
 

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -20,6 +21,7 @@ from evalq.runner.runs import kinds
 from evalq.runner.runs.planning.apps import stale_passes
 from evalq.runner.runs.planning.plan import Plan
 from evalq.runner.runs.planning.plan_words import dry_run_details
+from evalq.runner.runs.queueing.walk import queue_missing
 from evalq.runner.runs.results.readings import graded_pages
 from evalq.runner.runs.results.settling import queue_doubts
 from evalq.runner.runs.snapshot import StoredRun
@@ -84,10 +86,13 @@ async def work_on(
     gates: Sequence[Gate] = (),
     wait: bool = False,
     detach: bool = False,
+    *,
+    unqueued: bool = False,
 ) -> RunResult:
     """Makes the run's calls until nothing more can be done, or the listener says to stop.
 
     With `detach`, it returns as soon as workers that outlive this process have taken the run.
+    An `unqueued` run is queued here, while its first calls are made.
     """
     if detach:
         return await _hand_over(settings, store, stored, listener)
@@ -97,16 +102,19 @@ async def work_on(
 
         picker = Picker(store, stored)
 
-    async def make_calls() -> None:
-        if (await read_status(store, stored.run)).state != "done":
+    async def make_calls(unqueued: bool = False) -> None:
+        if unqueued or (await read_status(store, stored.run)).state != "done":
             # Imported late, so that a fully cached run never loads the HTTP client.
             from evalq.runner.usecases import local_worker
 
             next_round = picker.advance if picker else None
-            await local_worker.make_calls(settings, store, stored.run, listener, wait, next_round)
+            fill = partial(queue_missing, store, stored, listener.stop) if unqueued else None
+            await local_worker.make_calls(
+                settings, store, stored.run, listener, wait, next_round, fill
+            )
 
     async with head_start.keeping_up():
-        await make_calls()
+        await make_calls(unqueued)
     if not (picker or listener.stop.is_set()) and await queue_doubts(store, stored):
         await make_calls()
     if picker:

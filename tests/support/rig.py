@@ -51,6 +51,8 @@ class Rig:
         stored, self.plan = await start_run(
             settings, self.store, opened, RunOptions(models=(models,), **options), Terminal()
         )
+        if stored:
+            await queue_missing(self.store, stored)
         return stored
 
     def worker(self, store=None, **options):

@@ -38,9 +38,10 @@ def _as_replies(found: Mapping[str, bytes]) -> dict[str, StoredReply]:
     return Found({name: decoded(_decode_reply, data, "a reply") for name, data in found.items()})
 
 
-async def has_replies(store: Store, call_keys: Sequence[str]) -> bool:
-    names = [f"{_PREFIX}reply:{each}" for each in call_keys]
-    return not names or bool(await store.redis.exists(*names) == len(names))
+async def bytes_of_replies(store: Store, call_keys: Iterable[str]) -> int:
+    """Their size before any compression. No file is read."""
+    values = (await get_values(store, [f"reply:{each}" for each in call_keys])).values()
+    return sum(packing.size_of(each[: packing.HEAD_BYTES], len(each)) for each in values)
 
 
 async def get_bills(

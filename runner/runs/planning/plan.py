@@ -15,7 +15,7 @@ from evalq.runner.runs.planning.given import GivenReply, start_with
 from evalq.runner.runs.planning.guesses import later_turns
 from evalq.runner.runs.planning.misses import CacheMisses
 from evalq.runner.runs.queueing.reuse import named_replies
-from evalq.runner.runs.queueing.walk import UNSTARTED, Cursor, Walked, decode_tasks, walk
+from evalq.runner.runs.queueing.walk import UNSTARTED, Cursor, decode_tasks, walk
 from evalq.runner.runs.snapshot import StoredRun, load_run
 from evalq.runner.runs.state.status import ModelStatus, RunStatus
 from evalq.workers.job import Run
@@ -117,12 +117,11 @@ async def make_plan(
     draft: Draft,
     budget_usd: float,
     progress: Callable[[str], None] = lambda _: None,
-    walked: Walked | None = None,
     given: GivenReply | None = None,
 ) -> Plan:
     """Follows every reading through the cache, and counts the calls that are missing.
 
-    `walked` keeps what is found, for queueing. With `given`, readings start with those replies.
+    With `given`, readings start with those replies.
     """
     run, router = stored.run, Router(stored.run)
     lanes = [LanePlan(model, run.batches(model)) for model in run.lane_models]
@@ -134,8 +133,6 @@ async def make_plan(
         places, tasks = stored.places(number, page.entries), decode_tasks(page.tasks)
         starts = await start_with(store, places, given) if given else zip(places, repeat(UNSTARTED))
         cursors = await walk(store, router, starts, tasks, named)
-        if walked:
-            walked.add(router, cursors, tasks)
         to_be_judged.update(_count(run, lanes, cursors))
         progress(f"{(number + 1) / stored.page_count:.0%}")
         missing = [cursor for cursor in cursors if cursor.step]

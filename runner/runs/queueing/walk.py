@@ -1,9 +1,10 @@
 """Follows each reading through the cache to its first missing call, and queues that call."""
 
+from asyncio import Event
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from math import inf
-from typing import IO, Literal
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -11,7 +12,6 @@ from msgspec.structs import replace
 from evalq.providers.apps.responses import NoReplyError
 from evalq.providers.kinds import kind_of
 from evalq.providers.messages import Reply
-from evalq.providers.model import Model
 from evalq.runner.runs.queueing.reuse import named_replies
 from evalq.runner.runs.snapshot import ReadingPlace, StoredRun
 from evalq.workers.job import Reading, Rubric, Task
@@ -23,8 +23,6 @@ from evalq.workers.store.prune import relying
 from evalq.workers.store.queue import Move, Planned, as_json
 
 UNSTARTED = Reading("pending")
-
-_decode_walked = msgspec.msgpack.Decoder(tuple[list[str], list[Planned]]).decode
 
 
 class Cursor(msgspec.Struct):
@@ -126,38 +124,6 @@ def _needs_text(router: Router, tasks: Mapping[str, Task]) -> bool:
     )
 
 
-class Walked:
-    """The jobs and cache hits that a new run's plan found, so that queueing need not look again.
-
-    They wait in `spool`, a temporary file. Only readings of a single call are kept, since only
-    their cache keys cannot change between the plan and the queue.
-    """
-
-    def __init__(self, spool: IO[bytes]) -> None:
-        self._spool = spool
-        self._page_sizes: list[int] = []
-        self._models: tuple[Model, ...] = ()
-
-    def add(self, router: Router, cursors: Sequence[Cursor], tasks: Mapping[str, Task]) -> None:
-        if not _needs_text(router, tasks):
-            hits = [key for cursor in cursors for key in cursor.trail]
-            page = hits, [_planned(router, cursor, asked=False) for cursor in cursors]
-            self._page_sizes.append(self._spool.write(msgspec.msgpack.encode(page)))
-            self._models = router.run.models
-
-    async def queue(self, store: Store, stored: StoredRun) -> None:
-        if (len(self._page_sizes), self._models) != (stored.page_count, stored.run.models):
-            return await queue_missing(store, stored)
-        self._spool.seek(0)
-        for size in self._page_sizes:
-            hits, planned = _decode_walked(self._spool.read(size))
-            async with relying(store, stored.name):
-                if not await cache.has_replies(store, hits):  # They were pruned since the plan.
-                    return await queue_missing(store, stored)
-                await queue.put(store, stored.name, planned)
-        return None
-
-
 async def queue_readings(
     store: Store,
     router: Router,
@@ -175,8 +141,8 @@ async def queue_readings(
         await queue.put(store, router.run.name, planned)
 
 
-async def queue_missing(store: Store, stored: StoredRun) -> None:
-    """Queues every reading that still needs a call. It is harmless to do this twice."""
+async def queue_missing(store: Store, stored: StoredRun, stop: Event | None = None) -> None:
+    """Queues every reading that still needs a call. It is harmless to do this twice, or in part."""
     router, named = Router(stored.run), await named_replies(store, stored.run)
     async for page, entries in stored.pages(store):
         places = list(stored.places(page, entries))
@@ -187,6 +153,8 @@ async def queue_missing(store: Store, stored: StoredRun) -> None:
             if stored.lacks(record)
         ]
         await queue_readings(store, router, starts, named)
+        if stop and stop.is_set():
+            return
 
 
 def _planned(router: Router, cursor: Cursor, asked: bool) -> Planned:

@@ -1,6 +1,7 @@
 """Reads a run's readings back a page at a time, grading those that have no current grade."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Container, Sequence
+from random import Random
 
 import msgspec
 from msgspec.structs import replace
@@ -29,6 +30,8 @@ from evalq.workers.store.labels import labelled_items
 
 Pause = Callable[[], Awaitable[None]]  # Awaited between two readings, to let other work go on.
 
+_READINGS_MEASURED, _PART_BYTES = 32, 4 * 2**20
+
 
 async def graded_pages(
     store: Store,
@@ -39,14 +42,27 @@ async def graded_pages(
     grader, wanted, found = SuiteGrader(stored.snapshot.spec), conditions(where), False
     for page in range(first, stored.page_count):
         entries = await stored.page(store, page)
-        readings = await graded_page(store, stored, page, entries, grader)
-        if wanted:
-            readings = [each for each in readings if fits(each.item.id, each.item.columns, wanted)]
-        if readings:
-            found = True
-            yield readings
+        for part in await _parts(store, stored, page, len(entries)):
+            readings = await graded_page(store, stored, page, entries, grader, only=part)
+            if wanted:
+                readings = [it for it in readings if fits(it.item.id, it.item.columns, wanted)]
+            if readings:
+                found = True
+                yield readings
     if where and not found:
         raise InputError(f"No item of {stored.name} has {' and '.join(where)}. Check --where.")
+
+
+async def _parts(store: Store, stored: StoredRun, page: int, items: int) -> list[range]:
+    """Splits a page whose replies are long, by the size of a few. A part holds whole items."""
+    an_item = stored.readings_an_item
+    start = page * stored.items_a_page * an_item
+    numbers = range(start, start + items * an_item)
+    sample = Random(0).sample(numbers, min(_READINGS_MEASURED, len(numbers)))
+    records = list(filter(None, await runs.get_readings(store, stored.name, sample)))
+    size = await cache.bytes_of_replies(store, [key for each in records for key in each.trail])
+    step = an_item * max(1, _PART_BYTES * len(records) // (an_item * size) if size else items)
+    return [numbers[at : at + step] for at in range(0, len(numbers), step)]
 
 
 async def graded_page(

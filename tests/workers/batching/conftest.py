@@ -52,6 +52,7 @@ class Lab:
             RunOptions(**{"models": ("lab/m",), "batch": True} | options),
             Terminal(),
         )
+        await queue_missing(self._store, self.stored)
 
     async def start(self, suite=6, **options):
         await self.queue(suite, **options)
