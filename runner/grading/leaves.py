@@ -8,15 +8,30 @@ import msgspec
 
 from evalq.workers.values import folded
 
-_ABSENT: Any = object()
+ABSENT: Any = object()
 _SHOWN = 40
 _MOST_PAIRS = 250_000  # If two lists have more possible pairs, their items are paired in order.
+
+
+class Leaf(NamedTuple):
+    """One comparison. A whole object or list that is missing, extra or misshapen is also one."""
+
+    path: str
+    expected: Any  # This or `given` may be ABSENT.
+    given: Any
+    is_right: bool = False
+
+    @property
+    def fault(self) -> str:
+        if self.expected is ABSENT or self.given is ABSENT:
+            return f"{self.path} is {'extra' if self.expected is ABSENT else 'missing'}"
+        return f"{self.path or 'it'} is {_shown(self.given)}, not {_shown(self.expected)}"
 
 
 class LeafTally(NamedTuple):
     right: int
     total: int  # The number of expected leaves plus extra leaves.
-    faults: list[str]
+    leaves: list[Leaf]
 
 
 class LeafComparer(NamedTuple):
@@ -24,23 +39,23 @@ class LeafComparer(NamedTuple):
     same_leaf: Callable[[Any, Any], bool]
 
     def compare(self, expected: Any, given: Any, path: str = "") -> LeafTally:
-        if expected is _ABSENT:
+        if expected is ABSENT:
             # Extra nulls are ignored, because a strict schema makes a model write null for a
             # missing value.
-            count = _count(given, nulls=False)
-            return LeafTally(0, count, [f"{path} is extra"] * bool(count))
-        if given is _ABSENT:
-            return LeafTally(0, _count(expected), [f"{path} is missing"])
+            count = count_leaves(given, nulls=False)
+            return LeafTally(0, count, [Leaf(path, expected, given)] * bool(count))
+        if given is ABSENT:
+            return LeafTally(0, count_leaves(expected), [Leaf(path, expected, given)])
         if isinstance(expected, dict) and isinstance(given, dict):
             tally = _sum(self._keys(expected, given, path))
         elif isinstance(expected, list) and isinstance(given, list):
             tally = _sum(self._items(expected, given, path))
         elif _is_plain(expected) and _is_plain(given) and self.same_leaf(expected, given):
-            return LeafTally(1, 1, [])
+            return LeafTally(1, 1, [Leaf(path, expected, given, True)])
         else:
-            fault = f"{path or 'it'} is {_shown(given)}, not {_shown(expected)}"
-            return LeafTally(0, max(_count(expected), _count(given)), [fault])
-        return tally if tally.total else LeafTally(1, 1, [])
+            total = max(count_leaves(expected), count_leaves(given))
+            return LeafTally(0, total, [Leaf(path, expected, given)])
+        return tally if tally.total else LeafTally(1, 1, [Leaf(path, expected, given, True)])
 
     def _keys(
         self, expected: dict[str, Any], given: dict[str, Any], path: str
@@ -49,14 +64,14 @@ class LeafComparer(NamedTuple):
         spellings = {folded(name): name for name in given if name not in expected}
         for name, value in expected.items():
             own = name if name in given else spellings.get(folded(name), name)
-            yield self.compare(value, rest.pop(own, _ABSENT), dot + name)
-        yield from (self.compare(_ABSENT, value, dot + name) for name, value in rest.items())
+            yield self.compare(value, rest.pop(own, ABSENT), dot + name)
+        yield from (self.compare(ABSENT, value, dot + name) for name, value in rest.items())
 
     def _items(self, expected: list[Any], given: list[Any], path: str) -> Iterable[LeafTally]:
         partners = given if self.ordered else self._paired(expected, given)
-        for place, (one, other) in enumerate(zip_longest(expected, partners, fillvalue=_ABSENT)):
-            if one is _ABSENT and other is None:  # In a list, a null is an item like any other.
-                yield LeafTally(0, 1, [f"{path}[{place}] is extra"])
+        for place, (one, other) in enumerate(zip_longest(expected, partners, fillvalue=ABSENT)):
+            if one is ABSENT and other is None:  # In a list, a null is an item like any other.
+                yield LeafTally(0, 1, [Leaf(f"{path}[{place}]", one, other)])
             else:
                 yield self.compare(one, other, f"{path}[{place}]")
 
@@ -65,10 +80,8 @@ class LeafComparer(NamedTuple):
         free: dict[bytes, list[Any]] = {}
         for each in given:
             free.setdefault(_canonical(each), []).append(each)
-        partners = [
-            same.pop() if (same := free.get(_canonical(it))) else _ABSENT for it in expected
-        ]
-        places = [place for place, partner in enumerate(partners) if partner is _ABSENT]
+        partners = [same.pop() if (same := free.get(_canonical(it))) else ABSENT for it in expected]
+        places = [place for place, partner in enumerate(partners) if partner is ABSENT]
         rest = [each for same in free.values() for each in same]
         pairs = dict(self._best_pairs([expected[place] for place in places], rest))
         for row, column in pairs.items():
@@ -92,15 +105,15 @@ class LeafComparer(NamedTuple):
 
 def _sum(tallies: Iterable[LeafTally]) -> LeafTally:
     listed = list(tallies)
-    faults = [fault for each in listed for fault in each.faults]
-    return LeafTally(sum(each.right for each in listed), sum(each.total for each in listed), faults)
+    leaves = [leaf for each in listed for leaf in each.leaves]
+    return LeafTally(sum(each.right for each in listed), sum(each.total for each in listed), leaves)
 
 
-def _count(value: Any, *, nulls: bool = True) -> int:
+def count_leaves(value: Any, *, nulls: bool = True) -> int:
     if _is_plain(value) or not value:
         return int(nulls or value is not None)
     inner = value.values() if isinstance(value, dict) else value
-    return sum(_count(each, nulls=nulls) for each in inner)
+    return sum(count_leaves(each, nulls=nulls) for each in inner)
 
 
 def _is_plain(value: Any) -> bool:

@@ -13,23 +13,33 @@ MOST_IMAGES = 1000  # With more, each image's share of the budget would be too s
 
 _WIDEST, _NARROWEST = 1000, 100
 _THREADS = 4
+_MOST_PDFS_PICTURED, _PDF_PICTURE_BYTES = 50, 60_000  # Of those that the page also holds whole.
 
 
 def data_urls(images: Mapping[Image, bytes], budget_bytes: int = BUDGET_BYTES) -> dict[str, str]:
     """Return a data URL for each image, by digest. Only images over their fair share are shrunk.
 
-    A PDF that is over its share becomes a picture of its first page.
+    A PDF that is over its share is left out. A picture of a PDF's first page is under `DIGEST/1`.
     """
     share = _fair_share([len(data) for data in images.values()], budget_bytes)
+    pictured = set(sorted(image.digest for image in images if image.is_pdf)[:_MOST_PDFS_PICTURED])
 
-    def url(image: Image) -> str:
-        data, media_type = images[image], image.media_type
+    def urls(image: Image) -> dict[str, str]:
+        data, digest = images[image], image.digest
         if len(data) > share:
-            data, media_type = _shrink(image, data, share), "image/webp"
-        return f"data:{media_type};base64,{b64encode(data).decode()}"
+            name = f"{digest}/1" if image.is_pdf else digest
+            return {name: _url(_shrink(image, data, share), "image/webp")}
+        found = {digest: _url(data, image.media_type)}
+        if digest in pictured:
+            found[f"{digest}/1"] = _url(_shrink(image, data, _PDF_PICTURE_BYTES), "image/webp")
+        return found
 
     with ThreadPoolExecutor(_THREADS) as pool:
-        return dict(zip((image.digest for image in images), pool.map(url, images), strict=True))
+        return {name: url for each in pool.map(urls, images) for name, url in each.items()}
+
+
+def _url(data: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{b64encode(data).decode()}"
 
 
 def _fair_share(sizes: list[int], budget: int) -> int:

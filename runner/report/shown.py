@@ -5,13 +5,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+import msgspec
+
 from evalq.providers.messages import Value
 from evalq.runner.analysis.areas import area_scores
 from evalq.runner.analysis.choices import classify
 from evalq.runner.analysis.standing import Standing
 from evalq.runner.grading.grade import Grade, SuiteGrader
 from evalq.runner.grading.grader import Grader
+from evalq.runner.grading.graders.json import JsonLeaves
+from evalq.runner.grading.leaves import ABSENT, Leaf
 from evalq.runner.grading.spec import Criterion, Item
+from evalq.runner.report.filters import RULES
 from evalq.runner.runs.results.readings import GradedReading
 from evalq.runner.runs.results.rows import to_row
 from evalq.runner.runs.results.transcript import prompt_text
@@ -26,10 +31,11 @@ from evalq.workers.values import as_text
 ShownReading = dict[str, Any]
 _FROM_THE_ROW = (
     *("item", "repeat", "score", "label", "overruled_score", "reply", "reasoning", "error"),
-    *("grades", "reasons", "transcript", "parts", "cost_usd", "latency_s"),
+    *("grades", "reasons", "parts", "cost_usd", "latency_s"),
 )
 
 _LONGEST_REPEATED = 300
+_LONGEST_LEAF = 200
 _ROUNDING = 1e-9
 _LARGEST_IN_JAVASCRIPT = 2**53
 
@@ -44,15 +50,7 @@ class ShownItem(Value, frozen=True):
     images: list[list[str]]  # The images' digests, by variant.
     reference: str | None
     later: list["ShownItem"]  # If options are shuffled, the item as each later repeat saw it.
-
-
-def text_to_search(shown: ShownReading) -> str:
-    texts = [shown.get(name) for name in ("reply", "reasoning", "error")]
-    texts += [*shown.get("tool_calls", ()), *shown.get("extra", {}).values()]
-    for turn in shown.get("transcript", ()):
-        texts += [turn.user, turn.text]
-        texts += [text for use in turn.calls for text in (use.tool, use.arguments, use.result)]
-    return "\n".join(filter(None, texts)).lower()
+    pdf_pages: dict[str, int] = {}  # For each of `images` that is a PDF.
 
 
 def about_run(stored: StoredRun, standings: Sequence[Standing]) -> dict[str, object]:
@@ -65,6 +63,12 @@ def about_run(stored: StoredRun, standings: Sequence[Standing]) -> dict[str, obj
         "canaries": [name for name, rule in spec.rules.items() if rule.canary],
         "variants": variants,
         "repeats": stored.snapshot.repeats,
+        "readings_an_item": stored.readings_an_item,
+        "noun": "call" if stored.kind.unit == "call" else "reading",
+        "missed_below": stored.kind.missed_below,
+        "takes_labels": "label" not in stored.kind.refusals,
+        "unclear": sum(row.unclear for row in standings),
+        "filters": RULES,
     }
 
 
@@ -85,7 +89,7 @@ class ViewerData:
     def __init__(self, stored: StoredRun) -> None:
         spec = stored.snapshot.spec
         self._stored = stored
-        self._grader, self._rules = SuiteGrader(spec), spec.rules
+        self._grader, self._rules, self._fields = SuiteGrader(spec), spec.rules, spec.fields
 
     def item(self, entry: Entry, tasks: Mapping[str, Task]) -> ShownItem:
         item, own = entry.item, [tasks[task] for task in entry.tasks]
@@ -101,6 +105,9 @@ class ViewerData:
             images=[[image.digest for image in task.prompt.images] for task in own],
             reference=next((task.rubric.reference for task in own if task.rubric), None),
             later=[self.item(each, tasks) for each in entry.later],
+            pdf_pages={
+                it.digest: it.pages for task in own for it in task.prompt.images if it.is_pdf
+            },
         )
 
     def readings(self, page: Sequence[GradedReading]) -> list[ShownReading]:
@@ -123,6 +130,7 @@ class ViewerData:
             "variant": reading.place.variant,
             "outcome": row.outcome or row.status,
             "overrules": reading.labels.overruling is not None or None,  # It is no blind label.
+            "transcript": row.transcript and msgspec.to_builtins(row.transcript),
             "tool_calls": [f"{it['name']} {as_text(it['arguments'])}" for it in row.tool_calls],
             "extra": {name: extra_text(value) for name, value in row.extra.items()},
             "judge_reply": row.judge_reply if row.outcome == "ungraded" else None,
@@ -132,20 +140,45 @@ class ViewerData:
         return {name: value for name, value in shown.items() if value or value == 0}
 
     def _marks(self, item: Item, grade: Grade, reply: str | None) -> ShownReading:
-        """`given` is what each check read. One that read all of a long reply is in `whole`."""
-        given, whole, classes = {}, [], {}
+        """`given` is what each check read. One that read all of a long reply is in `whole`.
+
+        `sought` says how to find in the reply what a check read; see `formatting/read_parts.py`.
+        """
+        given, whole, classes, leaves = {}, [], {}, {}
+        sought: dict[str, str | None] = {}
         for name in filter(grade.grades.__contains__, self._rules):
+            rule = self._grader.rule(item, name)
             value = self._grader.given(item, name, grade) if grade.was_read else None
             if isinstance(value, str) and len(value) > _LONGEST_REPEATED and value == reply:
                 whole.append(name)
             elif value is not None:
                 given[name] = _exact(value)
+                if rule.looks_at[0] == "text" and rule.turn == "last" and not rule.on:
+                    sought[name] = None if name in self._fields else rule.extract or ""
             if name in item.expected and grade.outcome != "ungraded":
-                rule = self._grader.rule(item, name)
                 if cell := classify(rule, value, item.expected[name], grade.grades[name]):
                     classes[name] = cell  # Where it is in the confusion matrix.
-        areas = area_scores(item, grade.grades)
-        return {"given": given, "whole": whole, "classes": classes, "areas": areas}
+                if isinstance(rule, JsonLeaves) and (
+                    own := rule.leaves(value, item.expected[name])
+                ):
+                    leaves[name] = list(map(_shown_leaf, own))
+        return {
+            "given": given,
+            "whole": whole,
+            "sought": sought,
+            "classes": classes,
+            "leaves": leaves,
+            "areas": area_scores(item, grade.grades),
+            "unclear": grade.doubted if grade.outcome == "unclear" else None,
+        }
+
+
+def _shown_leaf(leaf: Leaf) -> tuple[str, bool, str | None, str | None]:
+    def json(value: Any) -> str | None:
+        text = None if value is ABSENT else msgspec.json.encode(value).decode()
+        return f"{text[:_LONGEST_LEAF]}…" if text and len(text) > _LONGEST_LEAF else text
+
+    return leaf.path, leaf.is_right, json(leaf.expected), json(leaf.given)
 
 
 def _exact(value: Any) -> Any:

@@ -14,17 +14,12 @@ import msgspec
 from evalq.providers.keys import digest
 from evalq.runner.analysis.scoring import score_run
 from evalq.runner.analysis.standing import Standing
-from evalq.runner.report.shown import (
-    ShownReading,
-    ViewerData,
-    first_entries,
-    tasks_of,
-    text_to_search,
-)
+from evalq.runner.report.shown import ShownReading, ViewerData, first_entries, tasks_of
 from evalq.runner.runs.kinds import Pick
 from evalq.runner.runs.queueing.walk import load_tasks
 from evalq.runner.runs.results.readings import GradedReading
 from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.web.searching import caseless, prompt_text, reasons_text, reply_text
 from evalq.workers.store.connection import Store
 
 # Long text has tables of its own, so that filters read little data. Columns used in joins need a
@@ -39,6 +34,7 @@ CREATE TABLE marks (
 ) WITHOUT ROWID;
 CREATE INDEX marks_of_a_reading ON marks (number);
 CREATE TABLE replies (number INTEGER PRIMARY KEY, text, shown);
+CREATE TABLE reasons (number INTEGER PRIMARY KEY, text);
 CREATE TABLE items (place INTEGER PRIMARY KEY, id, shown);
 CREATE INDEX items_by_id ON items (id);
 CREATE TABLE prompts (place INTEGER, variant, text);
@@ -130,7 +126,7 @@ class _Writer:
         items = {places[each.item.id]: self._viewer.item(each, tasks) for each in entries}
         variants = range(len(self._stored.snapshot.variants))
         prompts = [
-            (place, variant, f"{item.id}\n{item.prompts[variant % len(item.prompts)]}".lower())
+            (place, variant, caseless(prompt_text(item.id, item.prompts, variant)))
             for place, item in items.items()
             for variant in variants
         ]
@@ -147,20 +143,24 @@ class _Writer:
         self._put("images", [(image.digest, image.media_type) for image in images])
 
     def _add_readings(self, shown: list[ShownReading]) -> None:
-        rows, replies, marks = [], [], []
+        rows, replies, reasons, marks = [], [], [], []
         for each in shown:
             number, classes = each["number"], each.get("classes", {})
             rows.append((number, self._place(number), *map(each.get, _COLUMNS)))
-            replies.append((number, text_to_search(each), msgspec.json.encode(each)))
+            replies.append((number, caseless(reply_text(each)), msgspec.json.encode(each)))
+            if text := reasons_text(each):
+                reasons.append((number, caseless(text)))
             avoided = {name: 1 - rate for name, rate in each.get("rates", {}).items()}
             kinds = ("field", each.get("grades")), ("area", each.get("areas")), ("rate", avoided)
             for kind, grades in kinds:
                 for name, grade in (grades or {}).items():
                     marks.append((kind, name, number, grade, *classes.get(name, (None, None))))
         ends = shown[0]["number"], shown[-1]["number"]
-        self._index.execute("DELETE FROM marks WHERE number BETWEEN ? AND ?", ends)
+        for table in ("marks", "reasons"):
+            self._index.execute(f"DELETE FROM {table} WHERE number BETWEEN ? AND ?", ends)
         self._put("readings", rows)
         self._put("replies", replies)
+        self._put("reasons", reasons)
         self._put("marks", marks)
         self._put("options", list({mark[:2] for mark in marks if mark[0] == "field"}))
 

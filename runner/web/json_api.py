@@ -2,12 +2,15 @@
 
 import asyncio
 from functools import partial
+from io import BytesIO
 from typing import Annotated, TypeVar
 
 import msgspec
 from aiohttp import web
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 
+from evalq.runner.pdfs import page_count, page_picture
+from evalq.runner.report import filters
 from evalq.runner.report.shown import about_run
 from evalq.runner.runs.results.labels import load_draw
 from evalq.runner.runs.snapshot import StoredRun
@@ -24,6 +27,7 @@ from evalq.workers.store.connection import Store
 T = TypeVar("T")
 
 _NUMBER = r"{number:[0-9]{1,15}}"
+_PAGE_PIXELS = 1400  # On the longer side of a PDF's page.
 
 
 class _NewLabel(Struct, forbid_unknown_fields=True):
@@ -68,6 +72,8 @@ class JsonApi:
     async def run(self, request: web.Request) -> web.Response:
         shelf = await self._shelf(request)
         standings, pick = shelf.board
+        if request.query.get("wait") == "0":  # The viewer is asking, and opens a reading next.
+            self._site.library.formatter.start()
         more = {
             "leaderboard": standings,
             "pick": pick,
@@ -78,11 +84,11 @@ class JsonApi:
         return as_json(about_run(shelf.stored, standings) | options | more)
 
     async def readings(self, request: web.Request) -> web.Response:
-        filters, page = _filters(request), page_number(request)
+        asked, page = _filters(request), page_number(request)
         shelf, grid = await self._shelf(request), request.match_info["view"] == "grid"
         blind, freshness = [r.label for r in shelf.board.standings if r.blind], shelf.freshness
         found = await asyncio.to_thread(
-            queries.find, shelf.index, shelf.stored, blind, filters, page, grid
+            queries.find, shelf.index, shelf.stored, blind, asked, page, grid
         )
         return as_json(found | freshness)
 
@@ -90,13 +96,24 @@ class JsonApi:
         shelf, number = await self._shelf(request), int(request.match_info["number"])
         freshness = shelf.freshness
         if found := await asyncio.to_thread(queries.item_of, shelf.index, shelf.stored, number):
-            return as_json(found | freshness)
+            item, readings = found
+            named = request.query.get("formatted", "").split(",")
+            wanted = [each for each in readings if str(each) in named]
+            done = await self._site.library.formatter.format([readings[each] for each in wanted])
+            readings.update(zip(wanted, done, strict=True))
+            shown = {"item": item, "readings": list(map(Raw, readings.values()))}
+            return as_json(shown | freshness)
         raise web.HTTPNotFound(text=f"{shelf.stored.name} has no reading {number}.")
 
     async def image(self, request: web.Request) -> web.Response:
         shelf, digest = await self._shelf(request), request.match_info["digest"]
         if media_type := await asyncio.to_thread(queries.media_type, shelf.index, digest):
             data = (await get_blobs(self._site.store, [digest]))[digest]
+            if media_type == "application/pdf" and "page" in request.query:
+                picture = await off_loop(_page_of, data, page_number(request))
+                if picture is None:
+                    raise web.HTTPNotFound(text="The PDF has no such page.")
+                data, media_type = picture, "image/webp"
             headers = {"Cache-Control": "private, max-age=86400"}
             return web.Response(body=data, content_type=media_type, headers=headers)
         raise web.HTTPNotFound(text=f"{shelf.stored.name} has no such image.")
@@ -112,7 +129,8 @@ class JsonApi:
     async def drawn_reading(self, request: web.Request) -> web.Response:
         shelf, number = await self._shelf(request), int(request.match_info["number"])
         if found := await asyncio.to_thread(queries.ungraded, shelf.index, shelf.stored, number):
-            return as_json(found)
+            (reading,) = await self._site.library.formatter.format([found[1]])
+            return as_json({"item": found[0], "reading": Raw(reading)})
         raise web.HTTPNotFound(text=f"{shelf.stored.name} has no reading {number}.")
 
     async def draw(self, request: web.Request) -> web.Response:
@@ -139,12 +157,12 @@ def as_json(value: object, status: int = 200) -> web.Response:
     return web.Response(body=body, status=status, content_type="application/json")
 
 
-def _filters(request: web.Request) -> queries.Filters:
+def _filters(request: web.Request) -> dict[str, str]:
     asked = {k: v for k, v in request.query.items() if v and k not in ("page", "wait")}
     try:
-        return msgspec.convert(asked, queries.Filters, strict=False)
-    except msgspec.ValidationError as error:
-        raise web.HTTPBadRequest(text=f"{error}. Correct that filter, or clear it.") from error
+        return filters.checked(asked)
+    except ValueError as error:
+        raise web.HTTPBadRequest(text=str(error)) from error
 
 
 async def _body(request: web.Request, shape: type[T]) -> T:
@@ -152,6 +170,14 @@ async def _body(request: web.Request, shape: type[T]) -> T:
         return msgspec.json.decode(await request.read(), type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise web.HTTPBadRequest(text=f"{error}. Correct the request's JSON.") from error
+
+
+async def _page_of(pdf: bytes, page: int) -> bytes | None:
+    if page > page_count(pdf):
+        return None
+    packed = BytesIO()
+    page_picture(pdf, _PAGE_PIXELS, page - 1).save(packed, "WEBP", quality=85, method=0)
+    return packed.getvalue()
 
 
 async def _draw(store: Store, stored: StoredRun, size: int) -> dict[str, object]:

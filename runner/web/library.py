@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 from cachetools import LRUCache
 
 from evalq.runner.analysis.scoring import score_run
+from evalq.runner.report.formatting.formatter import Formatter
 from evalq.runner.runs.snapshot import StoredRun, load_run
 from evalq.runner.runs.state.status import RunStatus
 from evalq.runner.settings import Settings
@@ -28,6 +29,7 @@ T = TypeVar("T")
 _RUNS_KEPT, _RESULTS_KEPT, _SCORED_KEPT = 8, 3, 1000
 _BUILDS_AT_ONCE = 2
 _A_MOMENT_S = 0.05
+_FORMATTED_WITHIN_S = 1.5
 # After a build, wait three times as long as it took, so a live run uses at most a quarter core.
 _REST_PER_BUILD = 3
 
@@ -67,6 +69,7 @@ class Library:
         self._results: LRUCache[Hashable, asyncio.Task[Any]] = LRUCache(_RESULTS_KEPT)
         self._scored: LRUCache[Hashable, asyncio.Task[None]] = LRUCache(_SCORED_KEPT)
         self._builds, self._scorings = asyncio.Semaphore(_BUILDS_AT_ONCE), asyncio.Lock()
+        self.formatter = Formatter(_FORMATTED_WITHIN_S)
 
     async def shelf(self, run: Run, wait: bool = True) -> Shelf:
         """Brings the run's shelf up to date.
@@ -112,6 +115,7 @@ class Library:
             self._scored[key] = asyncio.create_task(self._score(status.run))
 
     async def close(self) -> None:
+        self.formatter.close()
         builds = [shelf.building for shelf in self._shelves.values() if shelf.building]
         tasks = [*builds, *self._results.values(), *self._scored.values()]
         for task in tasks:

@@ -1,26 +1,21 @@
 """Filters and searches a run's index. These run on threads: SQLite works without the GIL.
 
-A report file, which has no server, does the same in `report/templates/sources.js`.
+A report file, which has no server, does the same in `report/templates/filtering.js`.
 """
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import msgspec
-from msgspec import Meta, Raw, Struct
+from msgspec import Raw, Struct
 
 from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.web.searching import KINDS, caseless, excerpt
 
 READINGS_A_PAGE, ITEMS_A_PAGE = 100, 50
-
-_Share = Annotated[float, Meta(ge=0, le=1)]
-_Count = Annotated[int, Meta(ge=0, lt=10**9)]
-_Outcome = Literal[
-    "ok", "unclear", "truncated", "refused", "unparsable", "ungraded", "failed", "pending"
-]
 
 _OF_A_CALL = ("tool", "arguments", "result")
 
@@ -36,37 +31,22 @@ _CONDITIONS = {
     "answer": "answer = :answer",
     "disagree": "split",
     "sighted": "model NOT IN (SELECT value FROM json_each(:blind))",
-    "q": """(number IN (SELECT number FROM replies WHERE instr(text, :q))
-        OR (place, variant) IN (SELECT place, variant FROM prompts WHERE instr(text, :q)))""",
 }
+_SEARCHES = {
+    "replies": "number IN (SELECT number FROM replies WHERE instr(text, :q))",
+    "reasons": "number IN (SELECT number FROM reasons WHERE instr(text, :q))",
+    "prompts": "(place, variant) IN (SELECT place, variant FROM prompts WHERE instr(text, :q))",
+}
+_NUMBERS = ("min", "max", "repeat")
 _SHOWS = {
-    "missed": "grade < 1",
+    "missed": "grade < :missed_below",
     "right": "grade >= 1",
     "unscored": "score IS NULL",
     "labelled": "label IS NOT NULL",
 }
 
 
-class Filters(Struct, forbid_unknown_fields=True, omit_defaults=True):
-    model: str | None = None
-    variant: str | None = None
-    repeat: _Count | None = None
-    item: str | None = None
-    slice: str | None = None
-    field: str | None = None
-    area: str | None = None
-    rate: str | None = None
-    show: Literal["missed", "right", "unscored", "labelled"] | _Outcome | None = None
-    min: _Share | None = None
-    max: _Share | None = None
-    expected: str | None = None
-    answer: str | None = None
-    disagree: bool = False
-    sighted: bool = False
-    q: str | None = None
-
-
-class ListedReading(Struct):
+class ListedReading(Struct, omit_defaults=True):
     number: int
     item: str
     model: str
@@ -74,6 +54,7 @@ class ListedReading(Struct):
     outcome: str
     grade: float | None  # The score, or the grade of the field, area or rate that was asked for.
     matches: bool
+    found: dict[str, str] | None = None  # In a search, the first match and what stands around it.
 
 
 def options(path: Path) -> dict[str, list[str]]:
@@ -85,13 +66,23 @@ def options(path: Path) -> dict[str, list[str]]:
 
 
 def find(
-    path: Path, stored: StoredRun, blind: Sequence[str], filters: Filters, page: int, grid: bool
+    path: Path,
+    stored: StoredRun,
+    blind: Sequence[str],
+    given: Mapping[str, str],
+    page: int,
+    grid: bool,
 ) -> dict[str, object]:
-    """One page of matching readings or, with `grid`, of the items that have a match."""
-    given: dict[str, Any] = msgspec.to_builtins(filters)
+    """One page of matching readings or, with `grid`, of the items that have a match.
+
+    `given` is the filters, as `report.filters.checked` returns them.
+    """
     conditions = [_CONDITIONS[name] for name in given if name in _CONDITIONS]
-    if filters.show:
-        conditions.append(_SHOWS.get(filters.show, "outcome = :show"))
+    if "show" in given:
+        conditions.append(_SHOWS.get(given["show"], "outcome = :show"))
+    if "q" in given:
+        kinds = [given["in"]] if "in" in given else KINDS
+        conditions.append(f"({' OR '.join(_SEARCHES[kind] for kind in kinds)})")
     graded = "SELECT *, score AS grade, NULL AS expected, NULL AS answer FROM readings"
     searched = graded
     if kind := next((name for name in ("rate", "field", "area") if name in given), None):
@@ -103,11 +94,14 @@ def find(
         searched = f"""SELECT number, number / {stored.readings_an_item} AS place, model, variant,
             repeat, outcome, score, split, label, grade, expected, answer
             FROM marks LEFT JOIN readings USING (number) WHERE kind = '{kind}' AND name = :{kind}"""
-    variants = stored.snapshot.variants
-    values = given | {
-        "variant": variants.index(filters.variant) if filters.variant in variants else -1,
+    variants, variant = stored.snapshot.variants, given.get("variant", "")
+    values: dict[str, Any] = {
+        **given,
+        **{name: float(given[name]) for name in _NUMBERS if name in given},
+        "variant": variants.index(variant) if variant in variants else -1,
         "blind": msgspec.json.encode(blind).decode(),
-        "q": (filters.q or "").lower(),
+        "q": caseless(given.get("q", "")),
+        "missed_below": stored.kind.missed_below,
     }
     order = "grade, number" if given and not grid else "number"
     with _opened(path) as index:
@@ -117,7 +111,8 @@ def find(
             values,
         )
         total, missed, items = index.execute(
-            "SELECT count(*), total(grade < 1), count(DISTINCT place) FROM found"
+            "SELECT count(*), total(grade < :missed_below), count(DISTINCT place) FROM found",
+            values,
         ).fetchone()
         size = ITEMS_A_PAGE if grid else READINGS_A_PAGE
         pages = max(1, -(-(items if grid else total) // size))
@@ -139,44 +134,49 @@ def find(
             values,
         )
         listed = [ListedReading(*row, row[0] in matching) for row in rows]  # type: ignore[call-arg]
-        known = _column(index, "SELECT place FROM items WHERE id = ?", [filters.item])
+        known = _column(index, "SELECT place FROM items WHERE id = ?", [given.get("item")])
+        for reading in listed if "q" in given and not grid else ():
+            item, shown = _shown(index, stored, reading.number)
+            decode = msgspec.json.decode
+            reading.found = excerpt(decode(item), decode(shown), values["q"], given.get("in"))
     return {
         "total": total,
         "missed": int(missed),
         "items": items,
         "page": page,
         "pages": pages,
-        "unknown_item": filters.item is not None and not known,
+        "unknown_item": "item" in given and not known,
         "readings": listed,
     }
 
 
-def item_of(path: Path, stored: StoredRun, number: int) -> dict[str, object] | None:
-    """The item that a reading answers, and all of its readings."""
+def item_of(path: Path, stored: StoredRun, number: int) -> tuple[Raw, dict[int, bytes]] | None:
+    """The item that a reading answers, and all of its readings by number, as JSON."""
     each = stored.readings_an_item
     place = number // each
     with _opened(path) as index:
         items = _column(index, "SELECT shown FROM items WHERE place = ?", [place])
         ends = place * each, (place + 1) * each - 1
-        replies = _column(index, "SELECT shown FROM replies WHERE number BETWEEN ? AND ?", ends)
-    return {"item": Raw(items[0]), "readings": list(map(Raw, replies))} if items else None
+        query = "SELECT number, shown FROM replies WHERE number BETWEEN ? AND ?"
+        replies = dict(index.execute(query, ends))
+    return (Raw(items[0]), replies) if items else None
 
 
-def ungraded(path: Path, stored: StoredRun, number: int) -> dict[str, object] | None:
-    """A reading without its grade or its model's name, so that neither sways a labeller."""
-    with _opened(path) as index:
-        place = number // stored.readings_an_item
-        items = _column(index, "SELECT shown FROM items WHERE place = ?", [place])
-        replies = _column(index, "SELECT shown FROM replies WHERE number = ?", [number])
-    if not replies:
+def ungraded(path: Path, stored: StoredRun, number: int) -> tuple[Raw, bytes] | None:
+    """An item, and a reading without its grade or its model's name, which could sway a labeller."""
+    item, replies = item_of(path, stored, number) or (Raw(), {})
+    if number not in replies:
         return None
-    whole = msgspec.json.decode(replies[0])
-    kept = ("number", "item", "variant", "repeat", "reply", "tool_calls", "extra", "transcript")
+    whole = msgspec.json.decode(replies[number])
+    kept = ("number", "item", "variant", "repeat", "reply", "tool_calls", "extra")
     reading = {name: whole[name] for name in kept if name in whole}
-    for turn in reading.get("transcript", ()):  # The rest says how each call was graded.
-        turn.pop("notice", None)
-        turn["calls"] = [{name: use[name] for name in _OF_A_CALL} for use in turn["calls"]]
-    return {"item": Raw(items[0]), "reading": reading}
+    if "transcript" in whole:  # The rest names the model, or says how each call was graded.
+        reading["transcript"] = [
+            {name: turn[name] for name in ("text", "user") if name in turn}
+            | {"calls": [{name: use[name] for name in _OF_A_CALL} for use in turn["calls"]]}
+            for turn in whole["transcript"]
+        ]
+    return item, msgspec.json.encode(reading)
 
 
 def labels_of(path: Path, numbers: Sequence[int]) -> dict[int, float | None]:
@@ -198,6 +198,13 @@ def _opened(path: Path) -> Iterator[sqlite3.Connection]:
         index.execute("PRAGMA temp_store = MEMORY")
         index.execute("BEGIN")  # Read one snapshot, even while the index is being written.
         yield index
+
+
+def _shown(index: sqlite3.Connection, stored: StoredRun, number: int) -> tuple[bytes, bytes]:
+    place = number // stored.readings_an_item
+    (item,) = _column(index, "SELECT shown FROM items WHERE place = ?", [place])
+    (reading,) = _column(index, "SELECT shown FROM replies WHERE number = ?", [number])
+    return item, reading
 
 
 def _column(index: sqlite3.Connection, query: str, values: Any = ()) -> list[Any]:

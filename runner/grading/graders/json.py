@@ -10,7 +10,7 @@ from evalq.providers.messages import Guess
 from evalq.runner.grading.grader import Amount, Answer, Cell, Grader, Mark
 from evalq.runner.grading.graders.auto import grader_of_value
 from evalq.runner.grading.graders.number import Number
-from evalq.runner.grading.leaves import LeafComparer
+from evalq.runner.grading.leaves import Leaf, LeafComparer, count_leaves
 from evalq.runner.grading.readers.numbers import NUMBERS, storable
 from evalq.runner.grading.readers.stated import tidy
 from evalq.runner.grading.readers.times import Dates
@@ -19,6 +19,7 @@ from evalq.workers.replies import objects
 from evalq.workers.values import as_text, caseless
 
 _FAULTS_SHOWN = 5
+_MOST_LEAVES_LISTED = 300
 
 
 class JsonLeaves(Grader, frozen=True, kw_only=True):
@@ -44,10 +45,19 @@ class JsonLeaves(Grader, frozen=True, kw_only=True):
             tally = LeafComparer(self.ordered, self._same_leaf).compare(answer.expected, given)
         except RecursionError:  # A model that is stuck in a loop may write hundreds of brackets.
             return Mark(0.0, None, "it is nested too deeply")
-        more = len(tally.faults) - _FAULTS_SHOWN
-        faults = [*tally.faults[:_FAULTS_SHOWN], *[f"and {more:,} more"] * (more > 0)]
+        wrong = [leaf for leaf in tally.leaves if not leaf.is_right]
+        faults = [leaf.fault for leaf in wrong[:_FAULTS_SHOWN]]
+        faults += [f"and {len(wrong) - _FAULTS_SHOWN:,} more"] * (len(wrong) > _FAULTS_SHOWN)
         reason = f"{tally.right} of {tally.total} leaves are right: {'; '.join(faults)}"
         return Mark(tally.right / tally.total, given, reason if faults else "")
+
+    def leaves(self, value: Any, expected: Any) -> list[Leaf]:
+        """Compare what was read once more, for a person to see. Large values are not listed."""
+        with suppress(RecursionError):
+            is_small = max(count_leaves(value), count_leaves(expected)) <= _MOST_LEAVES_LISTED
+            if isinstance(value, dict | list) and is_small:
+                return LeafComparer(self.ordered, self._same_leaf).compare(expected, value).leaves
+        return []
 
     def normalise(self, value: Any) -> Hashable | None:
         return None if value is None else msgspec.json.encode(value, order="sorted")

@@ -141,8 +141,9 @@ async def test_all_leaves_out_a_model_that_takes_no_pdfs_only_if_there_are_some(
     assert [it.name for it in with_an_image.run.models] == ["lab/m", "lab/old"]
 
 
-def test_a_report_holds_a_pdf_whole_or_else_its_first_page(tmp_path):
+def test_a_report_shows_a_pdfs_first_page_and_holds_it_whole_if_it_fits(tmp_path):
     [image] = Opened(tmp_path, FILES).prompts[None][0].images
 
-    assert data_urls({image: INVOICE}) == {image.digest: DATA_URL}
-    assert data_urls({image: INVOICE}, 500)[image.digest].startswith("data:image/webp;base64,")
+    roomy, tight = data_urls({image: INVOICE}), data_urls({image: INVOICE}, 500)
+    assert (roomy[image.digest], tight.get(image.digest)) == (DATA_URL, None)
+    assert all(it[f"{image.digest}/1"].startswith("data:image/webp;") for it in (roomy, tight))

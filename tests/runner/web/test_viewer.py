@@ -128,7 +128,7 @@ def test_text_runs_in_its_own_direction_and_turns_no_neighbour(tab, report):
 
 
 def test_the_next_reading_opens_at_its_top_and_is_one_tab_away(tab, report):
-    tab.goto(f"{report}#readings?model=lab/best&q=deleted")
+    tab.goto(f"{report}#readings?model=lab/best&open=4")
     reading = tab.locator("#reading")
     expect(reading.locator("h2")).to_contain_text("q1")
     assert reading.evaluate("each => { each.scrollTop = 9999; return each.scrollTop }") > 0
