@@ -122,14 +122,15 @@ class Keeper:
         return self._finish(process, output, self._plan["script_timeout_s"])
 
     def setup(self, script: str, columns: dict[str, str]) -> dict[str, Any]:
-        self._background.append(output := Output())
+        output, errors = Output(), Output()
+        self._background += [output, errors]
         command = _saved(script, _SETUP_FILE)
-        process = self._start(command, columns, {1: output.sink, 2: output.sink})
-        result = self._finish(process, output, self._plan["script_timeout_s"])
+        process = self._start(command, columns, {1: output.sink, 2: errors.sink})
+        result = self._finish(process, errors, self._plan["script_timeout_s"])
         with suppress(FileNotFoundError):
             os.unlink(_SETUP_FILE)
-        self._setup_output = result["output"].strip()
-        return result
+        self._setup_output = output.take().strip()
+        return result | {"output": result["output"] or self._setup_output}
 
     def run(self, command: str) -> dict[str, Any]:
         if (not self._shell or self._shell in self._ended) and not self._start_shell():

@@ -21,8 +21,8 @@ PREFIX = "/usr/local"
 _TARGET = Target(PREFIX, glibc="2.28", as_of=datetime(2027, 1, 1, tzinfo=UTC))
 _STANDARD = (
     "bash=5.2 coreutils=9 curl=8 diffutils=3 file=5 findutils=4 gawk=5 git=2 grep=3 gzip=1 jq=1 "
-    "lsof=4 make=4 nginx=1 openssl=3 patch=2 procps-ng=4 pytest=9 python=3.12 sed=4 sqlite=3 "
-    "tar=1 util-linux=2 which=2"
+    "lsof=4 make=4 nginx=1.31 openssl=3.6 patch=2 procps-ng=4 pytest=9 python=3.12 sed=4 "
+    "sqlite=3.53 tar=1 util-linux=2 which=2"
 )
 _C_LIBRARIES = {"x86_64": "sysroot_linux-64", "aarch64": "sysroot_linux-aarch64"}
 

@@ -122,8 +122,10 @@ def _archive(folder: Path, private: Collection[Path], most_mb: int) -> bytes:
         entry.uid, entry.gid, entry.uname, entry.gname, entry.mtime = 0, 0, "", "", 0
         return entry
 
+    # An installer may have made the files of a built-in suite links to its cache.
+    is_built_in = folder.is_relative_to(Path(__file__).parents[1].resolve())
     try:
-        with tarfile.open(fileobj=packed, mode="w") as archive:
+        with tarfile.open(fileobj=packed, mode="w", dereference=is_built_in) as archive:
             archive.add(folder, ".", filter=plain)
     except OSError as error:
         raise InputError(
