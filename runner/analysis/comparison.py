@@ -18,6 +18,7 @@ from evalq.runner.analysis.differences import (
 )
 from evalq.runner.analysis.gradebook import Clusters, Floats, Gradebook, mean
 from evalq.runner.analysis.intervals import ALPHA, DEFAULT_MARGIN
+from evalq.runner.analysis.pairing import match_models
 from evalq.runner.analysis.power import noise_between
 from evalq.runner.analysis.standing import Standing
 
@@ -88,7 +89,7 @@ def compare_runs(
     max_drop: float | None = None,
 ) -> Comparison:
     """Compare the runs. `renamed` maps a model of the first run to its successor in the second."""
-    old_rows, new_rows = _match_models(before.labels, after.labels, renamed)
+    old_rows, new_rows = match_models(before.labels, after.labels, renamed)
     old_items, new_items = _shared_items(before, after)
     old_at, new_at = np.ix_(old_rows, old_items), np.ix_(new_rows, new_items)
     old, new = before.item_scores[old_at], after.item_scores[new_at]
@@ -237,24 +238,6 @@ def _left_uncompared(comparison: Comparison) -> list[str]:
             "runs. Run both on the same items"
         )
     return found
-
-
-def _match_models(
-    old: Sequence[str], new: Sequence[str], renamed: Mapping[str, str]
-) -> tuple[list[int], list[int]]:
-    for names, labels, which in ((renamed, old, "first"), (renamed.values(), new, "second")):
-        for name in names:
-            if name not in labels:
-                nearest = get_close_matches(name, labels, n=3) or labels[:3]
-                raise InputError(
-                    f"--pair: the {which} run has no model {name}. It has {', '.join(nearest)}."
-                )
-    was = {label: label for label in old} | {now: then for then, now in renamed.items()}
-    if len(old) == len(new) == 1:
-        was[new[0]] = old[0]
-    if not (rows := [row for row, label in enumerate(new) if label in was]):
-        raise InputError("The runs share no model. Say which to compare with --pair OLD=NEW.")
-    return [old.index(was[new[row]]) for row in rows], rows
 
 
 def _shared_items(before: Gradebook, after: Gradebook) -> tuple[list[int], list[int]]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evalq.providers.errors import InputError
+from evalq.runner.analysis.pairing import PairingError
 from evalq.runner.api.blocking import blocking
 from evalq.runner.api.display import Display
 from evalq.runner.api.eval_run import EvalRun, GateError, as_dict
@@ -59,18 +60,22 @@ def compare(
     from evalq.runner.usecases import findings  # Imported late: scipy is slow.
 
     check_numbers(max_drop=max_drop, margin=margin)
-    found = blocking(
-        findings.compare(
-            Settings.load(),
-            name_of(a),
-            name_of(b),
-            pairs=pair,
-            where=as_texts(where),
-            fail_on_regression=fail_on_regression,
-            max_drop=max_drop,
-            margin=margin,
+    try:
+        found = blocking(
+            findings.compare(
+                Settings.load(),
+                name_of(a),
+                name_of(b),
+                pairs=pair,
+                where=as_texts(where),
+                fail_on_regression=fail_on_regression,
+                max_drop=max_drop,
+                margin=margin,
+            )
         )
-    )
+    except PairingError as error:
+        advice = "Say which models to compare with pair={OLD: NEW}."
+        raise InputError(f"{error.problem} {advice}") from None
     document = as_dict(found.as_json())
     for doubt in found.gate_notes:
         Display(False).warn(doubt)

@@ -1,12 +1,12 @@
 """A comparison of two runs as one HTML page, for a file or for the server."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from evalq.runner.report.differences import ComparisonPage
+from evalq.runner.report.differences import MOVES_A_PAGE, ComparisonPage, Pairing
 from evalq.runner.report.environment import templates_of
 
 MOVES_IN_A_FILE = 500  # The limit applies separately to worse and better replies.
@@ -34,13 +34,26 @@ def differences(before: str, after: str) -> tuple[list[Stretch], list[Stretch]]:
     )
 
 
-def comparison_html(
-    page: ComparisonPage, runs: Sequence[str] | None = None, pairs: Sequence[str] = ()
-) -> str:
-    """Render the page. The server passes `runs`, which adds a choice of other runs to compare."""
-    named = [("before", page.head.before), ("after", page.head.after)]
-    address = "/compare?" + urlencode([*named, *(("pair", each) for each in pairs)])
-    templates = templates_of("evalq.runner.report")
-    return templates.get_template("compare.html").render(
-        page=page, head=page.head, runs=runs, pairs=pairs, address=address, differences=differences
+class Served(NamedTuple):
+    """What the server adds to the page: a form for other runs, and a pager for each list."""
+
+    runs: Sequence[str]
+    pairing: Pairing
+    pages: Mapping[str, int]  # The page that is shown of the `worse` replies, and of the `better`.
+
+
+def comparison_html(page: ComparisonPage, served: Served | None = None) -> str:
+    def address(**turned: int) -> str:
+        assert served
+        runs = {"before": page.head.before, "after": page.head.after, "pair": served.pairing.given}
+        return "/compare?" + urlencode({**runs, **served.pages, **turned}, doseq=True)
+
+    template = templates_of("evalq.runner.report").get_template("compare.html")
+    return template.render(
+        page=page,
+        head=page.head,
+        served=served,
+        address=address,
+        differences=differences,
+        MOVES_A_PAGE=MOVES_A_PAGE,
     )

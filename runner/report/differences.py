@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -13,6 +13,7 @@ from evalq.runner.runs.queueing.walk import load_tasks
 from evalq.runner.runs.results.readings import graded_pages
 from evalq.runner.runs.results.transcript import prompt_text, reply_shown
 from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.words import row_label
 from evalq.workers.store.connection import Store
 from evalq.workers.values import as_text
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:  # The server imports this module, and must not load numpy.
     from evalq.runner.analysis.comparison import Comparison
 
 MOVES_A_PAGE = 25
+_FEW_MODELS = 30
 
 _MODEL_SETTINGS = ("id", "provider", "protocol", "base_url", "version")
 
@@ -67,6 +69,27 @@ class ComparisonHead(Struct):
     table: tuple[list[str], list[list[str]]]
     settings: list[SettingChange]
     prompt: PromptChange | None
+    unfinished: list[str]  # Says which of the runs still lack readings.
+    graded_items: int  # How many items have a grade in both runs.
+
+
+class Pairing(NamedTuple):
+    """What the form that pairs two runs' models offers."""
+
+    before: Sequence[str] = ()  # The models of the first run that can be given a successor.
+    after: Sequence[str] = ()
+    given: Sequence[str] = ()  # As OLD=NEW.
+
+
+def pairing_of(before: StoredRun, after: StoredRun, given: Sequence[str]) -> Pairing:
+    old, new = (
+        [row_label(model.name, each) for model in it.run.models for each in it.snapshot.variants]
+        for it in (before, after)
+    )
+    if len(old) > _FEW_MODELS:  # A menu of every model for every model would be too large.
+        paired = [label for label in old if any(pair.startswith(f"{label}=") for pair in given)]
+        old = paired + [label for label in old if label not in {*new, *paired}][:_FEW_MODELS]
+    return Pairing(old, new, given)
 
 
 class ComparisonPage(Struct):
@@ -84,14 +107,16 @@ class ShownComparison(Struct):
     worse: list[bytes]  # Kept as JSON, which passes quickly between processes.
     better: list[bytes]
 
-    def page(self, number: int, size: int = MOVES_A_PAGE) -> ComparisonPage:
+    def page(
+        self, number: int, size: int = MOVES_A_PAGE, of_better: int | None = None
+    ) -> ComparisonPage:
+        """The same page of both lists, unless `of_better` names another for the better replies."""
         totals = len(self.worse), len(self.better)
         pages = max(1, -(-max(totals) // size))
         number = min(number, pages)
-        part = slice((number - 1) * size, number * size)
         worse, better = (
-            [msgspec.json.decode(each, type=MovedReply) for each in moves[part]]
-            for moves in (self.worse, self.better)
+            [msgspec.json.decode(it, type=MovedReply) for it in moves[(at - 1) * size : at * size]]
+            for moves, at in ((self.worse, number), (self.better, of_better or number))
         )
         return ComparisonPage(self.head, number, pages, *totals, worse, better)
 

@@ -25,7 +25,7 @@ from evalq.runner.report.differences import (
 from evalq.runner.report.headlines import headlines
 from evalq.runner.runs.planning.apps import stale_passes
 from evalq.runner.runs.snapshot import StoredRun, load_run
-from evalq.runner.runs.state.listing import last_two
+from evalq.runner.runs.state.listing import last_two, unfinished_among
 from evalq.runner.settings import Settings
 from evalq.runner.words import simulated_notice
 from evalq.workers.store.connection import Store
@@ -62,9 +62,14 @@ class CompareResult:
     before: StoredRun
     after: StoredRun
     comparison: Comparison
-    warnings: list[str]
+    unfinished: list[str]  # Says which of the runs still lack readings.
+    doubts: list[str]  # Says what else than the models may have changed.
     gate_failures: list[str]
     gate_notes: list[str]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.unfinished, *self.doubts]
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -131,22 +136,23 @@ async def compare(
         before, after = [await load_run(store, name) for name in (run_a, run_b)]
         if fail_on_regression or max_drop is not None:
             after.kind.refuse("regression gate", after.name)
+        unfinished = await unfinished_among(store, [before.run, after.run])
         old, new = [await read_gradebook(store, stored, where) for stored in (before, after)]
         stale = await stale_passes(store, after.run)
     comparison = compare_runs(old, new, pairs, margin, max_drop)
     failures = regressions(comparison, fail_on_regression, max_drop)
-    warnings = changes.warnings(before, after, comparison)
+    doubts = changes.warnings(before, after, comparison)
     notes = changes.gate_notes(comparison, fail_on_regression, max_drop)
     if (fail_on_regression or max_drop is not None) and not failures:
         notes += stale
-    return CompareResult(before, after, comparison, warnings, failures, notes)
+    return CompareResult(before, after, comparison, unfinished, doubts, failures, notes)
 
 
 def parse_pairs(texts: Sequence[str]) -> dict[str, str]:
     renamed = {}
     for text in texts:
         if not (pair := _PAIR.fullmatch(text)):
-            raise InputError(f"--pair {text}: write OLD=NEW, with a model of each run.")
+            raise InputError(f"{text} is no pair: write OLD=NEW, with a model of each run.")
         renamed[pair["old"]] = pair["new"]
     return renamed
 
@@ -162,11 +168,13 @@ async def show_comparison(
         before.name,
         after.name,
         simulated_notice(before.run, after.run),
-        result.warnings,
+        result.doubts,
         changes.summary(comparison, below_items=False),
         changes.models_grid(comparison),
         setting_changes(before, after, comparison),
         prompt,
+        result.unfinished,
+        comparison.graded_items,
     )
     return ShownComparison(head, worse, better)
 

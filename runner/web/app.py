@@ -11,6 +11,7 @@ from redis.exceptions import TimeoutError as RedisTimeoutError
 
 from evalq.providers.errors import InputError
 from evalq.runner import report
+from evalq.runner.analysis.pairing import PairingError
 from evalq.runner.local.connect import StoreLostError
 from evalq.runner.settings import Settings
 from evalq.runner.web.access import Doorkeeper, Readers, new_token
@@ -18,6 +19,7 @@ from evalq.runner.web.json_api import JsonApi, as_json
 from evalq.runner.web.library import Library
 from evalq.runner.web.pages import Pages, render
 from evalq.runner.web.site import Site
+from evalq.runner.web.trend_page import TrendPage
 from evalq.runner.web.watcher import Watcher
 from evalq.workers.health import alive
 from evalq.workers.store.connection import Store, is_outage
@@ -42,6 +44,7 @@ def build_app(
     app = web.Application(middlewares=[_explain_problems, doorkeeper.check, _watching(store)])
     app.router.add_routes(Pages(site, watcher).routes())
     app.router.add_routes(JsonApi(site).routes())
+    app.router.add_routes(TrendPage(site).routes())
     app.router.add_get("/healthz", alive)
     app.router.add_static("/static", Path(__file__).with_name("static"))
     app.router.add_static("/parts", _PARTS)
@@ -82,6 +85,9 @@ async def _explain_problems(request: web.Request, handler: Handler) -> web.Strea
         if error.status not in _TITLES:
             raise
         status, title, message = error.status, _TITLES[error.status], error.text or ""
+    except PairingError as error:
+        status, title = 409, "This cannot be shown"
+        message = f"{error.problem} Say which models to compare with pair=OLD=NEW."
     except InputError as error:
         status, title, message = 409, "This cannot be shown", str(error)
     except StoreLostError as error:

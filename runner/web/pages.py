@@ -10,17 +10,20 @@ from aiohttp import web
 from msgspec import UNSET
 
 from evalq.providers.errors import InputError
+from evalq.runner.analysis.pairing import PairingError
 from evalq.runner.report import measures
-from evalq.runner.report.differences import ComparisonPage
+from evalq.runner.report.differences import MOVES_A_PAGE, ComparisonPage, Pairing, pairing_of
 from evalq.runner.report.environment import templates_of
+from evalq.runner.runs.snapshot import load_run
 from evalq.runner.runs.state.progress import reasons, state_words
 from evalq.runner.runs.state.resuming import STARTS_WITHIN_S
 from evalq.runner.runs.state.shortfall import budget_option
 from evalq.runner.runs.state.status import ModelStatus, RunStatus, read_status
+from evalq.runner.runs.tags import tags_text
 from evalq.runner.settings import Settings
 from evalq.runner.web.history import RateChart, draw
 from evalq.runner.web.off_loop import off_loop
-from evalq.runner.web.site import Site
+from evalq.runner.web.site import Site, page_number, pairs_of
 from evalq.runner.web.watcher import Followed, Watcher
 from evalq.runner.words import row_label
 from evalq.workers.health import exposition
@@ -33,6 +36,7 @@ _REPORT_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; "
     "img-src 'self' data:; connect-src 'self'; frame-ancestors 'none'"
 )
+_COMPARISON_POLICY = f"{_PAGE_POLICY}; style-src 'unsafe-inline'"
 _RUNS_OFFERED = 200
 _FAILURES_SHOWN = 8
 _URGENCY = {"paused": 0, "running": 1, "cancelled": 2, "done": 3}
@@ -42,6 +46,7 @@ _FIGURES = re.compile(r"\b\w*\d\w*")
 _templates = templates_of("evalq.runner.web")
 _templates.filters |= {
     "state_words": state_words,
+    "tags_text": tags_text,
     "number": "{:,.0f}".format,
     "moment": lambda seconds: f"{datetime.fromtimestamp(seconds).astimezone():%b %d, %H:%M %Z}",
 }
@@ -121,14 +126,27 @@ class Pages:
         return _html(await self._site.library.result([run], _report, run.name), _REPORT_POLICY)
 
     async def compare(self, request: web.Request) -> web.Response:
-        names, query = (await runs.names(self._store))[:_RUNS_OFFERED], request.query
+        names, pairing = (await runs.names(self._store))[:_RUNS_OFFERED], Pairing()
+        chosen = {name: request.query.get(name) for name in ("before", "after")}
         try:
-            page = await self._site.compared(request)
+            both = await self._site.runs_to_compare(request)
+            before, after = [await load_run(self._store, run.name) for run in both]
+            chosen = {"before": before.name, "after": after.name}
+            pairing = pairing_of(before, after, pairs_of(request))
+            shown = await self._site.comparison(request, both)
         except InputError as error:
-            chosen = {name: query.get(name) for name in ("before", "after", "pair")}
-            return render("choice.html", 409, runs=names, message=str(error), **chosen)
-        html = await off_loop(_comparison, page, names, query.getall("pair", []))
-        return _html(html, _REPORT_POLICY)
+            message = str(error)
+            if isinstance(error, PairingError):
+                message = f"{error.problem} Choose below which models to compare."
+            return render(
+                "choice.html", 409, runs=names, pairing=pairing, message=message, **chosen
+            )
+        pages = {
+            name: min(page_number(request, name), max(1, -(-len(moves) // MOVES_A_PAGE)))
+            for name, moves in (("worse", shown.worse), ("better", shown.better))
+        }
+        page = shown.page(pages["worse"], of_better=pages["better"])
+        return _html(await off_loop(_comparison, page, names, pairing, pages), _COMPARISON_POLICY)
 
     async def metrics(self, _: web.Request) -> web.Response:
         return exposition(await self._watcher.collector())
@@ -150,10 +168,12 @@ async def _report(settings: Settings, name: str) -> str:
     return (await report(settings, name, html=True, served=True)).html
 
 
-async def _comparison(page: ComparisonPage, names: list[str], pairs: list[str]) -> str:
-    from evalq.runner.report.comparing import comparison_html
+async def _comparison(
+    page: ComparisonPage, names: list[str], pairing: Pairing, pages: dict[str, int]
+) -> str:
+    from evalq.runner.report.comparing import Served, comparison_html
 
-    return comparison_html(page, names, pairs)
+    return comparison_html(page, Served(names, pairing, pages))
 
 
 def _shown_state(status: RunStatus) -> str:
@@ -202,7 +222,8 @@ def _resume_command(status: RunStatus) -> str | None:
     timed = all(lane.resumes_at or lane.cause == "judge" for lane in lanes)
     causes = {lane.cause for lane in lanes} - {"judge"}
     is_stopped = lanes or (status.is_undecided and status.state != "running")
-    if not is_stopped or causes == {"moved"} or (timed and status.goes_on_later):
+    is_futile = causes and causes <= {"moved", "imported"}
+    if not is_stopped or is_futile or (timed and status.goes_on_later):
         return None
     needed_usd = status.finishing_budget_usd
     more = f" {budget_option(needed_usd)}" if needed_usd else ""

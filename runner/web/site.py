@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 from aiohttp import web
 from msgspec import UNSET, Struct
+from msgspec.structs import replace
 
 from evalq.runner.report.differences import ComparisonPage, ShownComparison
-from evalq.runner.runs.state.listing import last_two, read_statuses
+from evalq.runner.runs.state.listing import last_two, read_statuses, unfinished_among
 from evalq.runner.runs.state.status import RunStatus
+from evalq.runner.runs.tags import tags_text
 from evalq.runner.settings import Settings
 from evalq.runner.web.access import Doorkeeper
 from evalq.runner.web.library import Library
@@ -55,15 +57,23 @@ class Site:
         return RunList(len(names), page, pages, statuses, problems)
 
     async def compared(self, request: web.Request) -> ComparisonPage:
+        shown = await self.comparison(request, await self.runs_to_compare(request))
+        return shown.page(page_number(request))
+
+    async def runs_to_compare(self, request: web.Request) -> list[Run]:
         before, after = request.query.get("before"), request.query.get("after")
         if before and not after:
             raise web.HTTPBadRequest(text="Name the run to compare it with, as `after`.")
         if not (before and after):
             before, after = await last_two(self.store, after and (await self._find(after)).name)
-        both = [await self._find(name) for name in (before, after)]
-        pairs = tuple(filter(None, request.query.getall("pair", ())))
-        shown = await self.library.result(both, _compare, before, after, pairs)
-        return shown.page(page_number(request))
+        return [await self._find(name) for name in (before, after)]
+
+    async def comparison(self, request: web.Request, both: list[Run]) -> ShownComparison:
+        # A run can stop or go on with no new reading, so its state is not cached with the rest.
+        unfinished = await unfinished_among(self.store, both)
+        names = (run.name for run in both)
+        shown = await self.library.result(both, _compare, *names, pairs_of(request))
+        return replace(shown, head=replace(shown.head, unfinished=unfinished))
 
     async def _find(self, name: str) -> Run:
         if run := await runs.get_run(self.store, name):
@@ -71,15 +81,20 @@ class Site:
         raise web.HTTPNotFound(text=f"There is no run named {name}.")
 
 
-def page_number(request: web.Request) -> int:
-    page = request.query.get("page", "1")
+def pairs_of(request: web.Request) -> tuple[str, ...]:
+    return tuple(filter(None, request.query.getall("pair", ())))
+
+
+def page_number(request: web.Request, name: str = "page") -> int:
+    page = request.query.get(name) or request.query.get("page", "1")
     if not (page.isdecimal() and len(page) < 10 and int(page)):
         raise web.HTTPNotFound(text="Pages are numbered from 1.")
     return int(page)
 
 
 def _text(run: Run) -> str:
-    return "\n".join([run.name, run.suite, *(model.name for model in run.lane_models)]).lower()
+    models = (model.name for model in run.lane_models)
+    return "\n".join([run.name, run.suite, tags_text(run.tags), *models]).lower()
 
 
 async def _compare(

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from evalq.providers.errors import InputError
 from evalq.runner.runs.snapshot import load_run
 from evalq.runner.runs.state.status import RunStatus, read_status
+from evalq.workers.job import Run
 from evalq.workers.store.connection import Store
 from evalq.workers.store.errors import UnreadableError
 from evalq.workers.store.runs import find_run, get_runs, names
@@ -19,6 +20,18 @@ async def read_statuses(store: Store, wanted: Iterable[str]) -> tuple[list[RunSt
         except UnreadableError as error:
             problems.append(str(error))
     return statuses, problems
+
+
+async def unfinished_among(store: Store, both: Iterable[Run]) -> list[str]:
+    """A warning for each of two compared runs that still lacks readings."""
+    statuses = {run.name: await read_status(store, run) for run in both}
+    return [
+        f"{name} is {status.state}, with {status.answered:,} of {status.readings:,} readings "
+        "answered, so this comparison is not final."
+        + ("" if status.state == "running" else f" `evalq status {name}` says how to finish it.")
+        for name, status in statuses.items()
+        if status.state != "done"
+    ]
 
 
 async def last_two(store: Store, after: str | None = None) -> tuple[str, str]:
