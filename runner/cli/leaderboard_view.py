@@ -37,7 +37,7 @@ def show_leaderboard(
     if not standings:
         return
     spec = stored.snapshot.spec
-    if not spec.rules and all(row.graded and not row.scored for row in standings):
+    if spec.grades_nothing and all(row.graded and not row.scored for row in standings):
         _show_without_scores(stored, standings)
         return
     shown = measures(spec, standings)

@@ -38,6 +38,8 @@ def _problem(app: App, command: str, error: CycloptsError) -> str:
         if typed[0] not in options:
             flags = (name for name in options if name.startswith("--"))
             return f"`{command}` has no option {typed[0]}.{_did_you_mean(typed[0], flags)}"
+    if isinstance(error, UnknownOptionError):
+        return f"Text that starts with a dash goes last, after `--`: -- {shlex.join(unused)}."
     if isinstance(error, UnusedCliTokensError):
         return f"`{command}` was given too many arguments: {shlex.join(unused)}. " + (
             "It takes two runs. To follow scores over more, use `evalq trend`."

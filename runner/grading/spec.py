@@ -87,6 +87,11 @@ class SuiteSpec(Value, frozen=True, dict=True):
         return {name: from_stored(table) for name, table in (self.fields | self.checks).items()}
 
     @property
+    def grades_nothing(self) -> bool:
+        """Whether none of its fields and checks is graded. An item may still have criteria."""
+        return all(rule.expected_is == "ignored" for rule in self.rules.values())
+
+    @property
     def may_need_a_judge(self) -> bool:
         """Whether any of the suite's graders can leave a reading for a judge to settle."""
         return any(map(self.leaves_to_a_judge, self.rules.values()))

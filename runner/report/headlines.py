@@ -268,7 +268,7 @@ def _cautions(findings: Findings) -> Iterator[str]:
             yield f"{each.model} was answered by several models: {listed(each.answered_by)}."
     if partial := [row.label for row in findings.leaderboard if not row.complete]:
         yield f"Not wholly graded, and so unranked: {listed(partial)}."
-    if 0 < findings.items < FEW_ITEMS:
+    if 0 < findings.items < FEW_ITEMS and any(row.scored for row in findings.leaderboard):
         yield f"With {counted(findings.items, 'item')} a score says little: read the counts."
     elif any(0 < (row.clusters or 0) < FEW_ITEMS for row in findings.leaderboard):
         yield f"With under {FEW_ITEMS} clusters, the intervals and tests are rough."

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from string import ascii_uppercase
@@ -10,6 +11,7 @@ from typing import Any
 from evalq.providers.errors import InputError
 from evalq.providers.toml_files import suggest
 from evalq.runner.columns import Columns, column_pairs, label_key, structured
+from evalq.runner.grading.readers.times import Dates
 from evalq.runner.suites.changes import Changes
 from evalq.runner.suites.tabular.tables import GivenRows, Row, read_rows
 from evalq.runner.suites.templating.templates import names_in
@@ -31,6 +33,10 @@ _FILE_ROLES = ("image", "images", "file", "files")
 _IMAGE_COLUMN = re.compile(r"(image|img|picture|photo|screenshot)s?(_?(path|file|url)s?|_?\d+)?")
 _FILE_COLUMN = re.compile(r"(file|pdf)s?(_?(path|name)s?)?")
 _NAMES_A_FILE = re.compile(r"""\.(png|jpe?g|webp|gif|pdf)["'\]\s]*$""", re.IGNORECASE)
+_DAY_AND_MONTH = re.compile(
+    r"(?P<dmy>\d\d?)[-/.](?P<mdy>\d\d?)[-/.]\d{4}"
+)  # Named for the day's place.
+_MONTHS = 12
 _SAME_COLUMNS_IN_EVERY_ROW = (".csv", ".tsv", ".xlsx", ".parquet")
 
 
@@ -109,6 +115,24 @@ class BareFile:
         if is_graded or not self._unused or CHECK in self._named:
             return []
         return [f"The replies will have no scores. {self._how_to_score()}"]
+
+    def as_iso_date(self, cell: Any) -> Any:
+        """Reads 04/03/2026 by the order that another date of its column shows, as 24/11/2026 does.
+
+        A suite.toml can state that order, but a bare file cannot.
+        """
+        if isinstance(cell, str) and not Dates(None).whole(cell) and len(self._date_orders) == 1:
+            return str(Dates(min(self._date_orders)).whole(cell) or cell)
+        return cell
+
+    @cached_property
+    def _date_orders(self) -> set[str]:
+        orders = set()
+        for row in self._rows():
+            text = as_text(row.columns.get(self.expected_column or "")).strip()
+            if (found := _DAY_AND_MONTH.fullmatch(text)) and Dates(None).whole(text):
+                orders |= {it for it, day in found.groupdict().items() if int(day) > _MONTHS}
+        return orders
 
     def _how_to_score(self) -> str:
         return (

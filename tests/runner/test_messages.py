@@ -38,6 +38,7 @@ def test_only_a_near_miss_is_suggested(wrong, known, meant):
         ("run q.csv -m a --limt=3", "has no option --limt. Did you mean --limit?"),
         ("report --tag a", "`evalq report` has no option --tag. See"),
         ("run q.csv -m a b", "too many arguments: b. Put quotes"),
+        ("ask -m a -5+3?", "goes last, after `--`: -- '-5+3?'."),
         ("compare a b c", "too many arguments: c. It takes two runs."),
         ("cache prun", "`evalq cache` has no command prun. Did you mean prune?"),
     ],

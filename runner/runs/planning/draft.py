@@ -89,7 +89,7 @@ class Draft:
     @property
     def is_unscored(self) -> bool:
         """Whether the run only collects replies, as its suite has nothing to grade them by."""
-        return not (self._clusters or self._spec.fields or self._spec.checks)
+        return self._spec.grades_nothing and not self._clusters
 
     @property
     def warnings(self) -> list[str]:

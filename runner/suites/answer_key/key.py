@@ -77,10 +77,6 @@ class AnswerKey:
                 expected[name] = value
             if own:
                 options[name] = own
-            if written.column and "grade" in own:  # `auto` chose it.
-                self._serial_dates[name].add(
-                    row.place, row.columns.get(written.column), own["grade"]
-                )
         slices = {
             name: self._spellings.setdefault((name, label_key(label)), label)
             for name in self._source.file.slices
@@ -92,7 +88,7 @@ class AnswerKey:
         if conduct and (both := names.intersection(conduct.weights)):
             raise InputError(f"{row.place}: `{min(both)}` is a grade of conduct. Rename yours.")
         columns, cluster = dict(row.columns), self._cluster(row)
-        return Item(
+        item = Item(
             item_id,
             columns,
             slices,
@@ -103,6 +99,10 @@ class AnswerKey:
             cluster,
             extras=self.statements.take_quoted(),
         )
+        for name, own in options.items():
+            if "grade" in own and (column := self.written[name].column):  # `auto` chose it.
+                self._serial_dates[name].add(row.place, item, row.columns.get(column), own["grade"])
+        return item
 
     def _cluster(self, row: Row) -> str | None:
         """Return the row's cluster, or None for an empty cell. A long passage is hashed."""
@@ -134,6 +134,8 @@ class AnswerKey:
             if (chosen := rule.chosen_for(cell)) != rule.grade:
                 options["grade"] = chosen
                 rule = with_options(rule, {"grade": chosen})
+            if self._source.bare and rule.grade == "date":
+                cell = msgspec.structs.replace(cell, value=self._source.bare.as_iso_date(value))
             return rule.read_expected(cell), options
         except ValueError as error:
             other = "name another --grade" if self._source.bare else "`expected`"

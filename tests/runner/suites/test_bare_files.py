@@ -79,6 +79,8 @@ def test_the_earlier_names_win_over_the_others(tmp_path):
         ("task,answer\n?,a", {"columns": ["task=prompt"]}, "write evalq's name first"),
         ("question,image\n?,nginx:1.25", {}, 'no .*file .*--columns "image="'),
         ("question,answer\na,2026-03-04\nb,46085\nc,2026-01-01", {}, "line 3: .* date 2026-03-04"),
+        ("question,answer\nWhen did it land?,25404", {}, "line 2: .* date 1969-07-20"),
+        ("question,answer\na,3/4/2026\nb,24/1/2026\nc,1/24/2026", {}, "the day or the month"),
     ],
 )
 def test_what_is_in_doubt_is_refused_with_the_next_step(tmp_path, text, changes, complaint):
@@ -87,9 +89,16 @@ def test_what_is_in_doubt_is_refused_with_the_next_step(tmp_path, text, changes,
 
 
 def test_a_large_number_among_other_answers_is_a_number(tmp_path):
-    text = "question,answer\na,2026-03-04\nb,46085\nc,2026-01-01\nd,Paris"
+    text = "question,answer\na,2026-03-04\nWhen 9217 is taken 5 times?,46085\nc,2026-01-01\nd,Paris"
 
     assert Bare(tmp_path, text).expected[1] == 46085
+
+
+@pytest.mark.parametrize("dates", [("04.03.2026", "24.11.2026"), ("3/4/2026", "11/24/2026")])
+def test_one_date_shows_how_the_others_are_written(tmp_path, dates):
+    bare = Bare(tmp_path, "question,answer\na,{}\nb,{}".format(*dates))
+
+    assert bare.expected == ["2026-03-04", "2026-11-24"]
 
 
 def test_a_file_of_prompts_alone_needs_no_quotes_around_its_commas(tmp_path):
