@@ -126,7 +126,7 @@ class ToolRun(Value, frozen=True):
     took_ms: int | None = None
 
 
-class Step(Value, frozen=True):
+class ReplyStep(Value, frozen=True):
     """One message of an episode, or one model call that an app made through the relay."""
 
     role: Literal["user", "assistant"]
@@ -142,8 +142,12 @@ class Step(Value, frozen=True):
     cost_nanousd: int | None = None
     latency_ms: int | None = None
 
+    @property
+    def ran_tools(self) -> bool:
+        return any(run.result is not None for run in self.tools)
 
-def steps_cost(steps: Sequence[Step]) -> int | None:
+
+def steps_cost(steps: Sequence[ReplyStep]) -> int | None:
     """What the steps of the model under test cost in all, or None if one's cost is unknown."""
     costs = [step.cost_nanousd for step in steps if step.role == "assistant"]
     return None if None in costs else sum(filter(None, costs))
@@ -169,7 +173,7 @@ class Reply(Value, frozen=True):
     # Set if the call was made again with a higher output cap. See `workers/second_ask.py`.
     second_ask: Literal["answered", "refused"] | None = None
     schema_in_prompt: bool = False  # The server refused the schema, so it was sent as text.
-    steps: tuple[Step, ...] = ()  # Of an episode, or of an app that used the relay.
+    steps: tuple[ReplyStep, ...] = ()  # Of an episode, or of an app that used the relay.
     out_of_turns: bool = False  # The episode reached `max_turns` while the model was using tools.
 
 

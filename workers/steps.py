@@ -141,7 +141,7 @@ class Router:
     def _call(self, reading: int, dialogue: Dialogue, replies: Sequence[Reply]) -> Call:
         call = _call_after(dialogue, replies)
         task, kind = dialogue.task, self._kinds[reading % len(self._kinds)]
-        if call.is_judges or task.item is None:
+        if call.is_judges or task.item is None or task.prompt.episode:
             return call
         item = task.item if kind.takes("item") else None
         session = _conversation_id(task) if kind.takes("session") else None

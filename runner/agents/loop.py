@@ -11,7 +11,7 @@ from evalq.providers.messages import (
     Message,
     Prompt,
     Reply,
-    Step,
+    ReplyStep,
     Text,
     ToolCall,
     ToolResult,
@@ -27,7 +27,9 @@ from evalq.workers.scenario import LAST_TURN, SUBMIT, submission_fault
 
 class Answered(NamedTuple):
     reply: Reply
-    step: Step  # The call's cache keys, cost and time. The loop fills in what was said and done.
+    step: (
+        ReplyStep  # The call's cache keys, cost and time. The loop fills in what was said and done.
+    )
 
 
 Ask = Callable[[Prompt, Hint | None], Awaitable[Answered]]
@@ -37,7 +39,7 @@ class AgentLoop:
     """Plays one episode. Its `steps` are complete as far as it got, even if it raises."""
 
     def __init__(self, episode: Episode, toolbox: Toolbox, ask_model: Ask, ask_user: Ask) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[ReplyStep] = []
         self._episode, self._toolbox = episode, toolbox
         self._ask_model, self._ask_user = ask_model, ask_user
         self._scripted = list(episode.turns)
@@ -52,7 +54,7 @@ class AgentLoop:
         self._messages += prompt.messages
         self._said += [(each.role, text_of(each)) for each in prompt.messages]
         if prompt.messages:
-            self.steps.append(Step("user", text_of(prompt.messages[-1])))
+            self.steps.append(ReplyStep("user", text_of(prompt.messages[-1])))
         elif not await self._user_speaks():
             raise HarnessError("the simulated user ended the conversation before it began")
         turns_left, answer = self._episode.max_turns, None
@@ -66,7 +68,7 @@ class AgentLoop:
     def _submits(self) -> bool:
         return self._episode.answer_keys is not None
 
-    async def _take_turn(self, written: Reply, step: Step, turns_left: int) -> Reply | None:
+    async def _take_turn(self, written: Reply, step: ReplyStep, turns_left: int) -> Reply | None:
         """Acts on a reply. Returns the episode's answer, or None if the model has another turn."""
         reply = without_reasoning(written)
         self.steps += reply.steps  # An app's own calls.
@@ -84,7 +86,7 @@ class AgentLoop:
         self._said.append(("assistant", reply.text.strip()))
         return None if turns_left and await self._user_speaks() else reply
 
-    async def _use_tools(self, reply: Reply, step: Step, turns_left: int) -> Reply | None:
+    async def _use_tools(self, reply: Reply, step: ReplyStep, turns_left: int) -> Reply | None:
         """Calls that were made together run in the order in which they were written."""
         runs, answer = [], None
         self.steps.append(step)
@@ -113,7 +115,7 @@ class AgentLoop:
     async def _user_speaks(self) -> bool:
         """Adds the user's next message, if there is one. A suite's `turns` come first."""
         if self._scripted:
-            step, is_done = Step("user", self._scripted.pop(0)), False
+            step, is_done = ReplyStep("user", self._scripted.pop(0)), False
         elif brief := self._episode.user:
             reply, step = await self._ask_user(
                 user_prompt(brief, self._said), user_hint(brief, self._said)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from evalq.providers.messages import Prompt, Step, ToolResult, ToolRun
+from evalq.providers.messages import Prompt, ReplyStep, ToolResult, ToolRun
 from evalq.providers.protocols.wire import text_of
 from evalq.workers.replies import without_reasoning
 from evalq.workers.second_ask import standing_calls
@@ -13,10 +13,10 @@ from evalq.workers.waiting import Settled
 _LONGEST_QUOTE = 20_000  # Characters of what an app sent. Its prompts are not stored with it.
 
 
-def step_of(calls: Sequence[Settled]) -> Step:
+def step_of(calls: Sequence[Settled]) -> ReplyStep:
     """The bill of one turn: a call, and any second ask with a higher output cap."""
     stored = standing_calls([call.stored for call in calls if call.stored])[-1]
-    return Step(
+    return ReplyStep(
         "assistant",
         keys=tuple(call.key for call in calls if call.stored),
         usage=stored.reply.usage,
@@ -25,11 +25,11 @@ def step_of(calls: Sequence[Settled]) -> Step:
     )
 
 
-def steps_of_an_app(calls: Sequence[Settled]) -> tuple[Step, ...]:
+def steps_of_an_app(calls: Sequence[Settled]) -> tuple[ReplyStep, ...]:
     """The app ran its tools itself, so their results are taken from its later requests."""
     steps = []
     for number, call in enumerate(calls):
-        step = Step("assistant", model=call.model.name, asked=_last_said(call.task.prompt))
+        step = ReplyStep("assistant", model=call.model.name, asked=_last_said(call.task.prompt))
         if not (stored := call.stored):
             steps.append(replace(step, notice=f"The call failed: {call.error}", cost_nanousd=0))
             continue

@@ -8,7 +8,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from evalq.providers.errors import InputError
-from evalq.providers.messages import Image, Message, Prompt, Reply, Step, Text, ToolCall, ToolRun
+from evalq.providers.messages import (
+    Image,
+    Message,
+    Prompt,
+    Reply,
+    ReplyStep,
+    Text,
+    ToolCall,
+    ToolRun,
+)
 from evalq.runner.harnesses.files import parse
 from evalq.runner.suites.items.images import Images
 from evalq.workers.values import as_text
@@ -52,9 +61,11 @@ def reply_of(later: Chat, last: Reply) -> Reply:
         calls += [run.call for run in runs]
         if message["role"] == "assistant":
             thought = words_of(message, "reasoning")
-            steps.append(Step("assistant", words_of(message), reasoning=thought, tools=tuple(runs)))
+            steps.append(
+                ReplyStep("assistant", words_of(message), reasoning=thought, tools=tuple(runs))
+            )
         elif not message.get("tool_call_id"):
-            steps.append(Step("user", words_of(message)))
+            steps.append(ReplyStep("user", words_of(message)))
     return replace(last, steps=tuple(steps), tool_calls=tuple(calls))
 
 

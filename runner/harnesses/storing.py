@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from evalq.providers.errors import InputError
 from evalq.providers.kinds import GivenReplies
-from evalq.providers.messages import Prompt, Step
+from evalq.providers.messages import Prompt, ReplyStep
 from evalq.providers.model import SIMULATOR, Model
 from evalq.providers.protocols.wire import text_of
 from evalq.runner.grading.imported import ImportedScore, with_scores
@@ -129,10 +129,10 @@ class ImportedRun:
         reply, scores = found.reply, self.scores
         if found.prompt != self._prompt(found.item, found.variant):
             # A run stores one prompt for an item, so any other stands in the reading's transcript.
-            later = reply.steps or (Step("assistant", reply.text),)
-            reply = replace(reply, steps=(Step("user", question_text(found.prompt)), *later))
+            later = reply.steps or (ReplyStep("assistant", reply.text),)
+            reply = replace(reply, steps=(ReplyStep("user", question_text(found.prompt)), *later))
         elif reply.steps and found.prompt.messages:
-            opening = Step("user", text_of(found.prompt.messages[-1]))
+            opening = ReplyStep("user", text_of(found.prompt.messages[-1]))
             reply = replace(reply, steps=(opening, *reply.steps))
         grades = {
             it: scores.graded(it, found.scores[it]) for it in scores.columns if it in found.scores

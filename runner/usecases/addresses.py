@@ -34,6 +34,8 @@ async def follow_addresses(
         has_replies = lane.answered or lane.calls.get("reply") or lane.batches or model.replies_from
         if model is run.judge:  # Its lane does not count the verdicts that came from the cache.
             has_replies = has_replies or any(it.answered > it.unjudged for it in state.lanes)
+        if model.agent and (calls := run.lane_of(model.name, "agent")):
+            has_replies = has_replies or state.lanes[calls].calls.get("reply")
         if address and not has_replies:
             models[index] = salted(as_budgeted(replace(model, base_url=address), has_budget))
             changed.append(lane.id)
@@ -47,6 +49,8 @@ async def follow_addresses(
     if changed:
         count = len(run.models)
         stored = stored.with_run(models=tuple(models[:count]), judge=run.judge and models[count])
+        moved = zip(run.callees[::-1], models[::-1], strict=False)
+        stored = stored.with_run(callees=tuple(replace(it, model=to) for it, to in moved)[::-1])
         # The address is part of each job's cache key, so the jobs are dropped and queued anew.
         await queue.cancel(store, run, changed)
         await runs.put_part(store, run.name, "run", msgspec.json.encode(stored.run))

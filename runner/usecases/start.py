@@ -170,6 +170,8 @@ async def start_run(
         notes = [*await store.warnings(), *selection.notes, *plan.warnings]
         if bare := suite.source.bare:
             plan, notes = replace(plan, columns=bare.in_words()), [*notes, *bare.warnings]
+        if suite.agent:
+            plan = replace(plan, unversioned=[it.name for it in suite.agent.setup.unversioned])
         plan = explained(plan, settings, store.address, [*notes, *draft.warnings, *fit.warnings])
         if options.dry_run or plan.cached < plan.readings:
             plan = _with_power(plan, draft.cluster_sizes, options.margin)

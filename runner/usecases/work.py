@@ -24,7 +24,7 @@ from evalq.runner.runs.planning.plan_words import dry_run_details
 from evalq.runner.runs.queueing.walk import queue_missing
 from evalq.runner.runs.results.readings import graded_pages
 from evalq.runner.runs.results.settling import queue_doubts
-from evalq.runner.runs.snapshot import StoredRun
+from evalq.runner.runs.snapshot import StoredRun, load_run
 from evalq.runner.runs.state.status import RunStatus, read_status
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.listener import Listener
@@ -133,6 +133,8 @@ async def work_on(
 async def graded(
     store: Store, stored: StoredRun, gates: Sequence[Gate] = (), head_start: HeadStart | None = None
 ) -> RunResult:
+    if stored.run.gains_lanes:
+        stored = await load_run(store, stored.name)
     bouts = None
     if isinstance(stored.kind, kinds.DuelRun):
         from evalq.runner.analysis.ratings import DuelTally  # Imported late, as it loads numpy.
@@ -203,7 +205,8 @@ async def _find_workers(
     settings: Settings, store: Store, stored: StoredRun, listener: Listener
 ) -> RunStatus:
     own = None
-    if not settings.shared_redis_url:
+    # Workers take no code from Redis, so episodes run here even where there is a fleet.
+    if not settings.shared_redis_url or stored.snapshot.spec.has_episodes:
         own = detach(settings.home, stored.name, "worker", "--run", stored.name)
     give_up_at = time.monotonic() + (_OWN_WORKER_S if own else _FLEET_S)
     while True:

@@ -83,6 +83,6 @@ class Watcher:
         status = summarise(run, state, {})
         conditions = [
             Condition(lane.state, lane.cause or lane.waiting_for or "none")
-            for _, lane in status.lanes
+            for _, lane in status.of_lanes(run)
         ]
         return RunView(run, state, status.state, conditions)

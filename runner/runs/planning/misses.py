@@ -61,6 +61,8 @@ class CacheMisses:
         ]
         if model.version != old.version:
             changed.append("the version")
+        if model.agent != old.agent:
+            changed.append("the agent's settings, files or user")
         changed += [
             f"the quirk {name}"
             for name in sorted({*model.keyed_quirks, *old.keyed_quirks})
@@ -110,4 +112,8 @@ def _prompt_reason(old: Prompt, new: Prompt) -> str:
         return f"the {'PDF' if any(it.is_pdf for it in new.images) else 'image'} changed"
     if (old.system, old.messages) != (new.system, new.messages):
         return "the prompt changed"
+    if old.item != new.item:
+        return "the item's columns changed"
+    if old.episode != new.episode:
+        return "the agent's settings changed"
     return "the schema changed" if old.schema != new.schema else "the tools changed"

@@ -8,7 +8,8 @@ from itertools import repeat
 
 from evalq.providers.keys import model_digest
 from evalq.providers.kinds import kind_of
-from evalq.providers.messages import Prompt
+from evalq.providers.messages import Prompt, Reply
+from evalq.runner.agents.user import user_prompt
 from evalq.runner.runs.planning.draft import Draft
 from evalq.runner.runs.planning.estimate import LanePlan
 from evalq.runner.runs.planning.given import GivenReply, start_with
@@ -40,12 +41,14 @@ class Plan:
     misses: CacheMisses | None
     auto_chose: Mapping[str, Counter[str]]  # The graders that `auto` chose, by field or check.
     is_unscored: bool
+    user: LanePlan | None  # The simulated user's calls.
     # The rest is only shown to the user. `explained` in plan_words.py adds the first three.
     redis: str = ""  # Which Redis will hold the run.
     addresses: Mapping[str, list[str]] = field(default_factory=dict)  # See `other_addresses`.
     warnings: Sequence[str] = ()
     columns: str = ""  # How the columns of a bare file are used.
     left_out: Mapping[str, str] = field(default_factory=dict)  # Why each model was left out.
+    unversioned: Sequence[str] = ()  # The MCP servers that keep episodes from being reused.
     detects: str = ""  # How small a difference in score the run can detect, in words.
     power: Mapping[str, object] = field(default_factory=dict)  # The same, in figures.
 
@@ -54,9 +57,13 @@ class Plan:
         return self.stored.run
 
     @property
+    def all_lanes(self) -> Sequence[LanePlan]:
+        return [*self.lanes, self.user] if self.user else self.lanes
+
+    @property
     def buying(self) -> list[LanePlan]:
         """The lanes that have calls to make."""
-        return [lane for lane in self.lanes if lane.calls]
+        return [lane for lane in self.all_lanes if lane.calls]
 
     @property
     def costs_a_job(self) -> list[int | None]:
@@ -84,7 +91,7 @@ class Plan:
     @property
     def range_usd(self) -> tuple[float, float] | None:
         """The least and the most. None if the length of every model's replies is known."""
-        least, most = map(sum, zip(*(lane.range_usd for lane in self.lanes), strict=True))
+        least, most = map(sum, zip(*(lane.range_usd for lane in self.all_lanes), strict=True))
         return (least, most) if least < most else None
 
     @property
@@ -104,6 +111,7 @@ class Plan:
             budget_usd=self.budget_usd,
             models={lane.model.name: _lane_status(lane) for lane in self.lanes[:tested]},
             judges={lane.model.name: _lane_status(lane) for lane in self.lanes[tested:]},
+            callees={f"{it.model.name} (user)": _lane_status(it) for it in [self.user] if it},
             suite=self.run.suite,
             simulated=self.run.simulated,
             created=0,
@@ -125,6 +133,7 @@ async def make_plan(
     """
     run, router = stored.run, Router(stored.run)
     lanes = [LanePlan(model, run.batches(model)) for model in run.lane_models]
+    user = LanePlan(run.user) if run.user else None
     to_be_judged: Counter[int] = Counter()
     named = await named_replies(store, run)
     earlier: list[Run] | None = None  # Read at the first miss, so a cached repeat never reads it.
@@ -134,6 +143,8 @@ async def make_plan(
         starts = await start_with(store, places, given) if given else zip(places, repeat(UNSTARTED))
         cursors = await walk(store, router, starts, tasks, named)
         to_be_judged.update(_count(run, lanes, cursors))
+        if user:
+            _count_user(user, cursors)
         progress(f"{(number + 1) / stored.page_count:.0%}")
         missing = [cursor for cursor in cursors if cursor.step]
         # Where the replies are given, the first request that is sent is the judge's.
@@ -154,7 +165,7 @@ async def make_plan(
     for lane, count in to_be_judged.items():
         lanes[-1].input_tokens += round(count * lanes[lane].answer_tokens_each)
     return Plan(
-        stored, budget_usd, lanes, first_prompt, misses, draft.auto_chose, draft.is_unscored
+        stored, budget_usd, lanes, first_prompt, misses, draft.auto_chose, draft.is_unscored, user
     )
 
 
@@ -165,8 +176,8 @@ def _count(run: Run, lanes: Sequence[LanePlan], cursors: Iterable[Cursor]) -> li
         task, step, own = cursor.task, cursor.step, lanes[cursor.place.model]
         own.readings += 1
         if step and step.call.judge_ask is None:
-            turns = later_turns(task.scenario.max_turns) if task.scenario else len(task.turns)
-            own.add_call(task.prompt, turns)
+            loop = task.scenario or task.prompt.episode
+            own.add_call(task.prompt, later_turns(loop.max_turns) if loop else len(task.turns))
             if task.rubric and run.judge:
                 lanes[-1].add_call(judge_task(task.rubric).prompt(task.prompt, ""))
                 to_be_judged.append(cursor.place.model)
@@ -181,6 +192,19 @@ def _count(run: Run, lanes: Sequence[LanePlan], cursors: Iterable[Cursor]) -> li
         else:
             own.cached += 1
     return to_be_judged
+
+
+def _count_user(user: LanePlan, cursors: Iterable[Cursor]) -> None:
+    """The simulated user is taken to speak after every other turn of the model."""
+    for cursor in cursors:
+        episode = cursor.task.prompt.episode
+        assert episode
+        prompt = user_prompt(episode.user or "", ())
+        if cursor.replies:
+            said = (step for step in cursor.replies[0].steps if step.role == "user")
+            user.seen.add(prompt, [Reply("", usage=step.usage) for step in said])
+        else:
+            user.add_call(prompt, later_turns(episode.max_turns) / 2)
 
 
 async def _earlier_runs(store: Store, run: Run) -> list[Run]:

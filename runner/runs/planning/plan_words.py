@@ -55,6 +55,14 @@ def plan_lines(plan: Plan) -> dict[str, str]:
         lines["Cache"] = _how_to_keep_replies(anew)
     if plan.detects:
         lines["Detects"] = plan.detects
+    if snapshot.spec.has_episodes and plan.cached < plan.readings:
+        lines["Agent"] = "an episode that is not cached still reuses each call that is"
+        if unversioned := plan.unversioned:
+            lines["Agent"] += f"; to reuse whole episodes, give {listed(unversioned)} a `version`"
+    if plan.user:
+        playing = plan.user.estimated_usd
+        share = "at an unknown price" if playing is None else f"{usd(playing)} of the estimate"
+        lines["User"] = f"{plan.user.model.name}, {share}"
     if run.judge:
         judging = plan.lanes[-1].estimated_usd
         share = "at an unknown price" if judging is None else f"{usd(judging)} of the estimate"
@@ -62,12 +70,15 @@ def plan_lines(plan: Plan) -> dict[str, str]:
         uses += ["asked after grading about the readings in doubt"] if snapshot.settles else []
         lines["Judge"] = f"{run.judge.name}, {'; also '.join(uses)}"
     lines |= {"Estimate": _estimate(plan), "Budget": usd(plan.budget_usd)}
-    if unpriced := _unpriced(plan.lanes):
+    if unpriced := _unpriced(plan.all_lanes):
         lines["Budget"] += f"; it does not limit {', '.join(unpriced)}"
-    if assumed := _held_at_highest(plan.lanes):
+    if assumed := _held_at_highest(plan.all_lanes):
         lines["Budget"] += f"; it counts {', '.join(assumed)} at the provider's highest price"
-    if apps := _unpriced(plan.lanes, apps=True):
-        lines["Budget"] += f"; it limits {', '.join(apps)} only by any `cost_usd` in the replies"
+    if apps := _unpriced(plan.all_lanes, apps=True):
+        how = "only by any `cost_usd` in the replies"
+        if any(kind_of(model).takes("relay") for model in run.models):
+            how = "by the calls made through the relay, and any `cost_usd` in the replies"
+        lines["Budget"] += f"; it limits {', '.join(apps)} {how}"
     if any(lane.calls and lane.model.quirks.price_list for lane in plan.lanes):
         lines["Prices"] = price_list.edition().in_words
     if run.batch and plan.cached < plan.readings:
@@ -116,7 +127,7 @@ def dry_run_details(plan: Plan) -> dict[str, object]:
         "cache_advice": _how_to_keep_replies(anew) if (anew := _asked_anew(plan)) else None,
         "power": plan.power,
         "auto_chose": {name: dict(counts) for name, counts in plan.auto_chose.items()},
-        "not_in_budget": _unpriced(plan.lanes),
+        "not_in_budget": _unpriced(plan.all_lanes),
         "addresses": plan.addresses,
         "left_out": plan.left_out,
         "warnings": plan.warnings,
@@ -129,7 +140,7 @@ def explained(plan: Plan, settings: Settings, redis: str, warnings: Sequence[str
     return replace(
         plan,
         redis=settings.redis_in_words(redis),
-        addresses=other_addresses(plan.run.lane_models, settings.catalog),
+        addresses=other_addresses(plan.run.called_models, settings.catalog),
         warnings=[*warnings, *_warnings(plan, settings.catalog)],
     )
 
@@ -221,7 +232,7 @@ def _batches(plan: Plan) -> str:
 
 def _estimate(plan: Plan) -> str:
     text = usd(plan.estimated_usd)
-    unknown = [lane for lane in plan.lanes if lane.calls and lane.estimated_usd is None]
+    unknown = [lane for lane in plan.all_lanes if lane.calls and lane.estimated_usd is None]
     if unknown and plan.estimated_usd is not None:
         text += f", not counting {listed([lane.model.name for lane in unknown])} (price unknown)"
     if plan.stored.kind.stops_early:

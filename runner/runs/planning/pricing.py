@@ -43,5 +43,7 @@ def refuse_unpriced_rest(run: Run, status: RunStatus, catalog: Catalog) -> None:
     unfinished = [model for model in run.models if status.models[model.name].state != "done"]
     if run.judge:  # Even a finished run may have readings for it to settle.
         unfinished.append(run.judge)
+    if unfinished:
+        unfinished += [callee.model for callee in run.callees] + ([run.user] if run.user else [])
     called = ((model, catalog.access(model)) for model in unfinished if kind_of(model).is_called)
     refuse_unpriced(model for model, today in called if not (today and today.price))

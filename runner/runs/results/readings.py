@@ -217,6 +217,9 @@ def _grade(
         found = verdicts(tasks[reading.place.task], replies)
     only_the_last = stored.snapshot.spec.has_turns and not stored.model_kinds[0].is_called
     earlier = [call.reply for call in reading.calls[:-1]]
+    if stored.snapshot.spec.has_episodes:  # Its turns are what it said to the user.
+        said = (it for it in reading.calls[-1].reply.steps if it.role == "assistant")
+        earlier = [Reply(it.text) for it in [*said][:-1] if not (it.model or it.ran_tools)]
     around = Circumstances(
         None if only_the_last else earlier,
         reading.latency_s,

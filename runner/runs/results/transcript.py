@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from evalq.providers.messages import Image, Prompt, Step, Text, ToolRun
+from evalq.providers.messages import Image, Prompt, ReplyStep, Text, ToolRun
 from evalq.runner.runs.results.graded import GradedReading
 from evalq.runner.words import counted
 from evalq.workers.job import Task
@@ -56,31 +56,31 @@ def transcript(reading: GradedReading) -> list[TranscriptTurn]:
     return turns
 
 
-def _steps(reading: GradedReading) -> Iterator[Step]:
+def _steps(reading: GradedReading) -> Iterator[ReplyStep]:
     if not reading.asked:
         yield from (step for call in reading.calls for step in call.reply.steps)
     for asked, call in zip(reading.asked, reading.calls, strict=False):
         reply = without_reasoning(call.reply)
-        yield from (Step("user", asked), *reply.steps)
-        yield Step("assistant", reply.text, tools=tuple(map(ToolRun, reply.tool_calls)))
+        yield from (ReplyStep("user", asked), *reply.steps)
+        yield ReplyStep("assistant", reply.text, tools=tuple(map(ToolRun, reply.tool_calls)))
 
 
-def _turns(steps: Iterable[Step]) -> Iterator[TranscriptTurn]:
+def _turns(steps: Iterable[ReplyStep]) -> Iterator[TranscriptTurn]:
     """Joins each of the user's messages to the reply that follows it."""
-    user = nobody = Step("user")
+    user = nobody = ReplyStep("user")
     for step in steps:
         if step.role == "user" and user is not nobody:
-            yield _turn(user, Step("assistant"))
+            yield _turn(user, ReplyStep("assistant"))
         if step.role == "user":
             user = step
         else:
             yield _turn(user, step)
             user = nobody
     if user is not nobody:  # The simulated user's last words.
-        yield _turn(user, Step("assistant"))
+        yield _turn(user, ReplyStep("assistant"))
 
 
-def _turn(user: Step, step: Step) -> TranscriptTurn:
+def _turn(user: ReplyStep, step: ReplyStep) -> TranscriptTurn:
     return TranscriptTurn(
         step.text,
         list(map(_use, step.tools)),

@@ -18,6 +18,7 @@ _PAUSES = {
     "rate_limit": ("rate limited for too long", "Check the account's limits, then `{resume}`."),
     "outage": ("the provider keeps failing", "When it is back, `{resume}`."),
     "bad_request": ("every call is rejected", "Mend the suite or the settings and run again."),
+    "stopped": ("a model call that it waits for could not be made", "`{resume}` goes on."),
     "batch_unsure": (
         "it is not known whether a batch was bought, so its calls are not sent again",
         "`{resume}` looks again. If it cannot tell, cancel the run first to give the batch up.",

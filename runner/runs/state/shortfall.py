@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, Context
 
+from msgspec.structs import replace
+
 from evalq.runner.words import usd
 from evalq.workers.job import Run
 from evalq.workers.store.state import Lane, RunState
@@ -37,7 +39,10 @@ def finishing_budget_usd(run: Run, state: RunState) -> float | None:
     models = zip(state.lanes[: len(run.models)], state.queued, strict=False)
     jobs = [queued + lane.in_flight + lane.failed for lane, queued in models]
     needed = 0.0
+    # What the callees have cost is shared out among the readings' lanes.
+    waited = sum(it.spent + it.unconfirmed for it in state.lanes[::-1][: len(run.callees)])
     for lane, left in zip(state.lanes, jobs, strict=False):
+        lane = replace(lane, spent=lane.spent + waited // len(run.models))
         needed += left * _cost_of_a_job(lane, lane.readings - lane.cached - left, guess)
     if run.judge:
         index = len(run.models)

@@ -80,7 +80,7 @@ class RunStatus(Struct):
     between_rounds: bool = False
     starting: bool = False  # It was just resumed, and is paused only until its worker is up.
     relayed: bool = False  # Another program makes its calls, and each reading is one call.
-    # The models that its apps and agents call, under names such as "lab/m (app)".
+    # The simulated user and the models that apps call, as "lab/u (user)" and "lab/m (app)".
     callees: dict[str, ModelStatus] = {}
 
     @property
@@ -103,6 +103,11 @@ class RunStatus(Struct):
     def lanes(self) -> list[tuple[str, ModelStatus]]:
         judges = [(f"{name} (judge)", judge) for name, judge in self.judges.items()]
         return [*self.models.items(), *judges, *self.callees.items()]
+
+    def of_lanes(self, run: Run) -> list[tuple[str, ModelStatus]]:
+        """The row that shows each of the run's lanes. An agent's calls are in its model's row."""
+        rows = dict(self.lanes)
+        return [(name, rows[name]) for name in _row_names(run)]
 
     @property
     def simulated_models(self) -> list[str]:
@@ -150,13 +155,15 @@ async def read_status(store: Store, run: Run) -> RunStatus:
     if choice := state.parts.get("pick"):
         _add_choice(status, state, msgspec.json.decode(choice, type=Choice))
     if packed := state.parts.get(resuming.PART):
-        _add_resumption(status, state, msgspec.json.decode(packed, type=resuming.Resumption))
+        _add_resumption(run, status, state, msgspec.json.decode(packed, type=resuming.Resumption))
     await _add_errors(store, run, status)
     return status
 
 
-def _add_resumption(status: RunStatus, state: RunState, resumption: resuming.Resumption) -> None:
-    for stored, (_, lane) in zip(state.lanes, status.lanes, strict=True):
+def _add_resumption(
+    run: Run, status: RunStatus, state: RunState, resumption: resuming.Resumption
+) -> None:
+    for stored, (_, lane) in zip(state.lanes, status.of_lanes(run), strict=True):
         if lane.cause == "no_worker" and stored.id in resumption.moved:
             lane.cause, lane.reason = "moved", resumption.moved[stored.id]
     status.starting = status.lacks_only_a_worker and state.now_ms < resumption.starts_by_ms
@@ -215,11 +222,9 @@ def summarise(run: Run, state: RunState, scores: dict[str, Score]) -> RunStatus:
     if judge and judge.state == "done":
         judge.state = _overall([model.state for model in models.values()])
     lanes = state.lanes
-    first_callee = len(lanes) - len(run.callees)
-    callees = {
-        f"{callee.model.name} ({callee.role})": _calls_status(run, state, index)
-        for index, callee in enumerate(run.callees, first_callee)
-    }
+    # An episode is no call. Those that it makes are counted in other lanes.
+    calling = [it for it, model in zip(lanes, run.lane_models, strict=True) if not model.agent]
+    callees = _callees(run, state, models) if run.callees else {}
     unpriced_calls = sum(map(Lane.calls_of_unknown_cost, lanes, run.lane_models))
     status = RunStatus(
         run=run.name,
@@ -238,8 +243,8 @@ def summarise(run: Run, state: RunState, scores: dict[str, Score]) -> RunStatus:
         simulated=run.simulated,
         created=run.created,
         tags=run.tags,
-        calls=sum(sum(lane.calls.values()) for lane in lanes),
-        unconfirmed_calls=sum(lane.unconfirmed_calls for lane in lanes),
+        calls=sum(sum(lane.calls.values()) for lane in calling),
+        unconfirmed_calls=sum(lane.unconfirmed_calls for lane in calling),
         unpriced_calls=unpriced_calls,
         saved_usd=sum(lane.saved for lane in lanes) / 1e9,
         reserved_usd=state.ledger.reserved / 1e9,
@@ -250,6 +255,41 @@ def summarise(run: Run, state: RunState, scores: dict[str, Score]) -> RunStatus:
         callees=callees,
     )
     return _following_its_command(status, state) if run.relayed else status
+
+
+def _row_names(run: Run) -> list[str]:
+    lanes = zip(run.lane_models, run.lane_roles, strict=True)
+    return [it.name if role in ("model", "agent") else f"{it.name} ({role})" for it, role in lanes]
+
+
+def _callees(run: Run, state: RunState, models: dict[str, ModelStatus]) -> dict[str, ModelStatus]:
+    """The rows of the lanes whose calls episodes and apps wait for.
+
+    This also gives each agent's row the figures of its calls, and the reason if it must wait.
+    """
+    names = list(enumerate(_row_names(run)))[-len(run.callees) :]
+    callees = {name: _calls_status(run, state, index) for index, name in names}
+    own = {name: callees.pop(name) for name in models if name in callees}
+    for name, row in models.items():
+        if calls := own.get(name):
+            _add_calls(row, calls)
+        paused = (it for it in (calls, *callees.values()) if it and it.state == "paused")
+        if row.cause == "stopped" and (callee := next(paused, None)):
+            row.cause, row.reason, row.resumes_at = callee.cause, callee.reason, callee.resumes_at
+    # An idle callee may get more calls, and a call that nobody waits for any more holds nothing up.
+    overall = _overall([row.state for row in models.values()])
+    for lane in callees.values():
+        if lane.state == "done" or overall in ("done", "cancelled"):
+            lane.state, lane.reason, lane.cause = overall, None, None
+    return callees
+
+
+def _add_calls(row: ModelStatus, calls: ModelStatus) -> None:
+    row.spent_usd, row.unconfirmed_usd = calls.spent_usd, calls.unconfirmed_usd
+    row.unpriced_calls, row.saved_usd = calls.unpriced_calls, row.saved_usd + calls.saved_usd
+    row.limit_rpm, row.oldest_call_s = calls.limit_rpm, calls.oldest_call_s
+    if row.state == calls.state == "running" and calls.waiting_for != "idle":
+        row.waiting_for, row.reason = calls.waiting_for, calls.reason
 
 
 def _following_its_command(status: RunStatus, state: RunState) -> RunStatus:
