@@ -92,7 +92,7 @@ class Worker:
         self._capacity = capacity
         self._lease_ms = lease_ms
         self._runs: dict[str, list[ServedLane]] = {}
-        self._known_lanes: dict[str, frozenset[str]] = {}  # By run, those it cannot serve too.
+        self._routers: dict[str, Router] = {}  # By run, also where it can serve no lane.
         self._lanes: dict[str, ServedLane] = {}
         self._left_alone: dict[str, _LeftAlone] = {}
         self._refusal: InputError | None = None
@@ -184,7 +184,8 @@ class Worker:
             await arrivals.close()
 
     def _is_new(self, lane_id: str) -> bool:
-        return lane_id not in self._known_lanes.get(run_of(lane_id), ())
+        router = self._routers.get(run_of(lane_id))
+        return router is None or lane_id not in router.lane_ids
 
     async def _leave_if_redis_is_gone(self) -> None:
         """A stopping worker waits for Redis only while it has calls to record.
@@ -324,6 +325,10 @@ class Worker:
         names -= {name for name, left in self._left_alone.items() if left.retry_at > now}
         for lane_id in filter(self._is_new, active):  # A run gains lanes for a judge and callees.
             self._runs.pop(run_of(lane_id), None)
+        # `resume` may have corrected the address of a model that this worker could not serve.
+        for name in set(map(run_of, active - self._lanes.keys())) & self._runs.keys():
+            if await runs.get_runs(self._store, [name]) != [self._routers[name].run]:
+                del self._runs[name]
         # All of a run's lanes are opened together, since its judge's lane has no jobs at first.
         for name in names - self._runs.keys():
             try:
@@ -331,7 +336,7 @@ class Worker:
             except UnreadableError as error:
                 self._leave_alone(name, str(error))
         self._runs = {name: lanes for name, lanes in self._runs.items() if name in names}
-        self._known_lanes = {name: it for name, it in self._known_lanes.items() if name in names}
+        self._routers = {name: it for name, it in self._routers.items() if name in names}
         self._lanes = {lane.terms.lane: lane for lanes in self._runs.values() for lane in lanes}
         for name, lane in self._lanes.items():
             if name not in active:
@@ -347,7 +352,7 @@ class Worker:
             return []
         await read_run_state(self._store, run)  # It refuses a run with a part missing.
         router, lanes = Router(run), []
-        self._known_lanes[run_name] = router.lane_ids
+        self._routers[run_name] = router
         for index, model in enumerate(run.lane_models):
             if access := self._access(model):
                 lanes.append(ServedLane.open(router, index, access))

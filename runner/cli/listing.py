@@ -98,7 +98,7 @@ def models(
         prices = (row["input_usd"], row["output_usd"])
         grid.add_row(
             plain(str(row["name"])),
-            *(f"${price:.2f}" if price and price >= 0.01 else usd(price) for price in prices),
+            *map(_price_text, prices),
             "yes" if row["vision"] else "no",
             plain(str(row["status"]), "green" if row["usable"] else "dim"),
         )
@@ -106,6 +106,12 @@ def models(
     note("Prices are for a million tokens. Any other PROVIDER/ID can be named too.", "dim")
     if not simulate:
         note(f"They are {price_list.edition().in_words}.", "dim")
+
+
+def _price_text(price: object) -> str:
+    if not isinstance(price, int | float):
+        return "unknown"
+    return f"${price:.2f}" if price >= 0.01 else usd(price)
 
 
 def _describe(catalog: Catalog, name: str) -> dict[str, object]:

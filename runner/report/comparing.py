@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from difflib import SequenceMatcher
 from typing import NamedTuple
 from urllib.parse import urlencode
+
+from rapidfuzz.distance import Levenshtein
 
 from evalq.runner.report.differences import MOVES_A_PAGE, ComparisonPage, Pairing
 from evalq.runner.report.environment import templates_of
 
 MOVES_IN_A_FILE = 500  # The limit applies separately to worse and better replies.
 
-# Diffing takes quadratic time, so a text with more words than this is diffed line by line.
-_MOST_PIECES = 1500
-_WORDS = re.compile(r"\w+\s*|\W\s*")
+# Diffing takes time in proportion to a text's length times its edits. A text with more edits than
+# this was rewritten, and marks would not help to read it.
+_MOST_EDITS = 3000
+# Chinese and Japanese have no spaces, so there each character counts as a word.
+_WORDS = re.compile(r"[^\W\u3040-\u9fff]+\s*|.\s*", re.DOTALL)
 
 
 class Stretch(NamedTuple):
@@ -22,16 +25,25 @@ class Stretch(NamedTuple):
 
 
 def differences(before: str, after: str) -> tuple[list[Stretch], list[Stretch]]:
+    """Each text in stretches, with the words that the other lacks marked as changed."""
     old, new = _WORDS.findall(before), _WORDS.findall(after)
-    if max(len(old), len(new)) > _MOST_PIECES:
-        old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
-    if max(len(old), len(new)) > _MOST_PIECES:
+    count = Levenshtein.distance(old, new, score_cutoff=_MOST_EDITS)
+    if count > _MOST_EDITS:
         return [Stretch(before, False)], [Stretch(after, False)]
-    edits = SequenceMatcher(None, old, new).get_opcodes()
+    edits = Levenshtein.opcodes(old, new, score_hint=count)
     return (
-        [Stretch("".join(old[a:b]), tag != "equal") for tag, a, b, _, _ in edits if a < b],
-        [Stretch("".join(new[a:b]), tag != "equal") for tag, _, _, a, b in edits if a < b],
+        _stretches(old, [(it.src_start, it.src_end, it.tag != "equal") for it in edits]),
+        _stretches(new, [(it.dest_start, it.dest_end, it.tag != "equal") for it in edits]),
     )
+
+
+def _stretches(words: Sequence[str], spans: Sequence[tuple[int, int, bool]]) -> list[Stretch]:
+    found: list[Stretch] = []
+    for start, end, changed in spans:
+        if text := "".join(words[start:end]):
+            is_continued = found and found[-1].changed == changed
+            found.append(Stretch(found.pop().text + text if is_continued else text, changed))
+    return found
 
 
 class Served(NamedTuple):

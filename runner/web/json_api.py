@@ -12,7 +12,8 @@ from msgspec import Meta, Raw, Struct
 from evalq.runner.pdfs import page_count, page_picture
 from evalq.runner.report import filters
 from evalq.runner.report.shown import about_run
-from evalq.runner.runs.results.labels import load_draw
+from evalq.runner.runs.results.draws import with_repeats_found
+from evalq.runner.runs.results.labels import load_draw, save_draw
 from evalq.runner.runs.snapshot import StoredRun
 from evalq.runner.runs.state.status import read_status
 from evalq.runner.usecases.labels import MOST_DRAWN, draw_sample, put_label
@@ -121,6 +122,11 @@ class JsonApi:
     async def sample(self, request: web.Request) -> web.Response:
         shelf = await self._shelf(request)
         draw, freshness = await load_draw(self._site.store, shelf.stored.name), shelf.freshness
+        if draw and not (draw.repeated or shelf.stored.snapshot.scoped_labels):
+            # evalq 0.2 listed a reply once for each model that gave it.
+            settings = self._site.settings
+            draw = await off_loop(with_run, with_repeats_found, settings, shelf.stored.name, draw)
+            await save_draw(self._site.store, shelf.stored.name, draw)
         numbers = draw.offered if draw else []
         labels = await asyncio.to_thread(queries.labels_of, shelf.index, numbers)
         readings = [{"number": number, "label": labels.get(number)} for number in numbers]

@@ -112,6 +112,20 @@ async def test_the_run_page_says_why_a_run_stopped_and_offers_only_a_command_tha
         await expect(page.locator("#paused")).not_to_contain_text("no need to act")
 
 
+async def test_a_standing_worker_serves_a_paused_model_once_its_address_is_corrected(
+    rig, evalq, servers
+):
+    wrong, right = servers
+    evalq.configure(wrong)
+    assert (await rig.run(30, name="typo")).pending
+    evalq.configure(right)
+    worker = rig.worker()  # It reads the run now, and cannot serve it.
+    await eventually(lambda: worker.is_present)
+    await resume(rig, "typo", detach=True)
+    await rig.until(rig.latest, lambda status: status.state == "done")
+    assert len(right.requests) == 30
+
+
 async def is_starting(rig, stored):
     status = await read_status(rig.store, stored.run)
     return " is starting: " in headline(status) and not reasons(status)
