@@ -37,10 +37,11 @@ _COMMANDS = {
     "Read the results": {
         "report:report": "Print a run's findings.",
         "report:compare": "Show which scores, ranks and items moved between two runs.",
+        "trend:trend": "Follow a suite's score from run to run.",
         "label:label": "Have people grade a random sample, to correct the grader's errors.",
         "show:show": "Print one item, or those that failed, with replies and grades.",
         "export:export": "Write one row for each reading.",
-        "status:runs": "List the runs.",
+        "status:runs": "List the runs, with their tags and scores.",
     },
     "Set up": {
         "doctor:doctor": "Check Redis, keys, models and prices, with two tiny calls a model.",
@@ -88,7 +89,9 @@ def _overview() -> str:
     lines = [bold.format("Usage: evalq COMMAND"), "", _PURPOSE]
     for title, commands in _COMMANDS.items():
         lines += ["", bold.format(title)]
-        lines += [f"  {name.partition(':')[2].rstrip('_'):<12}{text}" for name, text in commands.items()]
+        lines += [
+            f"  {name.partition(':')[2].rstrip('_'):<12}{text}" for name, text in commands.items()
+        ]
     more = "`evalq COMMAND --help` shows its options, and `evalq --version` the version."
     return "\n".join([*lines, "", more, _EPILOGUE])
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import zip_longest
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -48,12 +49,8 @@ async def runs(*, tag: Tags = (), json: Json = False) -> None:
 
 
 def _show_runs(statuses: Sequence[RunStatus]) -> None:
-    lines = [line for each in statuses for line in _lines(each)]
-    columns = {
-        title: Column(title, cells, left=title not in ("answered", "spent", "score"))
-        for title in _TITLES
-        if any(cells := [line.get(title, "") for line in lines])
-    }
+    if not fits(list((columns := _columns(statuses, stack_tags=False)).values())):
+        columns = _columns(statuses, stack_tags=True)
     for title in _DROPPED_FIRST:
         if not fits(list(columns.values())):
             columns.pop(title, None)
@@ -63,7 +60,16 @@ def _show_runs(statuses: Sequence[RunStatus]) -> None:
         say(f"With simulated models: {names}.", "magenta")
 
 
-def _lines(run: RunStatus) -> list[dict[str, str]]:
+def _columns(statuses: Sequence[RunStatus], *, stack_tags: bool) -> dict[str, Column]:
+    lines = [line for each in statuses for line in _lines(each, stack_tags)]
+    return {
+        title: Column(title, cells, left=title not in ("answered", "spent", "score"))
+        for title in _TITLES
+        if any(cells := [line.get(title, "") for line in lines])
+    }
+
+
+def _lines(run: RunStatus, stack_tags: bool) -> list[dict[str, str]]:
     """A run's cells by column. Each of its best few models has a line."""
     best = sorted(
         run.models.items(), key=lambda pair: (pair[1].score is None, -(pair[1].score or 0))
@@ -76,14 +82,15 @@ def _lines(run: RunStatus) -> list[dict[str, str]]:
         lines = [{"model": f"picked {run.model or 'none'}"}]
     elif len(lines) > _MODELS_SHOWN:
         lines[_MODELS_SHOWN - 1 :] = [{"model": f"and {len(lines) - _MODELS_SHOWN + 1:,} more"}]
-    first, *rest = lines or [{}]
-    first |= {
+    tags = [dict([tag]) for tag in run.tags.items()] if stack_tags else [run.tags]
+    first = {
         "run": run.run or "",
         "suite": run.suite + simulated_mark(run),
         "started": f"{datetime.fromtimestamp(run.created):%Y-%m-%d %H:%M}",
-        "tags": tags_text(run.tags),
         "state": run.state,
         "answered": f"{run.answered:,}/{run.readings:,}",
         "spent": spent(run),
     }
-    return [first, *rest]
+    tagged, blank = [{"tags": tags_text(each)} for each in tags], dict[str, str]()
+    cells = zip_longest([first], tagged, lines, fillvalue=blank)
+    return [own | tag | model for own, tag, model in cells]

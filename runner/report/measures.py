@@ -71,11 +71,11 @@ def _estimate_text(found: Estimate | None) -> str:
 def pass_columns(rows: Sequence[Standing]) -> dict[str, list[str]]:
     """The columns that have intervals of their own, by title: macro-F1 and pass@k."""
     names = dict.fromkeys(name for row in rows for name in row.macro_f1)
+    checks = len({name for row in rows for name in row.fields})
     columns = {
-        f"{name} macro-F1" if len(names) > 1 or len(rows[0].fields) > 1 else "macro-F1": [
-            macro_f1_text(row, name) for row in rows
-        ]
+        f"{name} macro-F1" if checks > 1 else "macro-F1": [macro_f1_text(row, name) for row in rows]
         for name in names
+        if 2 * len(names) >= checks  # Otherwise the suite is not mainly about classification.
     }
     return columns | _pass_columns(rows)
 

@@ -11,6 +11,7 @@ import tomllib
 from contextlib import redirect_stdout
 from inspect import iscoroutine
 from pathlib import Path
+from unittest.mock import MagicMock
 
 from markdown_it import MarkdownIt
 from packaging.requirements import Requirement
@@ -36,7 +37,12 @@ _STAND_INS = {
     "JUDGE": "sim/judge",
 }
 _EARLIER_RUNS = {"BEFORE", "AFTER", "baseline", "trial-1", "trial-2"}
-_ON_THE_HUB = {"humaneval": "programs.jsonl", "mmlu-pro": "exam.jsonl"}
+_ON_THE_HUB = {
+    "humaneval": "programs.jsonl",
+    "mmlu-pro": "exam.jsonl",
+    "gpqa-diamond": "science.jsonl",
+    "hle": "problems.jsonl",
+}
 _RUN_WHOLE = {"opsbench", "linux-sre"}  # Their pages go on to show an item by its name.
 _QUESTION = {"question": "2 + 2?", "options": ["3", "4"], "solution": "4", "name": "Ada"}
 _PROGRAM = {"prompt": "def f():\n", "test": "def check(f):\n    assert f()", "entry_point": "f"}
@@ -52,6 +58,11 @@ _FILES = {
     "causes/paper_jam.toml": "",
     "test.jsonl": [{"question": "2 + 2?", "answer": "#### 4"}],
     "exam.jsonl": [_QUESTION | {"answer": "B", "category": "law"}],
+    "problems.jsonl": [{"problem": "2 + 2?", "question": "2 + 2?", "answer": 4}],
+    "science.jsonl": [
+        {"Question": "2 + 2?", "Correct Answer": 4}
+        | {f"Incorrect Answer {n}": n for n in (1, 2, 3)}
+    ],
     "programs.jsonl": [_PROGRAM | {"task_id": "f"}],
     "samples.jsonl": [{"task_id": "f", "completion": "    return 1"}],
     "dev.jsonl": [{"question": f"{n} + 0?", "solution": n} for n in range(5)],
@@ -108,11 +119,16 @@ class Reader:
         if "trap 'evalq down' EXIT" in text:
             return  # test_moving.py runs the job for CI in a real shell, three times.
         for line in text.splitlines():
+            if line.startswith("#"):  # What a command prints is shown in comments below it.
+                continue
             program, *words = shlex.split(_with_stand_ins(line), comments=True)
             getattr(self, f"_run_{program}")(words)
 
     def _read_python(self, text):
         names = {}
+        # The loggers are not installed, so a page that shows how to use them gets stand-ins.
+        for logger in re.findall(r"^import (mlflow|wandb)$", text, re.M):
+            names[logger], text = MagicMock(), text.replace(f"import {logger}\n", "")
         exec(_with_stand_ins(text), names)
         for name, value in names.items():
             if name.startswith("test_"):
