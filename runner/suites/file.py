@@ -57,6 +57,7 @@ class SuiteFile(Wording, forbid_unknown_fields=True):
     seed: int | None = None
     files: list[str] | str = []
     images: list[str] | str = []  # Another name for `files`.
+    columns: dict[str, Any] = {}  # Templates that add columns to each row, or replace them.
     schema: str | None = None
     max_output_tokens: int | None = None
     temperature: float | None = None
@@ -89,10 +90,11 @@ class SuiteFile(Wording, forbid_unknown_fields=True):
             self.checks[name] = self.checks.get(name, {}) | {"grade": "shell", "script": name}
 
     @property
-    def image_columns(self) -> list[str]:
-        """The columns that hold images or PDFs."""
+    def image_columns(self) -> dict[str, bool]:
+        """The columns that hold images or PDFs, and whether each is optional, as `image?` is."""
         images, files = ([it] if isinstance(it, str) else it for it in (self.images, self.files))
-        return images + [column for column in files if column not in images]
+        named = images + [column for column in files if column not in images]
+        return {column.removesuffix("?"): column.endswith("?") for column in named}
 
 
 class Source(NamedTuple):

@@ -25,7 +25,7 @@ from evalq.runner.suites.changes import Changes
 from evalq.runner.suites.file import Source, read_source
 from evalq.runner.suites.items.generated import Generated
 from evalq.runner.suites.items.images import Images
-from evalq.runner.suites.items.rows import Progress, RowFiles, chosen
+from evalq.runner.suites.items.rows import Progress, RowFiles, chosen, with_computed_columns
 from evalq.runner.suites.reach import Reach
 from evalq.runner.suites.rendering.hints import hint_for
 from evalq.runner.suites.rendering.prompts import Prompts
@@ -59,8 +59,10 @@ class Suite:
     def __init__(self, source: Source, items_file: Path | GivenRows | None, home: Path) -> None:
         file = source.file
         self.source = source
-        self._files = RowFiles(source, items_file or file.items or "", source.copies)
         self._templates = Templates(source.path, source.folders, source.reach)
+        self._files = RowFiles(
+            source, items_file or file.items or "", self._templates, source.copies
+        )
         self._prompts = Prompts(source, self._templates)
         self._images = Images()
         self._items_reach: Reach | None = source.reach
@@ -91,6 +93,11 @@ class Suite:
     @property
     def has_images(self) -> bool:
         return bool(self.image_columns)
+
+    @property
+    def always_has_images(self) -> bool:
+        """If not, only the chosen items show whether a model needs vision."""
+        return not all(self.image_columns.values())
 
     def items(
         self,
@@ -203,7 +210,10 @@ class Suite:
         return replace(rubric, reference=next(filter(None, cells), None))
 
     def _rows(self, *, with_images: bool) -> Iterable[Row]:
-        return self._generated.rows(with_images=with_images) if self._generated else self._files
+        if not self._generated:
+            return self._files
+        rows = self._generated.rows(with_images=with_images)
+        return list(with_computed_columns(rows, self.source, self._templates))
 
     def _row_of(self, item: Item) -> Row:
         origin = self._origins.get(item.id) or self._latest._replace(place=f"Item {item.id}")
@@ -240,7 +250,7 @@ class Suite:
         shots = self.source.file.shots
         if not (shots and shots.n):
             return None
-        rows = RowFiles(self.source, shots.source)
+        rows = RowFiles(self.source, shots.source, self._templates)
         render = partial(self._prompt, self.source.reach)
         return WorkedExamples(shots, self.source.file, rows, self._templates, render)
 
@@ -248,13 +258,18 @@ class Suite:
         names: list[object] = []
         bare = self.source.bare
         setting = "files" if self.source.file.files else "images"
-        for column in self.image_columns:
-            if bare and not as_text(row.columns.get(column)).strip():
-                continue  # In a bare file, a question may come with no image.
+        for column, is_optional in self.image_columns.items():
+            # In a bare file, any question may come with no image.
+            if (is_optional or bare) and not as_text(row.columns.get(column)).strip():
+                continue
             cell = row.cell(column, f"`{setting}` in {self.source.path}") or []
             several = not isinstance(cell, str) or cell.startswith('["')
             listed = list_in_cell(cell, f"{row.place}: `{column}`") if several else cell
             names += listed if isinstance(listed, list) else [listed]
-        if self.image_columns and not (names or bare):
-            raise InputError(f"{row.place}: `{self.image_columns[0]}` names no file. Fill it in.")
+        if self.always_has_images and not (names or bare):
+            first = next(iter(self.image_columns))
+            raise InputError(
+                f"{row.place}: `{first}` names no file. Fill it in. If an item may have none, "
+                f'write "{first}?" in `{setting}`.'
+            )
         return [self._images.path_of(name, row.folder, row.place, reach) for name in names]

@@ -1,9 +1,11 @@
 """Checks a new run's images and PDFs against what each of its models can take."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from evalq.providers.errors import InputError
+from evalq.providers.kinds import kind_of
+from evalq.providers.messages import Image
 from evalq.providers.model import Model
 from evalq.providers.selection import Selection
 from evalq.providers.tokens import image_problem, pdf_problem
@@ -11,22 +13,34 @@ from evalq.runner.runs.planning.draft import Draft
 
 
 def without_pdf_refusers(selection: Selection, draft: Draft) -> Selection:
-    """If the items have PDFs, leaves out each model that takes none and that only `all` chose."""
-    if not any(image.is_pdf for image in draft.images):
-        return selection
-    models = selection.models
-    unfit = [it.name for it in models if it.name in selection.optional and not it.quirks.takes_pdfs]
+    """Leaves out each model that only `all` chose, if the items have what it does not take."""
+    models, images = selection.models, draft.images
+    optional = (model for model in models if model.name in selection.optional)
+    unfit = {it.name: f"takes no {kind}" for it in optional if (kind := _not_taken(it, images))}
     return replace(
         selection,
         models=[model for model in models if model.name not in unfit] or models,
-        left_out=selection.left_out | dict.fromkeys(unfit, "takes no PDFs"),
+        left_out=selection.left_out | unfit,
     )
+
+
+def _not_taken(model: Model, shown: Sequence[Image]) -> str | None:
+    """The kind of file among these that the model does not take at all, if there is one."""
+    if not _sees(model) and not all(each.is_pdf for each in shown):
+        return "images"
+    takes_pdfs = _sees(model) and model.quirks.takes_pdfs
+    return "PDFs" if not takes_pdfs and any(each.is_pdf for each in shown) else None
+
+
+def _sees(model: Model) -> bool:
+    return model.vision and any(map(kind_of(model).takes, ("messages", "item")))
 
 
 def refuse_unfit_attachments(models: Iterable[Model], judge: Model | None, draft: Draft) -> None:
     def limits(model: Model) -> object:
         quirks = model.quirks
-        return model.protocol, quirks.image_rule, quirks.takes_pdfs, quirks.most_pdf_pages
+        pdfs = quirks.takes_pdfs, quirks.most_pdf_pages
+        return model.protocol, quirks.image_rule, _sees(model), pdfs
 
     for model in {limits(each): each for each in models}.values():
         _refuse(model, draft, "leave the model out with --except")
@@ -37,6 +51,11 @@ def refuse_unfit_attachments(models: Iterable[Model], judge: Model | None, draft
 def _refuse(model: Model, draft: Draft, or_else: str) -> None:
     for shown, item in draft.attachments.items():
         pdfs = [each for each in shown if each.is_pdf]
+        if not _sees(model):
+            raise InputError(
+                f"Item {item} has {'a PDF' if pdfs else 'an image'}, and {model.name} would not "
+                f"see it. Choose the items without one with --where, or {or_else}."
+            )
         if pdfs and not model.quirks.takes_pdfs:
             raise InputError(
                 f"Item {item} has a PDF, and {model.name} takes no PDFs. Give its pages as images, "

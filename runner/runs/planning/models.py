@@ -44,7 +44,7 @@ class ModelChooser:
     def check(self, suite: Suite, wanted: Sequence[str], grid: Sequence[str]) -> None:
         """Refuses unknown models and missing API keys, without a store and without loading apps."""
         if names := [it for it in self._patterns(wanted, grid) if not self._is_app_or_run(it)]:
-            self.select(names, suite.has_images, suite.params)
+            self.select(names, suite.always_has_images, suite.params)
 
     def _patterns(self, wanted: Sequence[str], grid: Sequence[str]) -> list[str]:
         if not (patterns := split_list(wanted)):
@@ -73,7 +73,7 @@ class ModelChooser:
             _refuse_namesakes(chosen, models)
             chosen |= {model.name: model for model in models}
         if names := [pattern for pattern in patterns if not pattern.startswith(FROM_RUN)]:
-            selection = self.select(names, suite.has_images, suite.params)
+            selection = self.select(names, suite.always_has_images, suite.params)
             _refuse_namesakes(chosen, (each for each in selection.models if each.name in names))
             selection.optional -= chosen.keys()
             selection.matched -= chosen.keys()

@@ -14,7 +14,8 @@ _FORM = "hf://datasets/OWNER/NAME/PATH[@REVISION]"
 # `Path` collapses `//` to `/`, so both match. The Hub's own tools put the revision after the name.
 _ADDRESS = re.compile(r"hf://?datasets/([\w.-]+/[\w.-]+)(?:@([^/]+))?/([^@]+)(?:@(.+))?")
 _ADVICE = {
-    "GatedRepoError": "Accept its terms on the Hub, and set HF_TOKEN or run `hf auth login`",
+    "GatedRepoError": "To get access, sign in at {page} and accept its terms. Then set HF_TOKEN to "
+    "a token of that account that may read gated data sets, or run `hf auth login`",
     "RepositoryNotFoundError": "Check its name; if it is private, set HF_TOKEN",
     "RevisionNotFoundError": "Check the revision",
     "RemoteEntryNotFoundError": "Check the file's path in the data set",
@@ -58,7 +59,10 @@ def fetch(address: str) -> list[Path]:
         reason = str(error).strip().partition("\n")[0].partition(" (Request ID")[0]
         if type(error).__name__ == "LocalEntryNotFoundError":
             reason = "the Hub cannot be reached, and its cache lacks the file"
-        advice = f"{_ADVICE.get(type(error).__name__, otherwise)}."
+        elif type(error).__name__ == "GatedRepoError":
+            reason = "the data set is gated"
+        page = f"https://huggingface.co/datasets/{name}"
+        advice = f"{_ADVICE.get(type(error).__name__, otherwise).format(page=page)}."
         if settings.untrusted and options["token"] is False:
             advice += " This folder's .env could expose your token, so none was sent. "
             advice += settings.untrusted.advice

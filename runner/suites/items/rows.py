@@ -9,6 +9,7 @@ from evalq.runner.suites.file import Source
 from evalq.runner.suites.items.hub import fetch, is_on_hub
 from evalq.runner.suites.items.sample import Candidate, rank_of, sample
 from evalq.runner.suites.tabular.tables import GivenRows, Row, read_rows
+from evalq.runner.suites.templating.templates import Templates
 from evalq.workers.values import as_text, folded
 
 Progress = Callable[[str], None]
@@ -20,9 +21,14 @@ class RowFiles:
     """The rows in a file, glob or Hub address, resolved once so that each pass reads the same."""
 
     def __init__(
-        self, source: Source, name: str | Path | GivenRows, copies: Mapping[str, str] = {}
+        self,
+        source: Source,
+        name: str | Path | GivenRows,
+        templates: Templates,
+        copies: Mapping[str, str] = {},
     ) -> None:
         self._source, self._name, self._copies = source, name, copies
+        self._templates = templates
         self._paths: Sequence[Path | GivenRows] = ()
 
     def __str__(self) -> str:
@@ -32,7 +38,8 @@ class RowFiles:
         self._paths = self._paths or self._find()
         for path in self._paths:
             rows = read_rows(path, self._source.columns)
-            yield from map(self._with_copies, rows) if self._copies else rows
+            copied = map(self._with_copies, rows) if self._copies else rows
+            yield from with_computed_columns(copied, self._source, self._templates)
 
     def _with_copies(self, row: Row) -> Row:
         columns = row.columns
@@ -49,6 +56,20 @@ class RowFiles:
         path = self._source.find(name) if isinstance(name, str) else name
         paths = (sorted(path.parent.glob(path.name)) if "*" in path.name else []) or [path]
         return [self._source.allowed(name, it) for it in paths] if isinstance(name, str) else paths
+
+
+def with_computed_columns(
+    rows: Iterable[Row], source: Source, templates: Templates
+) -> Iterable[Row]:
+    """Adds the suite's `[columns]` in their order, so that each may use those before it."""
+
+    def computed(row: Row) -> Row:
+        for name, template in source.file.columns.items():
+            value = templates.value(template, row, f"`{name}` of [columns]")
+            row = row._replace(columns=row.columns.replaced(name, value))
+        return row
+
+    return map(computed, rows) if source.file.columns else rows
 
 
 def chosen(

@@ -1,9 +1,12 @@
 """The Jinja sandbox for suites. It renders repeatably, within limits of time and size."""
 
+import ast
 import json
 import re
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from contextlib import suppress
 from functools import partial, wraps
 from random import Random
 from typing import Any, TypeVar, cast
@@ -97,6 +100,7 @@ class SuiteEnvironment(ImmutableSandboxedEnvironment):
         self.filters |= {
             # Jinja's own `tojson` escapes for HTML, so a model would see \u0027 for an apostrophe.
             "tojson": partial(json.dumps, ensure_ascii=False),
+            "python_list": _python_list,
             # `pass_context` stops Jinja from evaluating these filters just once, at compile time.
             "random": jinja2.pass_context(lambda _, options: self._random().choice(list(options))),
             "evalq_timed": jinja2.pass_context(lambda _, values: self._timed(_listed(values))),
@@ -202,8 +206,22 @@ def _listed(cell: Any) -> Any:
     """Parse a cell's JSON list. Refuse a Python-style one, which a loop would spell out."""
     if isinstance(value := structured(cell), str) and _PYTHON_LIST.fullmatch(value):
         raise UnusableError(
-            f"{value[:40]} is a list as Python prints it. Write it as JSON, or save as JSON Lines"
+            f"{value[:40]} is a list as Python prints it. Write it as JSON, or save as JSON Lines, "
+            "or add `| python_list`"
         )
+    return value
+
+
+def _python_list(cell: Any) -> list[Any]:
+    """Reads a list as Python prints it, such as ['a', "b's"]. No code in it is run."""
+    if isinstance(value := structured(cell), str):
+        with (
+            suppress(SyntaxError, ValueError, TypeError, MemoryError, RecursionError),
+            warnings.catch_warnings(action="ignore"),  # Python warns of escapes such as \pi.
+        ):
+            value = json.loads(json.dumps(ast.literal_eval(value.strip())))
+    if not isinstance(value, list):
+        raise UnusableError(f"{as_text(cell)[:40]!r} is not a list. Write it as ['a', 'b']")
     return value
 
 

@@ -1,16 +1,26 @@
-"""The five standard benchmarks, and items from the Hub. The rows here are made up."""
+"""The standard benchmarks, and items from the Hub. The rows here are made up."""
 
+import base64
+import csv
 import io
 import json
 import runpy
+from collections import Counter
 
 import pyarrow
 import pyarrow.parquet
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from evalq.providers.errors import InputError
 from evalq.runner.suites.built_in import BUILT_IN
 from evalq.runner.suites.file import read_source
+from evalq.runner.suites.suite import open_suite
+from evalq.runner.suites.tabular.tables import GivenRows
 from tests.support.hub import Hub
+from tests.support.providers import PNG
+from tests.support.suites import Opened
 from tests.support.tools import need, shared
 
 ROWS = {
@@ -40,6 +50,37 @@ ROWS = {
         "instruction_id_list": ["keywords:existence"],
         "kwargs": [{"keywords": ["hippo"], "num_words": None}],
     },
+    "gpqa-diamond": {
+        "Pre-Revision Question": "An earlier draft.",
+        "Question": "Which is a metal?\n",
+        "Correct Answer": "Tin\n",
+        "Incorrect Answer 1": "Neon",
+        "Incorrect Answer 2": "[1, 2]",
+        "Incorrect Answer 3": " Wood",
+        "Record ID": "rec1",
+        "High-level domain": "Chemistry",
+    },
+    "aime": {"problem_idx": 1, "answer": 73, "problem": "Find $70 + 3$."},
+    "mmmu-pro": {
+        "id": "test_Art_1",
+        "question": "Do <image 1> and <image 2> differ?",
+        "options": repr(["Yes", "They don't", "$\\frac{1}{2}$"]),
+        **{f"image_{n}": {"bytes": PNG, "path": "a.png"} if n < 3 else None for n in range(1, 8)},
+        "answer": "B",
+        "topic_difficulty": "Easy",
+        "subject": "Art",
+    },
+    "hle": {
+        "id": "a1",
+        "question": "What colour is it?",
+        "image": f"data:image/png;base64,{base64.b64encode(PNG).decode()}",
+        "image_preview": {"bytes": PNG, "path": None},
+        "answer": "White",
+        "answer_type": "exactMatch",
+        "rationale": "It is white.",
+        "rationale_image": {"bytes": PNG, "path": None},
+        "category": "Other",
+    },
 }
 
 
@@ -54,29 +95,138 @@ def hub(evalq):
 def saved(path, rows):
     if path.endswith(".jsonl"):
         return "\n".join(map(json.dumps, rows)).encode()
+    if path.endswith(".csv"):
+        writer = csv.DictWriter(text := io.StringIO(), rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+        return text.getvalue().encode()
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), data := io.BytesIO())
     return data.getvalue()
+
+
+def publish(hub, suite, rows):
+    """Puts the rows where the suite looks for them."""
+    address, _, commit = read_source(suite).file.items.partition("@")
+    owner, name, path = address.removeprefix("hf://datasets/").split("/", 2)
+    path = path.replace("*", "00000-of-00002")
+    hub.put(f"{owner}/{name}", {path: saved(path, rows), "vision/test-0.parquet": b""}, commit)
 
 
 @pytest.mark.parametrize("suite", ROWS)
 def test_a_suite_fetches_its_pinned_file_once_and_runs(evalq, hub, simulator, suite):
     if suite == "humaneval":
         need("bwrap")
-    address, _, commit = read_source(suite).file.items.partition("@")
-    owner, name, path = address.removeprefix("hf://datasets/").split("/", 2)
-    hub.put(f"{owner}/{name}", {path: saved(path, [ROWS[suite]])}, commit)
+    publish(hub, suite, [ROWS[suite]])
     simulator.put("alder-nano", skill=1)
 
     evalq("run", suite, "--models", "sim/alder-nano", "--simulate")
     (row,) = evalq.rows()
-    assert (row["item"], row["score"]) == (
-        {"humaneval": "Made/0", "ifeval": "7"}.get(suite, "1"),
-        1,
-    )
+    ids = {"humaneval": "Made/0", "ifeval": "7", "gpqa-diamond": "rec1"}
+    assert (row["item"], row["score"]) == (ids.get(suite) or ROWS[suite].get("id", "1"), 1)
     if suite == "gsm8k":
         hub.requests.clear()
         evalq("run", suite, "--models", "sim/alder-nano", "--simulate", "--dry-run")
         assert [each for each in hub.requests if "/datasets/" in each] == []
+
+
+@pytest.mark.parametrize(
+    ("suite", "name"), [("gpqa-diamond", "Idavidrein/gpqa"), ("hle", "cais/hle")]
+)
+def test_a_gated_benchmark_says_how_to_get_access(evalq, hub, suite, name):
+    publish(hub, suite, [ROWS[suite]])
+    hub.token = "hf_made_up"
+
+    said = " ".join(evalq.error("run", suite, "--models=sim/alder-nano").split())
+
+    assert f"sign in at https://huggingface.co/datasets/{name} and accept its terms" in said
+    assert "HF_TOKEN" in said
+
+
+def opened(suite, rows, home):
+    found = open_suite(suite, items=GivenRows("items", rows), home=home)
+    return found, list(found.items())
+
+
+@pytest.mark.parametrize("right", ["Tin", "A and B"])
+def test_gpqas_right_answer_is_equally_often_at_each_letter(tmp_path, right):
+    row = ROWS["gpqa-diamond"] | {"Correct Answer": right}
+    suite, items = opened("gpqa-diamond", [row | {"Record ID": n} for n in range(1, 201)], tmp_path)
+
+    letters = Counter()
+    for asked in (suite.as_asked(item, repeat) for item in items for repeat in (0, 1)):
+        letters[letter := asked.expected["answer"]] += 1
+        lines = suite.task(asked, None, hinted=False).prompt.messages[0].parts[0].text.split("\n")
+        assert f"{letter}. {right}" in lines
+        assert sorted(line[3:] for line in lines[2:6]) == sorted([right, "Neon", "[1, 2]", "Wood"])
+    assert all(70 <= letters[letter] <= 130 for letter in "ABCD")
+
+
+def test_mmmu_pro_shows_each_image_and_option(tmp_path):
+    rows = saved("rows.parquet", [ROWS["mmmu-pro"]])
+    files = {"suite.toml": 'extends = "mmmu-pro"\nitems = "rows.parquet"', "rows.parquet": rows}
+
+    found = Opened(tmp_path, files)
+
+    assert len(found.prompts[None][0].images) == 2
+    assert "\nA. Yes\nB. They don't\nC. $\\frac{1}{2}$\n" in found.thread()[0][1]
+
+
+@given(st.lists(st.text(max_size=8), max_size=4))
+def test_a_list_as_python_prints_it_is_read_back(tmp_path_factory, options):
+    table = {"prompt": "?", "columns": {"read": "{{ cell | python_list }}"}}
+
+    _, [item] = opened(table, [{"cell": repr(options)}], tmp_path_factory.getbasetemp())
+
+    assert item.columns["read"] == options
+
+
+@pytest.mark.parametrize("cell", ["yes", "[len('a')]", "['a'", "{1}", "[" * 5000])
+def test_a_cell_that_is_no_list_is_refused_and_never_run(tmp_path, cell):
+    with pytest.raises(InputError, match=r"`options` of \[columns\] .* is not a list"):
+        opened("mmmu-pro", [{"options": cell, "answer": "A"}], tmp_path)
+
+
+async def test_hles_text_items_run_on_a_model_without_vision_and_store_no_previews(rig):
+    rows = [ROWS["hle"], ROWS["hle"] | {"id": "a2", "image": ""}]
+    rig.evalq.write("rows.parquet", saved("rows.parquet", rows))
+    rig.evalq.write("mine.toml", 'extends = "hle"\nitems = "rows.parquet"')
+    rig.configure(more='[models."lab/m"]\nvision = false')
+    rig.simulator.put("m")
+
+    with pytest.raises(InputError, match="Item a1 has an image, and lab/m would not see it"):
+        await rig.start("mine.toml", judge="sim/judge")
+    await rig.run("mine.toml", judge="sim/judge", where=("modality=text",))
+
+    [reading] = await rig.readings(rig.latest)
+    assert (reading.item.id, len(reading.judge_calls)) == ("a2", 1)
+    assert "base64" not in json.dumps(reading.item.columns)
+
+
+@pytest.mark.parametrize(
+    ("reply", "score"),
+    [
+        ("So $m + n = 70 + 3$.\n\n$$\\boxed{073}$$", 1),
+        ("First \\boxed{12}, but that is wrong. The result is \\(\\boxed{\\textbf{73}}\\).", 1),
+        ("Of the 73 cases, one fails. \\boxed{72}", 0),
+        ("\\boxed{\\frac{73}{2}}", 0),
+    ],
+)
+def test_aime_reads_the_last_box(tmp_path, reply, score):
+    items = json.dumps([ROWS["aime"]])
+    files = {"suite.toml": 'extends = "aime"\nitems = "rows.json"', "rows.json": items}
+
+    assert Opened(tmp_path, files).grade(reply).score == score
+
+
+def test_mmmu_pro_reads_the_letter_that_each_real_reply_states(evalq):
+    lines = shared("graded/mmmu-pro.jsonl").read_text().split("\n")
+    rows = [(row := json.loads(line)) | {"answer": row["key"]} for line in lines if line]
+    path = evalq.write("rows.jsonl", saved("rows.jsonl", rows))
+
+    evalq("grade", "mmmu-pro", path, "--items", path, "--model", "theirs")
+
+    ours = {row["item"]: (row["read"]["answer"], row["score"]) for row in evalq.rows()}
+    assert ours == {row["id"]: (row["stated"], row["stated"] == row["key"]) for row in rows}
 
 
 def test_shards_of_a_gated_data_set_come_with_the_users_token_and_no_code(evalq, hub):
