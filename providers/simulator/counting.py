@@ -38,11 +38,12 @@ async def _count(
         status, refusal = rejection(dialect, error)
         return json_response(refusal, status)
     model.account.requests += 1
-    return json_response({field: player.input_tokens(question)})
+    kind = {"object": "response.input_tokens"} if dialect is responses else {}
+    return json_response({**kind, field: player.input_tokens(question)})
 
 
 async def _embed(provider: Provider, request: web.Request) -> web.Response:
-    body = msgspec.json.decode(await request.read(), type=Json) | dict(request.match_info)
+    body: Json = msgspec.json.decode(await request.read(), type=Json) | dict(request.match_info)
     is_geminis = "version" in body
     if (model := provider.models.get(body["model"])) is None:
         status, refusal = (generate_content if is_geminis else chat).refuse(
@@ -50,7 +51,8 @@ async def _embed(provider: Provider, request: web.Request) -> web.Response:
         )
         return json_response(refusal, status)
     if is_geminis:
-        texts = [each["content"]["parts"][0]["text"] for each in body.get("requests", [body])]
+        asked: list[Json] = body.get("requests", [body])
+        texts = [each["content"]["parts"][0]["text"] for each in asked]
     else:
         texts = [body["input"]] if isinstance(body["input"], str) else list(map(str, body["input"]))
     question = Question(body["model"], texts=texts)

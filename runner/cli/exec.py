@@ -36,6 +36,8 @@ async def exec(
     note(relay_summary(relay.status, relay.turned_away), "bold")
     for line in reasons(relay.status):
         note(line, "yellow")
+    if relay.status.failed:
+        note(f"`evalq show {relay.name} --failed` shows why calls were refused.", "yellow")
     if not (relay.status.readings or relay.turned_away or exit_status):
         warn(
             "The command made no call through evalq. If it called a model, it did not read "

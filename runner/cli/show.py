@@ -62,10 +62,12 @@ async def show(
     ] = None,
     json: Json = False,
 ) -> None:
-    if item is None and not (failed or where or limit):
-        raise InputError("Name an item, as in `evalq show RUN ITEM`, or give --failed or --where.")
     async with open_store(Settings.load()) as store:
         stored = await load_run(store, run)
+        if item is None and not (failed or where or limit or stored.run.relayed):
+            raise InputError(
+                "Name an item, as in `evalq show RUN ITEM`, or give --failed or --where."
+            )
         wanted, found = Wanted(stored, where, failed), None
         if item is None:
             found = await find_items(

@@ -122,4 +122,5 @@ async def cancel(run: RunName = None, /, *, json: Json = False) -> None:
     status = await control.cancel(Settings.load(), run, Terminal())
     print_result(status, headline(status), json)
     if status.state == "cancelled":
-        note(f"Calls in flight are still stored. `evalq resume {status.run}` goes on.")
+        step = "Running its command again" if status.relayed else f"`evalq resume {status.run}`"
+        note(f"Calls in flight are still stored. {step} goes on.")

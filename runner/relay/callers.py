@@ -78,6 +78,13 @@ class RelayCaller:
         return call
 
     async def _ask(self, model: Model, it: whole.ReadyRequest) -> Settled:
+        if (
+            await self.asker.calls.lane(model, self._role)
+        ).model.replies_from != model.replies_from:
+            raise RequestError(
+                f"This run already has {model.name} with other replies, and a run has each model "
+                "once. Use a run for each."
+            )
         return await self.asker.ask(
             model,
             it.task,

@@ -23,6 +23,10 @@ class _Sample(NamedTuple):
     at_s: float
     lanes: list[_Counts]
 
+    def of(self, lane: int) -> _Counts:
+        """A run may gain lanes, which had made no call until then."""
+        return self.lanes[lane] if lane < len(self.lanes) else _Counts(0, 0, None)
+
 
 class Point(NamedTuple):
     at_s: float
@@ -63,8 +67,8 @@ class History:
         for index, sample in enumerate(samples[1:], 1):
             earlier = samples[max(0, bisect_right(times, sample.at_s - _RATE_OVER_S) - 1)]
             if sample.at_s > earlier.at_s:
-                now, before = sample.lanes[lane], samples[index - 1].lanes[lane]
-                rpm = 60 * (now.calls - earlier.lanes[lane].calls) / (sample.at_s - earlier.at_s)
+                now, before = sample.of(lane), samples[index - 1].of(lane)
+                rpm = 60 * (now.calls - earlier.of(lane).calls) / (sample.at_s - earlier.at_s)
                 points.append(Point(sample.at_s, rpm, now.limit_rpm, now.refused > before.refused))
         return points
 

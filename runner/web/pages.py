@@ -97,6 +97,8 @@ class Pages:
         except Exception as error:  # Show the run's progress even if grading failed.
             shelf, problem = None, str(error)
         status, followed = await read_status(store, run), self._watcher.of(run.name)
+        if len(status.lanes) > len(run.lane_ids):  # It has just gained a lane.
+            return await self.run(request)
         rows = [_row(followed, at, name, lane) for at, (name, lane) in enumerate(status.lanes)]
         names = dict(zip(run.lane_ids, (row.name for row in rows), strict=True))
         state = _shown_state(status)
@@ -222,7 +224,7 @@ def _resume_command(status: RunStatus) -> str | None:
     timed = all(lane.resumes_at or lane.cause == "judge" for lane in lanes)
     causes = {lane.cause for lane in lanes} - {"judge"}
     is_stopped = lanes or (status.is_undecided and status.state != "running")
-    is_futile = causes and causes <= {"moved", "imported"}
+    is_futile = status.relayed or (causes and causes <= {"moved", "imported"})
     if not is_stopped or is_futile or (timed and status.goes_on_later):
         return None
     needed_usd = status.finishing_budget_usd

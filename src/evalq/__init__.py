@@ -12,6 +12,7 @@ __all__ = [
     "EvalRun",
     "GateError",
     "InputError",
+    "Relay",
     "StoreLostError",
     "app",
     "arun",
@@ -28,6 +29,7 @@ __all__ = [
     "load",
     "pick",
     "regrade",
+    "relay",
     "resume",
     "run",
     "runs",
@@ -40,6 +42,7 @@ if TYPE_CHECKING:
     from evalq.runner.api.asking import ask
     from evalq.runner.api.eval_run import EvalRun, GateError
     from evalq.runner.api.functions import arun, duel, enqueue, grade, pick, resume, run
+    from evalq.runner.api.relay import Relay, relay
     from evalq.runner.api.stored import (
         cancel,
         compare,
@@ -58,10 +61,10 @@ else:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'evalq' has no attribute {name!r}")
-        from evalq.runner.api import apps, asking, functions, stored
+        from evalq.runner.api import apps, asking, functions, relay, stored
         from evalq.runner.local import connect
 
-        homes = (functions, asking, stored, apps, connect)
+        homes = (functions, asking, stored, apps, relay, connect)
         return next(getattr(home, name) for home in homes if hasattr(home, name))
 
     def __dir__() -> list[str]:

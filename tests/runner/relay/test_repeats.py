@@ -79,6 +79,7 @@ async def test_later_runs_reuse_fresh_replies_and_a_named_run_its_own(relay, pro
     for name in ("run:old", "run:new"):
         async with relay() as opened:
             said.append(await opened.says(model=name))
+            assert "already has lab/m" in await opened.refuses(chat())
     assert said == ["reply 1", "reply 2", "reply 2", "reply 1", "reply 2"]
 
 
