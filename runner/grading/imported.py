@@ -14,6 +14,8 @@ class ImportedScore(Grader, frozen=True, kw_only=True):
     """Stands for one of the tool's scores among an imported run's checks. No suite can name it."""
 
     expected_is = "optional"
+    # A tool may score what an agent did, so the same reply with another score is a real change.
+    looks_at = ("text", "extra")
 
     @staticmethod
     def check(is_main: bool) -> dict[str, Any]:

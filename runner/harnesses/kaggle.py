@@ -167,7 +167,7 @@ def _reading(run: Any, outer: Any, prompts: PromptMaker) -> _Found:
     cost_nanousd = total("inputTokensCostNanodollars") + total("outputTokensCostNanodollars")
     failed = [it for it in run.get("assertions", ()) if not it["status"].endswith("PASSED")]
     slugs = [each.get("modelVersion", {}).get("slug") for each in (run, outer)]
-    model = next(filter(None, [*slugs, *(each["name"] for each in replies)]), "unknown")
+    model = as_text(next(filter(None, [*slugs, *(each["name"] for each in replies)]), "unknown"))
     return model, ToolReading(
         item=question,
         question=question if asked else "",
