@@ -1,9 +1,9 @@
 """`EvalRun`, which the functions of the Python API return."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
@@ -30,6 +30,8 @@ from evalq.workers.values import as_text
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+T = TypeVar("T")
 
 _WORST_SHOWN = 5
 _TEXT_SHOWN = 200
@@ -104,14 +106,17 @@ class EvalRun:
         self, where: Where = (), *, columns: Names = (), item_columns: bool = False
     ) -> list[dict[str, Any]]:
         """One dict for each reading, as `evalq export` writes them."""
-        return blocking(self._rows(as_texts(where), as_texts(columns), item_columns))
+        pages = self._pages(as_texts(where), as_texts(columns), item_columns, list)
+        return [row for page in blocking(pages) for row in page]
 
     def to_pandas(
         self, where: Where = (), *, columns: Names = (), item_columns: bool = False
     ) -> "DataFrame":
         pandas = need("pandas", "pandas", "to_pandas")
-        rows = self.rows(where, columns=columns, item_columns=item_columns)
-        frame: DataFrame = pandas.DataFrame(rows)
+        # A page at a time, since the rows take more memory than the table does.
+        pages = self._pages(as_texts(where), as_texts(columns), item_columns, pandas.DataFrame)
+        frames = blocking(pages) or [pandas.DataFrame()]
+        frame: DataFrame = pandas.concat(frames, ignore_index=True).infer_objects()
         return frame
 
     def report(
@@ -155,7 +160,8 @@ class EvalRun:
                 Display(False).warn(doubt)
             return
         failing = {(row.model, row.variant) for row in now.standings if breaches(gates, [row])}
-        rows = [row for row in await self._rows(()) if (row["model"], row["variant"]) in failing]
+        pages = await self._pages((), (), False, list)
+        rows = [row for page in pages for row in page if (row["model"], row["variant"]) in failing]
         worst = _worst(rows, [gate.field for gate in gates])
         lines = [*now.gate_failures, *EvalRun(self._settings, now)._lines()]
         if worst:
@@ -163,13 +169,17 @@ class EvalRun:
             lines += [f"`evalq show {self.name} ITEM` has all of one."]
         raise GateError("\n".join(lines), self)
 
-    async def _rows(
-        self, where: Sequence[str], columns: Sequence[str] = (), item_columns: bool = False
-    ) -> list[dict[str, Any]]:
+    async def _pages(
+        self,
+        where: Sequence[str],
+        columns: Sequence[str],
+        item_columns: bool,
+        convert: Callable[[list[dict[str, Any]]], T],
+    ) -> list[T]:
         async with open_store(self._settings) as store:
             stored = await load_run(store, self._stored_name)
             table = await exported_table(store, stored, where, columns, item_columns)
-            return [as_dict(row) async for page in table.pages for row in page]
+            return [convert(list(map(as_dict, page))) async for page in table.pages]
 
     @property
     def _stored_name(self) -> str:

@@ -4,6 +4,7 @@ pick that was stopped goes on exactly where it was."""
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import fmean
 
 import msgspec
@@ -17,7 +18,7 @@ from evalq.runner.runs.queueing.walk import UNSTARTED, queue_readings
 from evalq.runner.runs.results.readings import GradedReading, graded_page
 from evalq.runner.runs.results.settling import queue_doubts_among
 from evalq.runner.runs.snapshot import StoredRun
-from evalq.runner.runs.state.status import ModelStatus, RunStatus, read_status
+from evalq.runner.runs.state.status import RunStatus, read_status
 from evalq.workers.steps import Router
 from evalq.workers.store import queue, runs
 from evalq.workers.store.connection import Store
@@ -107,12 +108,13 @@ class Picker:
         """Update `evidence` and `round`. With `settle`, also send unclear readings to the judge."""
         store, stored = self._store, self._stored
         status = await read_status(store, stored.run)
-        for page in self._pages_with_news(list(status.models.values())):
+        asked = [lane.readings // self._readings_each for lane in status.models.values()]
+        for page, news in self._beyond_the_evidence(asked):
             entries = await stored.page(store, page)
-            readings = await graded_page(store, stored, page, entries, self._grader)
+            read = partial(graded_page, store, stored, page, entries, self._grader, only=news)
+            readings = await read()
             if settle and await queue_doubts_among(store, stored, readings, self._named or {}):
-                readings = await graded_page(store, stored, page, entries, self._grader)
-                status = await read_status(store, stored.run)
+                readings, status = await read(), await read_status(store, stored.run)
             self._observe(readings)
         lanes = list(status.models.values())
         for index, lane in enumerate(lanes):
@@ -121,15 +123,14 @@ class Picker:
         self.round = next_round(self.evidence, self.goal.at_least)
         return status
 
-    def _pages_with_news(self, lanes: Sequence[ModelStatus]) -> list[int]:
-        size = self._stored.items_a_page
-        return sorted(
-            {
-                item // size
-                for known, lane in zip(self.evidence, lanes, strict=True)
-                for item in range(known.count, lane.readings // self._readings_each)
-            }
-        )
+    def _beyond_the_evidence(self, counts: Sequence[int]) -> list[tuple[int, set[int]]]:
+        """By page, the numbers of the readings that bring each model up to its count of items."""
+        an_item, models = self._stored.readings_an_item, len(self.evidence)
+        page_size, pages = self._stored.items_a_page * an_item, defaultdict(set)
+        for model, (known, count) in enumerate(zip(self.evidence, counts, strict=True)):
+            for number in range(known.count * an_item + model, count * an_item, models):
+                pages[number // page_size].add(number)
+        return sorted(pages.items())
 
     def _observe(self, readings: Sequence[GradedReading]) -> None:
         finished = defaultdict(list)
@@ -161,13 +162,10 @@ class Picker:
 
     async def _ask(self, counts: Mapping[str, int]) -> None:
         stored = self._stored
-        wanted = [range(each.count, counts.get(each.model, 0)) for each in self.evidence]
-        for page in sorted({item // stored.items_a_page for items in wanted for item in items}):
-            starts = [
-                (place, UNSTARTED)
-                for place in stored.places(page, await stored.page(self._store, page))
-                if place.number // stored.readings_an_item in wanted[place.model]
-            ]
+        wanted = [counts.get(each.model, 0) for each in self.evidence]
+        for page, numbers in self._beyond_the_evidence(wanted):
+            places = stored.places(page, await stored.page(self._store, page))
+            starts = [(place, UNSTARTED) for place in places if place.number in numbers]
             await queue_readings(self._store, self._router, starts, self._named or {}, asked=True)
 
     async def _record_choice(self) -> None:

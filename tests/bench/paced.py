@@ -9,18 +9,13 @@ from pathlib import Path
 from statistics import mean
 from tempfile import NamedTemporaryFile
 
+from tests.bench.prose import prose, reply
 from tests.support.harness import Figure, cost_of, harness
 from tests.support.simulator import Simulator
 from tests.support.tools import need
 
 CALLS, RPM, LATENCY_S = 1200, 1700, [0.25, 0.75]
 TPM, TOKEN_CALLS = 600_000, 800
-_SENTENCES = (
-    "We first add the two amounts that the question gives, which makes {}.",
-    "Each of the {} boxes holds the same number, so we divide.",
-    "**Step {}.** Take away what was already used, and check the units.",
-    "That leaves $x = {}$ for the remaining days of the week.",
-)
 
 
 def figures():
@@ -59,20 +54,14 @@ def _against_the_bound(account, used, per_minute, unit):
 def _prepare(at, url, calls, **limit):
     """Prompts have 200 to 800 tokens, and replies 0.1 to 4 kB."""
     chance = random.Random(0)
-
-    def prose(sentences):
-        return " ".join(
-            chance.choice(_SENTENCES).format(chance.randrange(999)) for _ in range(sentences)
-        )
-
-    replies = [f"{prose(chance.randint(2, 60))}\n\nThe answer is {n % 9}." for n in range(calls)]
+    replies = [reply(chance, number % 9) for number in range(calls)]
     at.simulator.put("m", replies=replies, latency_s=LATENCY_S, **limit)
     at.evalq.write(
         "evalq.toml",
         f'[providers.lab]\nprotocol = "openai-chat"\nbase_url = "{url}"\n'
         'price = { input = 1, output = 4 }\n[models."lab/m"]\n',
     )
-    rows = (f'"{prose(chance.randint(13, 52))}",{n % 7}\n' for n in range(calls))
+    rows = (f'"{prose(chance, 13, 52)}",{n % 7}\n' for n in range(calls))
     return at.evalq.write("items.csv", "prompt,target\n" + "".join(rows))
 
 

@@ -76,15 +76,13 @@ async def stored_at(store: Store) -> dict[str, float]:
 
 async def sizes(store: Store, kind: Kind) -> dict[str, int]:
     """The bytes of each value before any compression, by its hash."""
-    prefix, found, cursor = key(kind, ""), {}, None
-    while cursor != 0:
-        cursor, names = await store.redis.scan(cursor or 0, match=f"{prefix}*", count=_AT_ONCE)
-        pipeline = store.redis.pipeline(transaction=False)
-        for name in names:
-            pipeline.getrange(name, 0, HEAD_BYTES - 1).strlen(name)
-        told = await pipeline.execute()
-        for name, head, length in zip(names, told[::2], told[1::2], strict=True):
-            found[name.decode().removeprefix(prefix)] = size_of(head, length)
+    found: dict[str, int] = {}
+    cursor = None
+    while cursor != b"0":
+        cursor, hashes, heads, lengths = await store.script(
+            "sizes", kind=kind, cursor=(cursor or b"0").decode(), head_bytes=HEAD_BYTES
+        )
+        found.update(zip(map(bytes.decode, hashes), map(size_of, heads, lengths), strict=True))
     return found
 
 

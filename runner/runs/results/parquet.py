@@ -16,6 +16,7 @@ async def write_parquet(table: Table, output: IO[bytes]) -> None:
     """A column whose shape depends on the suite holds JSON, and an item's own column text."""
     arrow = need("pyarrow", "data", "Writing Parquet")
     parquet = need("pyarrow.parquet", "data", "Writing Parquet")
+    json = need("pyarrow.json", "data", "Writing Parquet")
     types = {field.name: _scalar_type(field.type) for field in msgspec.structs.fields(ExportedRow)}
     schema = arrow.schema([(name, types.get(name) or "string") for name in table.columns])
 
@@ -24,10 +25,18 @@ async def write_parquet(table: Table, output: IO[bytes]) -> None:
             return value
         return msgspec.json.encode(value).decode() if name in types else as_text(value)
 
-    with parquet.ParquetWriter(output, schema, compression="zstd") as writer:
+    pool = arrow.system_memory_pool()  # Arrow's own keeps what it has freed.
+    parsing = json.ParseOptions(explicit_schema=schema)
+    with parquet.ParquetWriter(output, schema, compression="zstd", memory_pool=pool) as writer:
         async for rows in table.pages:
-            columns = {name: [cell(name, row[name]) for row in rows] for name in table.columns}
-            writer.write_table(arrow.table(columns, schema))
+            if not rows:
+                continue
+            # Rows go in as JSON, since Arrow imports all of pandas to read Python's own values.
+            lines = msgspec.json.Encoder().encode_lines(
+                {name: cell(name, row[name]) for name in table.columns} for row in rows
+            )
+            reading = json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
+            writer.write_table(json.read_json(arrow.BufferReader(lines), reading, parsing, pool))
 
 
 def _scalar_type(annotation: Any) -> str | None:
