@@ -116,6 +116,7 @@ class Caller:
     def __init__(self, store: Store, client: Client, host: WaitingHost | None = None) -> None:
         self.store, self.client, self._host = store, client, host
         self.image_bytes_in_flight = 0
+        self.hosted = 0  # Jobs in flight that wait for calls of their own.
         # Recent tasks and images are kept in memory, so that each is fetched and encoded once.
         self._tasks: LRUCache[str, tuple[Task, int]] = LRUCache(_TASK_BYTES, itemgetter(1))
         self._images: LRUCache[str, tuple[bytes, int]] = LRUCache(_IMAGE_BYTES, itemgetter(1))
@@ -198,7 +199,11 @@ class Caller:
         async def call_app(access: Access) -> Reply | Failure:
             return (await self.client.send(job.model, access, job.call.prompt, job.images))[0]
 
-        return await host.run(job, call_app), None
+        self.hosted += 1
+        try:
+            return await host.run(job, call_app), None
+        finally:
+            self.hosted -= 1
 
     async def _fetch(
         self, kept: LRUCache[str, tuple[T, int]], decode: Callable[[bytes], T], digests: set[str]

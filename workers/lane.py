@@ -91,10 +91,12 @@ def _account(model: Model, access: Access) -> str:
 
 
 def _terms(lane: str, model: Model, access: Access, batched: bool) -> Terms:
-    if kind_of(model).plays_episodes:
+    if agent := model.agent:
         # An episode is like a function that costs nothing. Its calls pay, in a lane of their own.
         as_function = App("python", (), "")
-        model = Model(model.name, "agent", NO_PROTOCOL, "", "", price=Price(0, 0), app=as_function)
+        model = Model(
+            model.name, "agent", NO_PROTOCOL, agent.address, "", price=Price(0, 0), app=as_function
+        )
     provider = f"{model.provider}:{_account(model, access)}"
     kind, stated = kind_of(model), msgspec.structs.asdict(access.limits)
     gates = [StatedLimit(f"{provider}:{access.pool}", True, **stated, eager=kind.is_function)]

@@ -84,7 +84,7 @@ def _call_after(dialogue: Dialogue, replies: Sequence[Reply]) -> Call:
     rubric = task.rubric and filled_in(task.rubric, answer.extra)
     assert rubric, "a reading with nothing to judge is finished"
     question = dialogue.prompt if task.turns else task.prompt
-    if task.prompt.episode:
+    if task.prompt.episode and answer.steps:
         text = episode_text(answer)
     else:
         text = answer.text if task.scenario else answer_text(answer)

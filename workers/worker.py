@@ -212,10 +212,14 @@ class Worker:
         took_s = (result.latency_ms or 0) / 1000  # A failure has no latency, so it goes at once.
         return self._alarm.set(time.monotonic() + min(_LONGEST_LINGER_S, share * took_s))
 
+    def _free_slots(self, caller: Caller) -> int:
+        """A job that waits for calls takes no slot, so that there is always room for its calls."""
+        return self._capacity - self.in_flight + caller.hosted
+
     def _has_room(self, caller: Caller) -> bool:
         return (
             not self._stopping.is_set()
-            and self.in_flight < self._capacity
+            and self._free_slots(caller) > 0
             and time.monotonic() >= self._held_until
             and caller.image_bytes_in_flight < _MAX_IMAGE_BYTES_IN_FLIGHT
         )
@@ -267,7 +271,7 @@ class Worker:
         # The last lane gets any room that the others leave, so the order varies.
         random.shuffle(due)
         terms = [lane.todays_terms() for lane in due]
-        room = min(_BATCH, self._capacity - self.in_flight)
+        room = min(_BATCH, self._free_slots(caller))
         prefix = f"{self.id}:{next(self._numbers)}:"
         # An outage is not waited out here: a full Redis admits no job, but the loop must go on
         # storing replies. If the response is lost, its leases expire and the jobs come back.

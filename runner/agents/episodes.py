@@ -30,6 +30,7 @@ from evalq.workers.scenario import SUBMIT
 from evalq.workers.waiting import Asker
 
 _AT_ONCE, _AT_ONCE_WITH_A_COMMAND = 64, 16  # An MCP command is a whole program for each episode.
+_MODELS_AT_FULL_SPEED = 4
 _STARTS_ALLOWED = 5  # An episode starts again when its worker has died.
 _LONGEST_S = 86_400
 
@@ -47,8 +48,18 @@ class Episodes:
         settings, recipe = self._setup.settings, self._setup.recipe
         usual = _AT_ONCE_WITH_A_COMMAND if any(it.command for it in settings.mcp) else _AT_ONCE
         at_once = settings.concurrency or (min(usual, most_at_once(recipe)) if recipe else usual)
-        pool, limits = f"{self._setup.address}:{model.name}", Limits(concurrency=at_once)
-        return Access("", None, None, pool, limits, Limits(), _LONGEST_S, _STARTS_ALLOWED)
+        # Each episode may hold processes, so all the models together have a limit too.
+        in_all = at_once if settings.concurrency or recipe else _MODELS_AT_FULL_SPEED * at_once
+        return Access(
+            url="",
+            api_key=None,
+            api_key_env=None,
+            pool=model.name,
+            limits=Limits(concurrency=at_once),
+            provider_limits=Limits(concurrency=in_all),
+            timeout_s=_LONGEST_S,
+            max_attempts=_STARTS_ALLOWED,
+        )
 
     async def play(self, model: Model, prompt: Prompt, hint: Hint | None, asker: Asker) -> Reply:
         """Raises HarnessError, or RunStoppedError if a call that it waits for cannot be made."""

@@ -1,11 +1,9 @@
 """Turns the model calls that a reading waited for into the steps of its transcript."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
-from msgspec.structs import replace
-
-from evalq.providers.messages import Prompt, ReplyStep, ToolResult, ToolRun
-from evalq.providers.protocols.wire import text_of
+from evalq.providers.messages import Prompt, ReplyStep, Text, ToolResult, ToolRun
 from evalq.workers.replies import without_reasoning
 from evalq.workers.second_ask import standing_calls
 from evalq.workers.waiting import Settled
@@ -26,35 +24,33 @@ def step_of(calls: Sequence[Settled]) -> ReplyStep:
 
 
 def steps_of_an_app(calls: Sequence[Settled]) -> tuple[ReplyStep, ...]:
-    """The app ran its tools itself, so their results are taken from its later requests."""
-    steps = []
-    for number, call in enumerate(calls):
-        step = ReplyStep("assistant", model=call.model.name, asked=_last_said(call.task.prompt))
-        if not (stored := call.stored):
-            steps.append(replace(step, notice=f"The call failed: {call.error}", cost_nanousd=0))
-            continue
-        reply = without_reasoning(stored.reply)
-        runs = (
-            ToolRun(each, _result_of(each.id, calls[number + 1 :])) for each in reply.tool_calls
-        )
-        said = replace(step, text=reply.text, reasoning=reply.reasoning, tools=tuple(runs))
-        steps.append(
-            replace(
-                said,
-                keys=(call.key,),
-                usage=reply.usage,
-                cost_nanousd=stored.cost_nanousd,
-                latency_ms=stored.latency_ms,
-            )
-        )
-    return tuple(steps)
+    """The app ran any tools itself, so their results show only in what it sent next."""
+    return tuple(map(_step_of_an_app, calls))
 
 
-def _last_said(prompt: Prompt) -> str | None:
-    return text_of(prompt.messages[-1])[:_LONGEST_QUOTE] or None if prompt.messages else None
+def _step_of_an_app(call: Settled) -> ReplyStep:
+    model, asked = call.model.name, _newly_said(call.task.prompt)
+    if not (stored := call.stored):
+        notice = f"The call failed: {call.error}"
+        return ReplyStep("assistant", notice=notice, model=model, asked=asked, cost_nanousd=0)
+    reply = without_reasoning(stored.reply)
+    return ReplyStep(
+        "assistant",
+        reply.text,
+        reply.reasoning,
+        tuple(map(ToolRun, reply.tool_calls)),
+        model=model,
+        asked=asked,
+        keys=(call.key,),
+        usage=reply.usage,
+        cost_nanousd=stored.cost_nanousd,
+        latency_ms=stored.latency_ms,
+    )
 
 
-def _result_of(call_id: str, later: Sequence[Settled]) -> str | None:
-    parts = (part for it in later for last in it.task.prompt.messages[-1:] for part in last.parts)
-    results = (it for it in parts if isinstance(it, ToolResult) and it.call_id == call_id)
-    return next((it.text[:_LONGEST_QUOTE] for it in results), None)
+def _newly_said(prompt: Prompt) -> str | None:
+    """The messages and tool results that follow the model's last reply."""
+    new = [*takewhile(lambda message: message.role == "user", reversed(prompt.messages))]
+    parts = (part for message in reversed(new) for part in message.parts)
+    texts = (part.text for part in parts if isinstance(part, Text | ToolResult))
+    return "\n".join(texts)[:_LONGEST_QUOTE] or None

@@ -99,8 +99,13 @@ class Pages:
         status, followed = await read_status(store, run), self._watcher.of(run.name)
         if len(status.lanes) > len(run.lane_ids):  # It has just gained a lane.
             return await self.run(request)
-        rows = [_row(followed, at, name, lane) for at, (name, lane) in enumerate(status.lanes)]
-        names = dict(zip(run.lane_ids, (row.name for row in rows), strict=True))
+        shown = status.of_lanes(run)
+        # An agent has two lanes and one row, whose chart is that of the later lane: its calls.
+        by_name = {name: _row(followed, at, name, lane) for at, (name, lane) in enumerate(shown)}
+        rows, names = (
+            by_name.values(),
+            {at: it[0] for at, it in zip(run.lane_ids, shown, strict=True)},
+        )
         state = _shown_state(status)
         return render(
             "run.html",

@@ -160,6 +160,9 @@ class Reader:
         judge = ["--judge=sim/judge"] if "ready =" in text or "judge" in text else []
         self._evalq("run", "part.toml", "--items=item.jsonl", "--models", models, *judge)
 
+    def _read_text(self, text):
+        """A command's output is not run. Its costs and times differ in each run."""
+
     def _read_csv(self, text):
         self._write("verdicts.csv", text)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from evalq.providers.messages import Prompt, Reply
@@ -56,6 +56,7 @@ class LanePlan:
     input_tokens: int = 0  # By the vendor's rules, as far as they are published.
     answer_tokens: int = 0  # A guess from the prompts, for want of a reply that has been seen.
     seen: Seen = field(default_factory=Seen)
+    may_end_at_once: bool = False  # An episode may have none of its `later_turns`.
 
     def add_call(self, prompt: Prompt, later_turns: float = 0) -> None:
         self.calls += 1
@@ -81,7 +82,10 @@ class LanePlan:
     def range_usd(self) -> tuple[float, float]:
         """Both ends are the estimate once replies have been seen, and 0 with no price."""
         few = min(guesses.FEW_TOKENS, self._usual_tokens)
-        return self._usd(few, self._price) or 0.0, self._usd(self._many_tokens, self._price) or 0.0
+        shortest = replace(self, later_turns=0) if self.may_end_at_once else self
+        return shortest._usd(few, self._price) or 0.0, self._usd(
+            self._many_tokens, self._price
+        ) or 0.0
 
     @property
     def most_budgeted_usd(self) -> float:

@@ -132,8 +132,11 @@ async def make_plan(
     With `given`, readings start with those replies.
     """
     run, router = stored.run, Router(stored.run)
-    lanes = [LanePlan(model, run.batches(model)) for model in run.lane_models]
-    user = LanePlan(run.user) if run.user else None
+    lanes = [
+        LanePlan(model, run.batches(model), may_end_at_once=bool(model.agent))
+        for model in run.lane_models
+    ]
+    user = LanePlan(run.user, may_end_at_once=True) if run.user else None
     to_be_judged: Counter[int] = Counter()
     named = await named_replies(store, run)
     earlier: list[Run] | None = None  # Read at the first miss, so a cached repeat never reads it.
@@ -229,8 +232,8 @@ async def _recall_lengths(store: Store, lanes: Sequence[LanePlan], earlier: Sequ
     wanted = {(model_digest(lane.model), not lane.readings): lane for lane in blank}
     for run in earlier:
         roles = [
-            (model_digest(model), index == len(run.models))
-            for index, model in enumerate(run.lane_models)
+            (model_digest(model), role == "judge")
+            for model, role in zip(run.lane_models, run.lane_roles, strict=True)
         ]
         if wanted.keys().isdisjoint(roles):
             continue

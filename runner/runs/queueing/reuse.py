@@ -9,7 +9,7 @@ from evalq.providers.apps.responses import NoReplyError
 from evalq.providers.messages import Reply
 from evalq.runner.grading.grade import SuiteGrader
 from evalq.runner.runs.snapshot import ReadingPlace, StoredRun, load_run
-from evalq.workers.job import Run, Task
+from evalq.workers.job import Role, Run, Task
 from evalq.workers.steps import RoutedCall, Router
 from evalq.workers.store import cache, runs
 from evalq.workers.store.connection import Store
@@ -60,9 +60,9 @@ async def relayed_replies(store: Store, stored: StoredRun) -> dict[str, list[str
     return found
 
 
-def _roles(run: Run) -> list[tuple[str, bool]]:
-    """Each lane's model, and whether it judges. One model can have a lane of each kind."""
-    return [(model.name, lane == len(run.models)) for lane, model in enumerate(run.lane_models)]
+def _roles(run: Run) -> list[tuple[str, Role]]:
+    """Each lane's model and role. One model can have a lane in each role."""
+    return [(it.name, role) for it, role in zip(run.lane_models, run.lane_roles, strict=True)]
 
 
 async def answered_calls(store: Store, stored: StoredRun) -> AsyncIterator[list[AnsweredCall]]:
