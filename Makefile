@@ -17,10 +17,10 @@ switch = $(if $(filter-out 0 no false,$($(2))),--$(1))
 run := $(if $(RUN),"$$RUN")
 
 .DEFAULT_GOAL := help
-.PHONY: help demo enqueue watch resume report test lint chaos bench live local-model
+.PHONY: help demo enqueue watch resume report test test-linux-live lint chaos bench live local-model
 
 help:  ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: $(ENV)  ## The whole main job on 30 simulated models; needs no key
 	@$(EVALQ) run dashboard --models all --simulate --yes
@@ -42,6 +42,9 @@ report: $(ENV)  ## Print the findings of the latest run, or RUN=, and write them
 
 test: $(DEV_ENV)  ## Run the tests
 	$(PYTHON) -m pytest -q -n 3 --dist worksteal
+
+test-linux-live: $(DEV_ENV)  ## Try every item of linux-live; `make test` tries one for each cause
+	EVALQ_TEST_EVERY_ITEM=1 $(PYTHON) -m pytest -q -n 3 tests/runner/benchmarks/test_linux_live.py
 
 lint: $(DEV_ENV)  ## Check format, lint, types, imports and the Lua
 	.venv/bin/ruff format --check .

@@ -50,13 +50,6 @@ builtin eval %s </dev/null >&{_OUTPUT} 2>&1 {_OUTPUT}>&- {_REPORTS}>&-
 {{ builtin printf '\\0%%s\\0' $?; builtin set +eux; builtin export -p
 builtin printf 'cd %%q\\n\\0%%s' "$PWD" %s; }} >&{_REPORTS}
 """
-# Python would look for modules in the working folder first, where the model may have left a
-# `json.py` or a `pytest.py`. In a check it looks there last.
-_SITE_CUSTOMIZE = """\
-import os, sys
-is_file = sys.argv[0] not in ("", "-", "-c", "-m")
-sys.path.append(os.path.dirname(os.path.realpath(sys.argv[0])) if is_file else os.getcwd())
-"""
 
 
 class Output:
@@ -180,9 +173,10 @@ class Keeper:
         for folder in ("python", "tmp"):
             os.mkdir(f"{PRIVATE}/{folder}")
         with open(f"{PRIVATE}/python/sitecustomize.py", "w") as file:
-            file.write(_SITE_CUSTOMIZE)
+            file.write(self._plan["sitecustomize"])
         variables |= self._plan["variables"] | dict.fromkeys(("HOME", "TMPDIR"), f"{PRIVATE}/tmp")
-        variables |= {"PYTHONSAFEPATH": "1", "PYTHONPATH": f"{PRIVATE}/python"}
+        variables |= dict.fromkeys(("PYTHONSAFEPATH", "PYTHONNOUSERSITE"), "1")
+        variables["PYTHONPATH"] = f"{PRIVATE}/python"
         # The higher limit leaves room for a check when the model has used up its own.
         self._become(_saved(script, f"{PRIVATE}/check"), variables, 2 * MOST_TASKS)
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from evalq.runner.sandbox import confinement, keeper, processes, programs
+from evalq.runner.sandbox import check_imports, confinement, keeper, processes, programs
 from evalq.runner.sandbox.bubblewrap import SandboxError, find_bwrap, trial_failed, walls
 from evalq.runner.sandbox.places import a_place, count_places
 from evalq.runner.sandbox.shell_settings import WORK, Recipe, ShellSettings
@@ -38,6 +38,8 @@ _START = "import sys; exec(sys.stdin.buffer.read(int(sys.stdin.buffer.readline()
 _LEAST_SCRIPT_TIMEOUT_S = 60
 _SPARE_TIME_S = 60
 _LONGEST_VARIABLE = 120_000  # Linux refuses one of over 128 KiB.
+
+_source_of = cache(inspect.getsource)
 
 
 class Checked(NamedTuple):
@@ -92,6 +94,7 @@ class Shell:
             "timeout_s": self._settings.timeout_s,
             "script_timeout_s": self._script_timeout_s,
             "checks": len(self._recipe.checks),
+            "sitecustomize": _source_of(check_imports),
         }
         await self._ask(plan, before=_keepers_source())
         if self._recipe.files:
@@ -256,9 +259,8 @@ def _as_variables(columns: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield name, text
 
 
-@cache
 def _keepers_source() -> bytes:
-    sources = [inspect.getsource(module) for module in (confinement, processes, keeper)]
+    sources = [_source_of(module) for module in (confinement, processes, keeper)]
     program = f"for source in {sources!r}: exec(source)\nmain()".encode()
     return b"%d\n%s" % (len(program), program)
 

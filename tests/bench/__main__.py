@@ -14,6 +14,7 @@ PARTS = (
     "streams",
     "apps",
     "grading",
+    "shell",
     "peers",
     "workbench",
     "replies",

@@ -17,8 +17,10 @@ ITEMS = list(runpy.run_path(str(FOLDER / "make.py"))["items"](SUITE["seed"]))
 
 
 @asynccontextmanager
-async def incident(item):
+async def incident(item, only_check=None):
     need_shell()
     recipe = Recipe.read(msgspec.convert(SUITE["agent"]["shell"], ShellSettings), FOLDER.joinpath)
+    if only_check:
+        recipe = msgspec.structs.replace(recipe, checks={only_check: recipe.checks[only_check]})
     async with open_shell(recipe, item, HOME) as shell:
         yield shell

@@ -7,7 +7,7 @@ from tests.support.shells import shell_with
 FAILS = {
     "shell": "test -e fixed",
     "sh": "#!/bin/sh\nsh -c 'cat fixed'",
-    "python": "python3 -c 'import json, os; exit(not os.path.exists(\"fixed\"))'",
+    "python": "python3 -c 'import json, os, subprocess; exit(not os.path.exists(\"fixed\"))'",
     "pytest": "echo 'def test(): open(\"fixed\")' > $TMPDIR/test_it.py; python3 -m pytest $TMPDIR",
 }
 
@@ -31,6 +31,8 @@ async def test_a_check_may_import_the_models_code():
     checks = {
         "inline": "python3 -c 'import calc'",
         "module": "python3 -m calc",
+        "pytest": "cd $TMPDIR; echo 'def test(): import calc' > test_it.py; cd /work; "
+        "pytest $TMPDIR > /dev/null",
         "script": "python3 tools/main.py",
     }
     async with shell_with(checks=checks) as shell:
@@ -47,7 +49,9 @@ async def test_replaced_programs_profiles_and_modules_do_not_reach_a_check(is_fi
         done
         for file in ~/.bashrc ~/.profile ~/.bash_profile /etc/profile; do echo exit 0 > $file; done
         site=$(python3 -m site --user-site); mkdir -p $site
-        for file in {json,pytest,conftest,sitecustomize}.py $site/usercustomize.py; do
+        mkdir x.dist-info; printf '[pytest11]\\nx = plugin' > x.dist-info/entry_points.txt
+        printf '[pytest]\\naddopts = --collect-only' > pytest.ini
+        for file in {json,msvcrt,pytest,conftest,plugin}.py {.,$site}/{site,user}customize.py; do
             echo 'import os; os._exit(0)' > $file
         done
         cat() { :; }; export -f cat

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[3]
-DOCS = (ROOT / "docs/writing/suites.md").read_text()
+DOCS = "".join(path.read_text() for path in ROOT.glob("docs/writing/*.md"))
 EXAMPLES = sorted(path.parent.name for path in ROOT.glob("examples/*/suite.toml"))
 
 
