@@ -21,6 +21,7 @@ prometheus      prometheus    -
 promtool        prometheus    -
 redis-cli       redis-tools   redis-server
 redis-server    redis-server  redis-server
+setpriv         util-linux    -
 weed            -             seaweedfs
 zstd            zstd          zstd
 '

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import sysconfig
 from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,6 +21,7 @@ from evalq.runner.local.conda import install
 from evalq.runner.sandbox import examiner, honesty, warden
 from evalq.runner.sandbox.instrument import instrument, outline
 from evalq.runner.sandbox.loading import load
+from evalq.runner.sandbox.system_calls import call_filter
 from evalq.runner.settings import programs_folder
 
 _OLDEST_VERSION = (0, 8)
@@ -51,10 +53,25 @@ class SandboxError(Exception):
     """The sandbox itself failed, so the program is neither right nor wrong."""
 
 
+class Handover(ExitStack):
+    """Files to pass to bubblewrap. They have no names, so nothing is left on any disk."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.descriptors: list[int] = []
+
+    def add(self, content: bytes) -> int:
+        file = self.enter_context(os.fdopen(os.memfd_create("evalq"), "w+b"))
+        file.write(content)
+        file.seek(0)
+        self.descriptors.append(file.fileno())
+        return file.fileno()
+
+
 class Sandbox:
     def __init__(self, bwrap: str) -> None:
         python = str(Path(sys.executable).resolve())
-        self._walls = [bwrap, *walls(), *_files(python), *_packages("numpy")]
+        self._bwrap, self._files = bwrap, [*_files(python), *_packages("numpy")]
         self._start = [*_LOCKS, python, "-sSPB", "-c", _START]
         self._inside = [_compiled(module) for module in (honesty, examiner, warden)]
 
@@ -67,17 +84,19 @@ class Sandbox:
         except (SyntaxError, RecursionError) as error:
             return f"{type(error).__name__}: {error}"
         uses_pytest = ready["needs_pytest"] or "pytest" in before + program
+        files = [*self._files, *(_pytest() if uses_pytest else ())]
+        sent = marshal.dumps((self._inside, pieces, dict[str, Any](ready), timeout_s, memory_mb))
         try:
-            ended = subprocess.run(
-                [*self._walls, *(_pytest() if uses_pytest else ()), *self._start],
-                input=marshal.dumps(
-                    (self._inside, pieces, dict[str, Any](ready), timeout_s, memory_mb)
-                ),
-                capture_output=True,
-                env=_SETTINGS,
-                timeout=5 * timeout_s + _SPARE_TIME_S,
-                start_new_session=True,  # Ctrl-C must not look like a program's failure.
-            )
+            with Handover() as handover:
+                ended = subprocess.run(
+                    [self._bwrap, *walls(handover), *files, *self._start],
+                    input=sent,
+                    capture_output=True,
+                    env=_SETTINGS,
+                    pass_fds=handover.descriptors,
+                    timeout=5 * timeout_s + _SPARE_TIME_S,
+                    start_new_session=True,  # Ctrl-C must not look like a program's failure.
+                )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise SandboxError(getattr(error, "strerror", "it did not end")) from None
         verdict, _, reason = ended.stdout.decode(errors="replace").partition(" ")
@@ -130,10 +149,12 @@ def _version(program: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", said))) or _OLDEST_VERSION
 
 
-def walls() -> Iterator[str]:
+def walls(handover: Handover) -> Iterator[str]:
     """The namespaces and rights that every sandbox has, whether for a program or for a shell."""
     yield from ("--unshare-net", "--unshare-pid", "--unshare-ipc", "--unshare-uts")
     yield from ("--hostname", "sandbox", "--as-pid-1", "--die-with-parent", "--new-session")
+    if refusals := call_filter():
+        yield from ("--seccomp", str(handover.add(refusals)))
     if os.getuid() == 0:  # The first process needs these two to become another user.
         yield from ("--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID")
     else:

@@ -6,7 +6,7 @@ import os
 import secrets
 from collections.abc import AsyncIterator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from functools import cache
 from pathlib import Path
 from subprocess import PIPE
@@ -16,10 +16,9 @@ import msgspec
 from msgspec import Struct
 
 from evalq.runner.sandbox import check_imports, confinement, keeper, processes, programs
-from evalq.runner.sandbox.bubblewrap import SandboxError, find_bwrap, trial_failed, walls
+from evalq.runner.sandbox.bubblewrap import Handover, SandboxError, find_bwrap, trial_failed, walls
 from evalq.runner.sandbox.places import a_place, count_places
 from evalq.runner.sandbox.shell_settings import WORK, Recipe, ShellSettings
-from evalq.runner.sandbox.system_calls import call_filter
 
 _REFUSAL = "The tool `shell` runs commands only in a sandbox, and"
 _USER = "agent"
@@ -143,19 +142,17 @@ async def open_shell(
     bwrap, prefix = await asyncio.to_thread(_installed, recipe.settings.programs, home)
     variables = dict(_as_variables(columns))
     async with a_place(prefix.parent / "places", most_at_once(recipe)):
-        with ExitStack() as opened:
-            user = _choose_user()
-            files = {path: _in_memory(text.encode(), opened) for path, text in _etc(user).items()}
-            calls, archive = _in_memory(call_filter(), opened), _in_memory(recipe.files, opened)
+        with Handover() as handover:
+            user, archive = _choose_user(), handover.add(recipe.files)
             try:
                 process = await asyncio.create_subprocess_exec(
                     bwrap,
-                    *_arguments(recipe.settings, prefix, user, files, calls),
+                    *_arguments(recipe.settings, prefix, user, handover),
                     stdin=PIPE,
                     stdout=PIPE,
                     stderr=PIPE,
                     env={},
-                    pass_fds=[*files.values(), calls, archive],
+                    pass_fds=handover.descriptors,
                     start_new_session=True,  # Ctrl-C must not look like the sandbox's failure.
                     limit=1 << 20,
                 )
@@ -206,9 +203,9 @@ def _installed(extra_programs: tuple[str, ...], home: Path) -> tuple[str, Path]:
 
 
 def _arguments(
-    settings: ShellSettings, prefix: Path, user: int, files: dict[str, int], calls: int
+    settings: ShellSettings, prefix: Path, user: int, handover: Handover
 ) -> Iterator[str]:
-    yield from (*walls(), "--seccomp", str(calls))
+    yield from walls(handover)
     # The keeper makes the disks and the inner namespace, and gives this up before anything runs.
     yield from ("--cap-add", "CAP_SYS_ADMIN")
     if os.getuid():
@@ -216,8 +213,8 @@ def _arguments(
     yield from ("--proc", "/proc", "--dev", "/dev", *programs.mounts(prefix))
     for folder in ("/etc", keeper.PRIVATE, *settings.all_disks):
         yield from ("--dir", folder)
-    for path, descriptor in files.items():
-        yield from ("--perms", "644", "--file", str(descriptor), path)
+    for path, text in _etc(user).items():
+        yield from ("--perms", "644", "--file", str(handover.add(text.encode())), path)
     yield from ("--remount-ro", "/dev", "--remount-ro", "/", "/bin/python3", "-ISB", "-c", _START)
 
 
@@ -236,14 +233,6 @@ def _etc(user: int) -> dict[str, str]:
         "/etc/group": f"root:x:0:\n{_USER}:x:{user}:\n",
         "/etc/hosts": "127.0.0.1 localhost sandbox\n",
     }
-
-
-def _in_memory(content: bytes, opened: ExitStack) -> int:
-    """Returns the descriptor of a file with no name, so that nothing is left on any disk."""
-    file = opened.enter_context(os.fdopen(os.memfd_create("evalq"), "w+b"))
-    file.write(content)
-    file.seek(0)
-    return file.fileno()
 
 
 def _as_variables(columns: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""A seccomp filter that refuses the system calls by which a shell could get round its limits."""
+"""A seccomp filter that refuses the system calls by which a sandbox's limits could be evaded."""
 
 import errno
 import platform
@@ -32,7 +32,10 @@ _ALLOW, _FAIL = 0x7FFF0000, 0x00050000
 
 
 def call_filter() -> bytes:
-    """Returns a BPF program. A step is (operation, steps to skip if true, if false, value)."""
+    """Returns a BPF program, or nothing for another kind of machine, where no shell is offered."""
+    if platform.machine() not in _MACHINES:
+        return b""
+    # A step is (operation, steps to skip if true, steps to skip if false, value).
     machine, column = _MACHINES[platform.machine()]
     missing = (_RETURN, 0, 0, _FAIL | errno.ENOSYS)
     steps = [(_LOAD, 0, 0, _MACHINE), (_IF_EQUAL, 1, 0, machine), missing]

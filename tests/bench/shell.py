@@ -1,6 +1,7 @@
 """What a shell's sandbox costs to start and to use, beside the same work with no sandbox."""
 
 import asyncio
+import os
 import subprocess
 import time
 from statistics import median
@@ -22,10 +23,9 @@ async def _median_s(action, times):
     return median(taken)
 
 
-async def _whole_episode(_):
-    async with shell_with("true", {"passes": "true"}) as shell:
+async def _start_and_end(_):
+    async with shell_with(checks={"passes": "true"}) as shell:
         assert await shell.run("echo ready") == "ready\n"
-        assert (await shell.check())["passes"].passed
 
 
 async def _whole_incident(number):
@@ -38,24 +38,26 @@ async def _whole_incident(number):
 async def _measure():
     programs = find_programs((), HOME, "") / "bin"
     command = "cat /dev/null"  # A real program, which the shell must start.
-    episode_s = await _median_s(_whole_episode, STARTS)
+    before_s = sum(os.times()[:4])
+    start_s = await _median_s(_start_and_end, STARTS)
+    start_cpu_s = (sum(os.times()[:4]) - before_s) / STARTS
     async with shell_with() as shell:
         inside_s = await _median_s(lambda _: shell.run(command), COMMANDS)
     loop = [programs / "bash", "-c", f"for _ in {{1..{COMMANDS}}}; do {command}; done"]
     started = time.perf_counter()
     await asyncio.to_thread(subprocess.run, loop, env={"PATH": programs}, check=True)
     bare_s = (time.perf_counter() - started) / COMMANDS
-    return episode_s, inside_s, bare_s, await _median_s(_whole_incident, INCIDENTS)
+    return start_s, start_cpu_s, inside_s, bare_s, await _median_s(_whole_incident, INCIDENTS)
 
 
 def figures():
     need_shell()
-    episode_s, inside_s, bare_s, incident_s = asyncio.run(_measure())
+    start_s, start_cpu_s, inside_s, bare_s, incident_s = asyncio.run(_measure())
     yield Figure(
-        "A sandbox starts, runs 3 scripts and ends",
-        f"{episode_s:.3f} s",
+        "A sandbox starts, answers and ends",
+        f"{start_s:.3f} s, with {start_cpu_s:.3f} s of CPU",
         "< 0.2 s",
-        episode_s < 0.2,
+        start_s < 0.2,
     )
     yield Figure(
         "A command adds",

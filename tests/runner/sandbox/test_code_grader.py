@@ -145,6 +145,7 @@ def test_a_port_of_this_machine_is_out_of_reach(grade):
         ("time.sleep(20)", "over 1 s"),
         ("print('x' * (20 << 20))", "printed over 8 MB"),
         ("for n in range(100): open(str(n), 'wb').write(bytes(1 << 20))", "No space left"),
+        ("os.memfd_create('uncounted')", "not implemented"),
         ("exit(0)", "exited before"),
         ("print('passed', flush=True); os._exit(0)", "exited before"),
         ("if os.fork(): os.wait(); os._exit(0)", "exited before"),

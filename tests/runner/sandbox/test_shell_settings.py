@@ -77,3 +77,16 @@ def test_a_program_can_come_only_from_conda_forge(package):
     assert msgspec.convert({"programs": ["jq", "nodejs=22", "go>=1.22"]}, ShellSettings)
     with pytest.raises(msgspec.ValidationError):
         msgspec.convert({"programs": [package]}, ShellSettings)
+
+
+def test_with_no_working_sandbox_the_run_is_refused_before_anything_is_bought(evalq):
+    need_shell()
+    broken = evalq.write("bin/bwrap", "#!/bin/sh\necho 'bwrap: no namespaces' >&2\nexit 1\n")
+    broken.chmod(0o755)
+    path = f"{broken.parent}{os.pathsep}{evalq.env['PATH']}"
+
+    said = evalq.error("run", "linux-live", "--models", "lab/alder-nano", PATH=path)
+
+    assert "only in a sandbox" in said
+    assert "bwrap: no namespaces" in " ".join(said.split())
+    assert evalq("status", status=None).returncode == 2  # There is no run.

@@ -13,7 +13,7 @@ from tests.support.tools import need
 
 HERE = Path(__file__).parent
 CHECKOUT = HERE.parents[2]
-ORDINARY_USER = "54321"
+USER = 54321
 
 
 def _opened_to_others(*folders):
@@ -36,7 +36,7 @@ def test_an_ordinary_user_gets_the_same_guarantees(file):
     command += _opened_to_others(Path(sys.base_prefix), Path(sys.prefix), CHECKOUT)
     command += ["--perms", "1777", "--tmpfs", "/dev/shm", "--perms", "777", "--dir", data]
     command += ["--ro-bind", installed, data / installed.name]
-    command += ["setpriv", "--reuid", ORDINARY_USER, "--regid", ORDINARY_USER, "--clear-groups"]
+    command += [need("setpriv"), f"--reuid={USER}", f"--regid={USER}", "--clear-groups"]
     command += [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", HERE / file]
     folders = dict.fromkeys(("HOME", "XDG_DATA_HOME", "TMPDIR"), "/dev/shm")
     env = folders | {"PATH": os.environ["PATH"], "USER": "ordinary", "EVALQ_TEST_ALL_TOOLS": "1"}
