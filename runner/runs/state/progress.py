@@ -133,8 +133,10 @@ def reasons(status: RunStatus) -> list[str]:
     if status.starting:
         return []
     groups: dict[str, dict[str, str]] = defaultdict(dict)
+    # A judge's pause has its own line, and so has a pick that nothing is working on.
+    said_elsewhere = ("judge", "no_worker") if status.is_undecided else ("judge",)
     for name, lane in status.lanes:
-        if lane.reason and lane.cause != "judge":
+        if lane.reason and lane.cause not in said_elsewhere:
             groups[shared_pause(name, lane) or lane.reason][name] = lane.reason
         if lane.unbatched:
             groups[unbatched_words(lane)][name] = unbatched_words(lane)

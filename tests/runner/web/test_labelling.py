@@ -45,6 +45,59 @@ def test_a_sample_is_labelled_blind_and_one_grade_is_overruled(tab, served, brow
     assert sorted(row["label"] for row in served.evalq.rows(name) if row["label"]) == [1] * 4
 
 
+def grade_three_models(served, name):
+    """All three give one reply to the even items, and each its own to the odd ones."""
+    rows = (
+        f"secret-{model},q{n},No: {name} {model * (n % 2)}\n" for model in "abc" for n in range(12)
+    )
+    answers = served.evalq.write(f"{name}.csv", "model,item,reply\n" + "".join(rows))
+    served.evalq("grade", served.evalq.questions(12, f"{name}-items.csv"), answers, "--name", name)
+    return f"{served.url}/api/runs/{name}"
+
+
+def test_each_reply_is_labelled_once_blind_and_as_fast_as_keys_are_pressed(chromium_tab, served):
+    tab, api = chromium_tab, grade_three_models(served, "quick")
+    place, notice = tab.locator("#place"), tab.locator("#notice")
+    served.evalq("label", "quick", "--sample=12")
+    numbers = [each["number"] for each in json.loads(fetch(f"{api}/sample").text)["readings"]]
+    assert len(numbers) == 6 + 6 * 3
+
+    # The page recovers by itself if the sample fails to load.
+    tab.route("**/sample", lambda route: route.fulfill(status=503, json={"error": "Run `this`"}))
+    tab.goto(f"{served.url}/runs/quick/label?token={served.token}")
+    expect(notice.locator("code")).to_have_text("this")
+    tab.unroute("**/sample")
+    expect(place).to_have_text("1 of 24 · 0 labelled")
+
+    # No key waits for a save, and Escape leaves the field for part marks.
+    held = []
+    tab.route("**/label", lambda route: held.append(route), times=1)
+    for key in ("y", "n", "p", "0", ".", "5", "Enter", "p", "1", "Escape", "n", "Y"):
+        tab.keyboard.press(key)
+    expect(place).to_have_text("6 of 24 · 5 labelled")
+    assert "secret" not in tab.locator("main").inner_html()
+    held[0].continue_()
+
+    # The scores are shown only on request, and the next label hides them again.
+    tab.get_by_role("button", name="Show the scores so far").click()
+    expect(tab.locator("#scores")).to_contain_text("secret-a")
+    tab.route("**/label", lambda route: route.abort(), times=1)
+    tab.keyboard.press("y")
+    expect(notice).to_contain_text("The label of reading 6 may not be saved")
+    assert "secret" not in tab.locator("main").inner_html()
+
+    # The reading whose label was lost is offered again, after the others.
+    tab.keyboard.type("n" * 18)
+    expect(place).to_have_text("6 of 24 · 23 labelled")
+    tab.keyboard.press("y")
+    expect(tab.locator("#scores")).to_contain_text("corrected")
+    expect(notice).to_have_text("The whole sample is labelled.")
+    labels = [each["label"] for each in json.loads(fetch(f"{api}/sample").text)["readings"]]
+    assert labels == [1, 0, 0.5, 0, 1, 1] + [0] * 18
+    board = json.loads(fetch(api).text)["leaderboard"]
+    assert [row["labels"]["labelled"] for row in board] == [12] * 3
+
+
 def test_nothing_changes_without_the_token_or_from_another_origin(served):
     api = grade_wrong_replies(served, "guarded")
     bearer = {"Authorization": f"Bearer {served.token}"}

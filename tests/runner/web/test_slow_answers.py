@@ -156,12 +156,14 @@ def test_a_moving_leaderboard_disturbs_neither_typing_nor_word_of_an_unsaved_lab
 
 def test_the_keys_of_the_label_page_outlive_a_failed_request(tab, served, run):
     served.evalq("label", run.rpartition("/")[2], "--sample=4")
+    tab.route("**/sample/*", lambda route: route.abort())
+    tab.route("**/sample/*", lambda route: route.continue_(), times=1)  # Only the first loads.
     tab.goto(f"{run}/label")
     expect(tab.locator("#place")).to_contain_text("1 of")
-    tab.route("**/sample/*", lambda route: route.abort(), times=1)
     tab.keyboard.press("j")
     expect(tab.locator("#notice")).to_contain_text("not answering")
 
+    tab.unroute("**/sample/*")
     tab.keyboard.press("j")
 
     expect(tab.locator("#place")).to_contain_text("2 of")

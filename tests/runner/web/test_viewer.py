@@ -200,7 +200,7 @@ def test_figures_are_shown_as_they_are_and_link_only_to_what_they_count(chromium
 
 
 def test_the_grid_leads_to_replies_side_by_side_and_its_address_restores_them(tab, served):
-    tab.goto(served.url)
+    tab.goto(f"{served.url}/?q=odd")
     tab.get_by_role("link", name="one", exact=True).click()
     expect(tab.locator("#board tbody tr").last).to_contain_text("0.333")
     tab.get_by_role("link", name="Readings").click()
@@ -261,6 +261,7 @@ def test_axe_finds_nothing_serious_and_no_page_is_too_wide(chromium_tab, served,
         f"{run}/label": "#scores table",
         f"{run}/report": "#leaderboard",
         f"{served.url}/compare?after=two": "#worse",
+        f"{served.url}/trend?of=two": "#points",
     }.items():
         tab.goto(address)
         tab.wait_for_selector(ready)
