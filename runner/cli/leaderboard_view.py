@@ -12,7 +12,7 @@ from evalq.runner.cli.columns import (
     squeezed,
 )
 from evalq.runner.cli.output import out, say, say_if_simulated
-from evalq.runner.report.doubts import doubts
+from evalq.runner.report.doubts import doubts, without_scores
 from evalq.runner.report.measures import (
     Measure,
     agreement_text,
@@ -37,8 +37,10 @@ def show_leaderboard(
     if not standings:
         return
     spec = stored.snapshot.spec
-    if spec.grades_nothing and all(row.graded and not row.scored for row in standings):
-        _show_without_scores(stored, standings)
+    if advice := without_scores(stored, standings):
+        _show_reply_counts(standings)
+        say("" if in_report else f"\n{advice[0]}")
+        say_if_simulated(stored.run)
         return
     shown = measures(spec, standings)
     if [each.kind for each in shown] == ["field"] and all(
@@ -59,13 +61,11 @@ def show_leaderboard(
     say_if_simulated(stored.run)
 
 
-def _show_without_scores(stored: StoredRun, rows: Sequence[Standing]) -> None:
+def _show_reply_counts(rows: Sequence[Standing]) -> None:
     replies = Column("replies", [f"{row.answered:,}" for row in rows])
     notes = [", ".join(row.notes) for row in rows]
     beside = [Column("notes", notes, left=True, style="yellow")] if any(notes) else []
     print_split(_models(rows), [replies, *_cost_and_time(rows), *beside])
-    say(f"\nThere are no scores. `evalq export {stored.name} --format csv` writes the replies.")
-    say_if_simulated(stored.run)
 
 
 def _cost_and_time(rows: Sequence[Standing]) -> list[Column]:

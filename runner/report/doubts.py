@@ -70,3 +70,11 @@ def _label_sentences(run: str, rows: Sequence[Standing]) -> list[str]:
             f"judge's. `evalq label {run} --sample 100` lets people correct it."
         )
     return found
+
+
+def without_scores(stored: StoredRun, rows: Sequence[Standing]) -> list[str]:
+    """For a run that only collects replies, says so and how to get them. Empty for any other."""
+    has_replies, has_scores = any(row.graded for row in rows), any(row.scored for row in rows)
+    if has_scores or not (has_replies and stored.snapshot.spec.grades_nothing):
+        return []
+    return [f"There are no scores. `evalq export {stored.name} --format csv` writes the replies."]

@@ -12,7 +12,7 @@ from evalq.runner.analysis.findings import Findings
 from evalq.runner.analysis.slices import Effect, Slice
 from evalq.runner.analysis.standing import FEW_ITEMS, Standing
 from evalq.runner.grading.spec import SuiteSpec
-from evalq.runner.report.doubts import doubts
+from evalq.runner.report.doubts import doubts, without_scores
 from evalq.runner.report.duel_words import bout_sentences, judge_sentences
 from evalq.runner.report.measures import (
     corrected_text,
@@ -52,6 +52,7 @@ def headlines(stored: StoredRun, findings: Findings) -> list[Headline]:
             Headline("Judge", " ".join(judge_sentences(findings.duel)), "leaderboard"),
         ]
     topics = (
+        ("Replies", "leaderboard", without_scores(stored, findings.leaderboard)),
         ("Ungraded", "leaderboard", _why_ungraded(findings.leaderboard)),
         ("Grading", "leaderboard", doubts(stored, findings.leaderboard)),
         ("Best", "leaderboard", _best(spec, findings)),

@@ -23,3 +23,12 @@ def test_an_app_that_takes_only_the_prompt_gets_the_system_text_there(user):
 def test_an_app_that_words_its_own_question_is_refused_a_system_text(user):
     with pytest.raises(evalq.InputError, match="--system would not reach own"):
         replies({"own": lambda item: item["q"]}, system="Be brief.")
+
+
+def test_the_replies_to_a_system_text_can_be_graded_again_for_nothing(user):
+    user.write("app.py", "def answer(prompt):\n    return prompt\n")
+    first = evalq.run(SUITE, "app.py:answer", system="Be brief.")
+
+    again = evalq.run(SUITE, f"run:{first.name}", system="Be brief.")
+
+    assert (again.status["calls"], again.replies) == (0, {"app.py:answer": "Be brief.\n\nWhy?"})
