@@ -124,9 +124,10 @@ class Run(Value, frozen=True):
 
     @property
     def simulated(self) -> bool:
-        """Whether it calls models, and all of those are simulated."""
-        called = [model for model in self.called_models if kind_of(model).is_called]
-        return bool(called) and all(model.simulated for model in called)
+        """Whether all the models that it calls are simulated. If it calls none, all that it has."""
+        models = self.called_models
+        called = [model for model in models if kind_of(model).is_called]
+        return bool(models) and all(model.simulated for model in called or models)
 
     @property
     def simulated_models(self) -> list[str]:

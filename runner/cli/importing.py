@@ -72,6 +72,8 @@ def _show_results(found: list[ImportedResults], as_json: bool) -> None:
             note(text, "red")
         for text in each.warnings:
             warn(text)
+        if is_shown and not as_json:
+            say("")
     if as_json:
         runs = [each.result.as_json() | {"is_new": each.is_new} for each in found]
         print_json(runs[-1] | {"runs": runs})

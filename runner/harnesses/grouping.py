@@ -23,7 +23,8 @@ def into_runs(logs: Sequence[ToolLog], note: Callable[[str], None]) -> list[list
     by_items: dict[object, list[ToolLog]] = defaultdict(list)
     for log in sorted({fingerprint([log]): log for log in logs}.values(), key=_started):
         if log.readings:
-            by_items[log.tool, log.task, frozenset(log.items)].append(log)
+            variants = frozenset(each.variant for each in log.readings)
+            by_items[log.tool, log.task, frozenset(log.items), variants].append(log)
         else:
             note(
                 f"{log.tool}'s log of {log.model} on {log.task} has no samples, so it is left out."

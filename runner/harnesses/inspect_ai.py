@@ -47,6 +47,8 @@ def _log(head: Any, samples: Iterable[Any], prompts: PromptMaker) -> ToolLog:
     config = (spec.get("model_generate_config") or {}) | (head.get("plan", {}).get("config") or {})
     readings = [_reading(sample, spec["model"], prompts) for sample in samples]
     names = {name for each in readings for name in each.scores}
+    for each in readings:  # Among numbers, Inspect counts a word that it does not know as 0.
+        each.scores |= dict.fromkeys(sorted(names & each.reply.extra.keys()), 0)
 
     def name_of(scorer: str, key: str) -> str:
         return f"{scorer}.{key}" if f"{scorer}.{key}" in names else key
@@ -79,27 +81,20 @@ def _reading(sample: Any, model: str, prompts: PromptMaker) -> ToolReading:
     question = "\n\n".join(map(words_of, _resolved(chat_in(sample["input"]), attached)))
     chat = _resolved(sample.get("messages") or chat_in(sample["input"]), attached)
     # Worked examples are assistant messages too, but the model did not generate them.
-    asked = next((at for at, it in enumerate(chat) if it.get("source") == "generate"), len(chat))
+    generated = (at for at, it in enumerate(chat) if it.get("source") == "generate")
+    asked = next(generated, len(chat) - (chat[-1]["role"] == "assistant"))
     output = _resolved(sample.get("output") or {}, attached)
     choice = (output.get("choices") or [{"message": {}}])[0]
     usage = (sample.get("model_usage") or {}).get(model) or {}
+    text = output.get("completion") or words_of(choice["message"])
+    values, reasons = _scores(sample.get("scores") or {})
     last = Reply(
-        output.get("completion") or words_of(choice["message"]),
+        text,
         stop=_STOPS.get(choice.get("stop_reason"), "done"),
         usage=_usage(usage) if usage else None,
         reasoning=words_of(choice["message"], "reasoning"),
+        extra={name: value for name, value in values.items() if isinstance(value, str)},
     )
-    scores: dict[str, float] = {}
-    reasons: dict[str, str] = {}
-    for scorer, score in (sample.get("scores") or {}).items():
-        value = score["value"]
-        if isinstance(value, list):
-            value = dict(enumerate(value, 1))
-        parts = value.items() if isinstance(value, dict) else [("", value)]
-        named = {f"{scorer}.{key}" if key else scorer: _as_number(each) for key, each in parts}
-        scores |= numbers_in(named)
-        if (why := score.get("explanation")) and why != last.text:
-            reasons[next(iter(named), scorer)] = why
     columns = {"input": question, "target": sample.get("target"), "choices": sample.get("choices")}
     return ToolReading(
         item=str(sample["id"]),
@@ -110,11 +105,25 @@ def _reading(sample: Any, model: str, prompts: PromptMaker) -> ToolReading:
         prompt=prompts.prompt(chat[:asked]),
         reply=reply_of(chat[asked:], last),
         error=_error(sample["error"]["message"]) if sample.get("error") else None,
-        scores=scores,
-        reasons=reasons,
+        scores=numbers_in(values),
+        reasons={name: why for name, why in reasons.items() if why and why != text},
         cost_usd=usage.get("total_cost"),
         latency_s=sample.get("working_time"),
     )
+
+
+def _scores(by_scorer: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Each score's value and explanation. A dict or a list gives a score for each of its parts."""
+    values, reasons = {}, {}
+    for scorer, score in by_scorer.items():
+        value = score["value"]
+        if isinstance(value, list):
+            value = dict(enumerate(value, 1))
+        parts = value.items() if isinstance(value, dict) else [("", value)]
+        named = {f"{scorer}.{key}" if key else scorer: _as_number(each) for key, each in parts}
+        values.update(named)
+        reasons[next(iter(named), scorer)] = score.get("explanation")
+    return values, reasons
 
 
 def _as_number(value: object) -> object:
@@ -122,7 +131,7 @@ def _as_number(value: object) -> object:
         return value
     with suppress(ValueError):
         return float(value)
-    return _LETTERS.get(value, _WORDS.get(value.lower()))
+    return _LETTERS.get(value, _WORDS.get(value.lower(), value))
 
 
 def _usage(usage: dict[str, Any]) -> Usage:

@@ -63,6 +63,7 @@ def test_models_are_rows_epochs_are_repeats_and_prompts_and_replies_are_kept(use
         (0.5, "It earns a P.")
     }
     assert all(row["simulated"] and row["slices"] == {"topic": "animals"} for row in rows)
+    assert run.status["simulated"]
     shown = user("show", run.name, "bees").stdout
     assert "Say yes or no." in shown
     assert "Do bees make honey?" in shown
@@ -140,11 +141,11 @@ def test_tool_calls_images_and_another_prompt_for_the_same_item_are_kept(user):
 
 
 def test_letters_words_and_numbers_count_as_in_inspect_and_no_score_is_not_zero():
-    values = ["C", "I", "P", "N", "Yes", "false", True, "0.25", 1, float("nan")]
+    values = ["C", "I", "P", "N", "Yes", "false", True, "0.25", 1, "perhaps", float("nan")]
 
     run = evalq.import_run(write("log.json", scored_log(values)))
 
-    assert scores(run) == [1, 0, 0.5, 0, 1, 0, 1, 0.25, 1, None]
+    assert scores(run) == [1, 0, 0.5, 0, 1, 0, 1, 0.25, 1, 0, None]
 
 
 def test_a_reply_that_was_cut_off_keeps_the_tools_score():
