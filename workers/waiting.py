@@ -106,6 +106,8 @@ class WaitedCalls:
     async def __aenter__(self) -> Self:
         first = await through_outages(lambda: waited.first_number(self.store, self.run))
         self._numbers = itertools.count(first)
+        # Most stores have none, and asking once saves each call a round trip.
+        self._follows_replacements = await through_outages(lambda: replacements.are_any(self.store))
         self._notices = Notices(self.store, "settled", self._id)
         jobs = (self._keep_sending(), self._keep_hearing(), self._keep_watching())
         self._tasks = [asyncio.create_task(each) for each in jobs]
@@ -173,7 +175,8 @@ class WaitedCalls:
                     )
 
     async def _cached_replies(self, calls: list[_Call]) -> dict[str, StoredReply]:
-        replaced = await replacements.find(self.store, [call.key for call in calls])
+        keys = [call.key for call in calls] if self._follows_replacements else []
+        replaced = await replacements.find(self.store, keys)
         for call in calls if replaced else ():
             call.key = call.key if call.keeps_its_key else replaced.get(call.key, call.key)
         return await cache.get_replies(self.store, [call.key for call in calls])
@@ -202,9 +205,14 @@ class WaitedCalls:
     async def _keep_hearing(self) -> None:
         while True:
             notices = await through_outages(self._notices.next)
-            records = {int(number): _decode_record(record) for number, record in notices}
-            keys = [each for record in records.values() for each in record.trail]
-            found = await through_outages(partial(cache.get_replies, self.store, keys))
+            records, found = {}, {}
+            for number, notice in notices:
+                record, _, reply = notice.partition(b"\n")  # A short reply comes with its notice.
+                it = records[int(number)] = _decode_record(record)
+                if reply:
+                    found[it.trail[-1]] = cache.decode_reply(reply)
+            keys = [key for it in records.values() for key in it.trail if key not in found]
+            found |= await through_outages(partial(cache.get_replies, self.store, keys))
             for number, it in records.items():
                 stored = found[it.trail[-1]] if it.status == "answered" else None
                 if call := self._queued.pop(number, None):

@@ -65,6 +65,10 @@ class Models:
         known = list(self._found.values())
         with suppress(InputError):
             known += self._chooser.select(["all"], False, Params()).models
+        config = self._chooser.catalog.config
+        for own in filter(config.own.__contains__, config.models):  # `all` may pass over these.
+            with suppress(RequestError):
+                known.append(self.named(own, protocol))
         names = sorted({model.name for model in known if not model.app})
         described = [_described(each, protocol) for each in names]
         if protocol == "gemini":

@@ -29,7 +29,7 @@ _ONE_HOUR_CACHE = re.compile(r'"ttl":"1h"')
 def own_cap(protocol: Protocol, body: Json) -> int | None:
     """The request's output cap. Servers take 0 and -1 to mean that there is none."""
     settings = _settings(protocol, body)
-    return max(_number(settings, name) for name in _CAP_FIELDS[protocol]) or None
+    return _largest(settings, _CAP_FIELDS[protocol]) or None
 
 
 def with_cap(protocol: Protocol, body: Json, model: Model, cap: int) -> Json:
@@ -56,7 +56,7 @@ def bounds_of(task: Task, body: Json, earlier_tokens: int | None) -> Bounds:
         return Bounds(tokens, 0, price_factor=0 if request.action == "count_tokens" else None)
     additions = files + (earlier_tokens is None) + _has_providers_tools(body)
     settings = _settings(request.protocol, body)
-    replies = max(1, *(_number(settings, name) for name in _COUNT_FIELDS))
+    replies = _largest(settings, _COUNT_FIELDS) or 1
     is_dearer = body.get("service_tier") == "priority" or _ONE_HOUR_CACHE.search(request.body)
     return Bounds(
         input_tokens=tokens,
@@ -72,7 +72,7 @@ def is_streamable(protocol: Protocol, body: Json) -> bool:
         return True
     settings = _settings(protocol, body)
     wants_more = ("logprobs", "responseLogprobs", "response_logprobs", "audio", "functions")
-    several = any(_number(settings, name) > 1 for name in _COUNT_FIELDS)
+    several = _largest(settings, _COUNT_FIELDS) > 1
     return not (several or any(map(settings.get, wants_more)) or _has_providers_tools(body))
 
 
@@ -102,8 +102,11 @@ def _settings(protocol: Protocol, body: Json) -> Json:
     return settings
 
 
-def _number(settings: Json, name: str) -> int:
-    value = settings.get(name) or 0
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        raise RequestError(f"`{name}` must be a number, since the budget depends on it.")
-    return max(0, int(min(value, _MOST_TOKENS)))
+def _largest(settings: Json, names: tuple[str, ...]) -> int:
+    """The largest number that any of these fields holds, or 0."""
+    largest = 0
+    for name in settings.keys() & names:
+        if type(value := settings[name] or 0) not in (int, float):
+            raise RequestError(f"`{name}` must be a number, since the budget depends on it.")
+        largest = max(largest, int(min(_MOST_TOKENS, max(0, value))))
+    return largest

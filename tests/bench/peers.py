@@ -8,13 +8,12 @@ from tests.bench.cpu import READINGS, prepare, program_cost
 from tests.support.harness import Figure, harness
 
 _PROJECT = Path(__file__).parents[2]
-_ENVIRONMENT = _PROJECT / ".tools" / "peers"
 # Each with its program, the share of the panels that it reads, and the target.
 PEERS = {"lm-deluge": ("with_lm_deluge.py", 1, 1.8), "Inspect AI": ("with_inspect.py", 10, 30)}
 
 
 def figures():
-    python = _install()
+    python = install("peers")
     with harness() as at:
         work = prepare(at)
         ours = READINGS / at.run("dashboard").cpu_s
@@ -27,9 +26,11 @@ def figures():
             yield Figure(measure, found, f"≥ {least}×", ours >= least * theirs)
 
 
-def _install():
+def install(group):
+    """Gives a dependency group of pyproject.toml an environment, and returns its Python."""
+    folder = _PROJECT / ".tools" / group
     uv = [Path(sys.executable).with_name("uv"), "--quiet", "--directory", _PROJECT]
-    subprocess.run([*uv, "venv", "--allow-existing", _ENVIRONMENT], check=True)
-    install = ["pip", "install", "--compile-bytecode", "--python", _ENVIRONMENT, "--group", "peers"]
-    subprocess.run([*uv, *install], check=True)
-    return _ENVIRONMENT / "bin" / "python"
+    subprocess.run([*uv, "venv", "--allow-existing", folder], check=True)
+    options = ["--compile-bytecode", "--python", folder, "--group", group]
+    subprocess.run([*uv, "pip", "install", *options], check=True)
+    return folder / "bin" / "python"

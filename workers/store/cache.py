@@ -26,6 +26,10 @@ _decode_bill = msgspec.msgpack.Decoder(tuple[int | None, tuple[int, int, int] | 
 _decode_task = msgspec.json.Decoder(Task).decode
 
 
+def decode_reply(data: bytes) -> StoredReply:
+    return decoded(_decode_reply, data, "a reply")
+
+
 def decode_task(data: bytes) -> Task:
     return decoded(_decode_task, data, "a run's prompt")
 
@@ -35,7 +39,7 @@ async def get_replies(store: Store, call_keys: Iterable[str]) -> dict[str, Store
 
 
 def _as_replies(found: Mapping[str, bytes]) -> dict[str, StoredReply]:
-    return Found({name: decoded(_decode_reply, data, "a reply") for name, data in found.items()})
+    return Found({name: decode_reply(data) for name, data in found.items()})
 
 
 async def bytes_of_replies(store: Store, call_keys: Iterable[str]) -> int:

@@ -17,7 +17,7 @@ from evalq.providers.errors import InputError
 SENTINEL_FORM = "redis+sentinel://:PASSWORD@HOST:26379,HOST:26379/PRIMARY_NAME"
 
 _SENTINEL_SCHEME = re.compile(r"(rediss?[+-])?sentinel")
-_MANY_ARGUMENTS = 100
+_MANY_ARGUMENTS = 8
 # After one of these, the server at the other end may no longer be the primary.
 _STALE = (exceptions.ReadOnlyError, exceptions.MasterDownError, exceptions.TimeoutError)
 # redis-py must not retry, because only the caller knows whether a command may run twice.

@@ -13,10 +13,14 @@ _REPLACED = key("replaced")
 _AT_ONCE = 1000
 
 
+async def are_any(store: Store) -> bool:
+    return bool(await store.redis.exists(_REPLACED))
+
+
 async def find(store: Store, call_keys: Sequence[str]) -> dict[str, str]:
     """For each of these cache keys that was replaced, the one to use in its place."""
     # Most stores have no replacements, and checking that is quicker than sending every key.
-    if not call_keys or not await store.redis.exists(_REPLACED):
+    if not call_keys or not await are_any(store):
         return {}
     found = await store.redis.hmget(_REPLACED, call_keys)
     return {old: new.decode() for old, new in zip(call_keys, found, strict=True) if new}

@@ -20,10 +20,11 @@ ASKING = """
 import json, os, sys, urllib.request
 from concurrent.futures import ThreadPoolExecutor
 def ask(number):
-    body = {"model": "lab/m", "max_tokens": 1000, "messages": [{"role": "user", "content": f"Q{number}"}]}
+    turn = {"role": "user", "content": f"Q{number}"}
+    body = json.dumps({"model": "lab/m", "max_tokens": 1000, "messages": [turn]}).encode()
     headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
     url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
-    with urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers)) as it:
+    with urllib.request.urlopen(urllib.request.Request(url, body, headers)) as it:
         return json.load(it)["choices"][0]["message"]["content"]
 open("pid", "w").write(str(os.getpid()))
 count, at_once = map(int, sys.argv[1:])

@@ -136,14 +136,18 @@ local function follow_replacement(move)
   return move
 end
 
--- For each caller, the numbers and records of its jobs that have ended, in turn.
+-- For each caller, the numbers and records of its jobs that have ended, in turn. A short
+-- reply follows its record, which saves the caller a round trip.
+local SHORT_REPLY_BYTES = 8192
 local notices = memo(function() return {} end)
 
 -- Only in a relay's run is a waited job a reading, with a number from 0 and a record.
-local function end_waited_job(lane, job, record)
+local function end_waited_job(lane, job, result)
+  local record = result.move.record
   if job.reading >= 0 then write_record(lane.run, job.reading, record) end
   table.insert(notices[job.caller], as_text[job.reading])
-  table.insert(notices[job.caller], record)
+  local has_short_reply = result.first and #result.stored <= SHORT_REPLY_BYTES
+  table.insert(notices[job.caller], has_short_reply and record .. '\n' .. result.stored or record)
 end
 
 local function settle(lane, result)
@@ -164,7 +168,7 @@ local function settle(lane, result)
     if not attempt then set_score(QUEUE[lane.id], result.reading, false) end
     local job = read_job(lane.run, result.reading)
     drop_job(lane.run, result.reading)
-    if job.caller and result.move.record then return end_waited_job(lane, job, result.move.record) end
+    if job.caller and result.move.record then return end_waited_job(lane, job, result) end
     advance(lane.run, result.reading, follow_replacement(result.move), result.reading)
   elseif attempt then
     if result.refunded then refund_attempt(lane.run, result.reading) end
