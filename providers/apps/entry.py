@@ -54,7 +54,7 @@ class AppEntry(CallSettings, kw_only=True):
         return [name for name in (self.api_key_env, *self.header_env.values()) if name]
 
 
-class Relay(dict[str, str]):
+class RelayAddress(dict[str, str]):
     """Where an app sends its own model calls for one reading. It works as `OpenAI(**relay)` too."""
 
     @property
@@ -75,7 +75,7 @@ class OwnApp(NamedTuple):
     loop: Any = None  # The event loop that such a function belongs to, if there is one.
     variables: Mapping[str, str] = {}  # Added to the environment of its process.
     # For one call of an app that uses the relay: its address, and a command's whole environment.
-    relay: Relay | None = None
+    relay: RelayAddress | None = None
     environment: Mapping[str, str] | None = None
 
     @property

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from evalq.providers.apps.entry import INPUTS, OwnApp, Relay
+from evalq.providers.apps.entry import INPUTS, OwnApp, RelayAddress
 from evalq.providers.apps.hosts import inspect_file
 from evalq.providers.apps.invoking import parameters_of
 from evalq.providers.apps.templates import variables_in
@@ -44,7 +44,7 @@ def inputs_of(name: str, own: OwnApp) -> tuple[str, ...]:
 
 
 def values_of(
-    names: Iterable[str], model: Model, prompt: Prompt, images: Images, relay: Relay | None
+    names: Iterable[str], model: Model, prompt: Prompt, images: Images, relay: RelayAddress | None
 ) -> Json:
     return {it: relay if it == "relay" else _value(it, model, prompt, images) for it in names}
 

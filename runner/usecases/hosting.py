@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
-from evalq.providers.apps.entry import OwnApp, Relay
+from evalq.providers.apps.entry import OwnApp, RelayAddress
 from evalq.providers.errors import Failure
 from evalq.providers.known_secrets import hidden
 from evalq.providers.messages import Reply
@@ -104,7 +104,7 @@ class Hosting:
         own = job.access.app
         assert isinstance(own, OwnApp)
         with (await self._endpoint(job.lane.router.run)).grant(asker) as grant:
-            relay = Relay(base_url=grant.base_url, api_key=grant.api_key)
+            relay = RelayAddress(base_url=grant.base_url, api_key=grant.api_key)
             environment = command_environment(self._settings, grant) if own.entry.relay else None
             own = own._replace(relay=relay, environment=environment)
             outcome = await call_app(replace(job.access, app=own))

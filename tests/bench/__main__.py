@@ -13,6 +13,7 @@ PARTS = (
     "cpu",
     "streams",
     "apps",
+    "episodes",
     "grading",
     "shell",
     "peers",
