@@ -131,6 +131,10 @@ class Grader(Value, frozen=True, kw_only=True):
         """Return the name of the grader for one item. Only `auto` picks a different one."""
         return self.grade
 
+    def options_from(self, cell: Cell) -> dict[str, Any]:
+        """Return options for one item, which keep what `read_expected` leaves out of its cell."""
+        return {}
+
     def read_expected(self, cell: Cell) -> Any:
         """Parse the expected answer into a JSON value, or raise ValueError with the reason."""
         read = [self.read_one(each, cell) for each in self.alternatives(self.listed(cell.value))]

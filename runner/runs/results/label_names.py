@@ -62,7 +62,13 @@ def _rubric(spec: SuiteSpec, item: Item) -> object:
     # A Python grader may take the expected answer from any column, or hold it in its code.
     programs = sorted(map(code_digest, spec.grader_digests.values()))
     program = (programs, item.columns) if programs else None
-    return rules, item.expected, item.options, item.criteria, item.conduct, item.reference, program
+    # How the expected number was written is left out, as labels from before it was kept lack it.
+    options = {
+        name: own
+        for name, given in item.options.items()
+        if (own := {key: it for key, it in given.items() if key != "written"}) or not given
+    }
+    return rules, item.expected, options, item.criteria, item.conduct, item.reference, program
 
 
 def _has_a_right_answer(spec: SuiteSpec, item: Item) -> bool:

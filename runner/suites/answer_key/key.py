@@ -136,7 +136,7 @@ class AnswerKey:
                 rule = with_options(rule, {"grade": chosen})
             if self._source.bare and rule.grade == "date":
                 cell = msgspec.structs.replace(cell, value=self._source.bare.as_iso_date(value))
-            return rule.read_expected(cell), options
+            return rule.read_expected(cell), options | rule.options_from(cell)
         except ValueError as error:
             other = "name another --grade" if self._source.bare else "`expected`"
             raise InputError(

@@ -138,3 +138,18 @@ TEXTS = st.lists(st.sampled_from(WORDS), max_size=20).map(" ".join)
 def test_any_sentence_gets_a_finding(reply, expected, question):
     for wanted in (expected, "Rome"):
         assert gives(reply, wanted, question) in ("right", "unclear", "wrong")
+
+
+@pytest.mark.parametrize(
+    ("expected", "question", "replies"),
+    [
+        ("$5", "", {"$5": "right", "5": "right", "€5": "wrong", "It costs 5 €.": "wrong"}),
+        ("€5", "", {"5 €": "right", "The answer is $5$.": "right", "It is $5.": "wrong"}),
+        ("25%", "", {"25%": "right", "25": "right", "0.25": "unclear", "0.25%": "wrong"}),
+        ("0.25", "", {"0.25": "right", "25%": "unclear", "25": "wrong", "35%": "wrong"}),
+        ("3.10", "Which version added match?", {"Python 3.10": "right", "Python 3.1": "wrong"}),
+        ("3.10", "What does it cost?", {"3.10": "right", "3.1": "right"}),
+    ],
+)
+def test_an_equal_number_of_another_kind_does_not_pass(tmp_path, expected, question, replies):
+    assert findings(tmp_path, expected, question, replies) == replies
