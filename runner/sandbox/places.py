@@ -26,7 +26,7 @@ def count_places(memory_mb: int) -> int:
         with suppress(OSError, ValueError):
             memory = min(memory, int(Path(limit).read_text()))
     by_memory = int(memory * _SHARE_OF_MEMORY / (memory_mb << 20))
-    return max(1, min(by_memory, _MOST_PER_CORE * (os.cpu_count() or 1)))
+    return min(by_memory, _MOST_PER_CORE * (os.cpu_count() or 1))
 
 
 @asynccontextmanager

@@ -54,9 +54,12 @@ class Processes:
     def _is_new(self, process: int, old: Collection[int], parents: Collection[int]) -> bool:
         ancestor = process
         while ancestor not in old and ancestor != 1:
-            if not (stat := self._stat(ancestor)):
-                return True  # It ended just now, so its children are orphans.
-            ancestor = int(stat[_PARENT])
+            if stat := self._stat(ancestor):
+                ancestor = int(stat[_PARENT])
+            elif ancestor == process:
+                return False  # It has ended.
+            else:
+                ancestor = process  # An ancestor has just ended, so its children have a new parent.
         return ancestor != process and ancestor in parents
 
     def _tasks(self, *processes: int) -> Iterable[int]:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from evalq.providers.errors import InputError
 from evalq.runner.sandbox import check_imports, confinement, keeper, processes, programs
 from evalq.runner.sandbox.bubblewrap import Handover, SandboxError, find_bwrap, trial_failed, walls
 from evalq.runner.sandbox.places import a_place, count_places
@@ -168,10 +169,16 @@ async def open_shell(
 def require_shell(recipe: Recipe, home: Path) -> None:
     """Installs what a sandbox needs and tries one out. Raises InputError if none can be made."""
     _require(recipe.settings.programs, home)
+    most_at_once(recipe)
 
 
 def most_at_once(recipe: Recipe) -> int:
-    return count_places(recipe.settings.memory_mb)
+    if not (count := count_places(recipe.settings.memory_mb)):
+        raise InputError(
+            f"[agent.shell]: one sandbox of {recipe.settings.memory_mb} MB would take most of this "
+            "machine's memory. Lower `memory_mb`, or use a larger machine."
+        )
+    return count
 
 
 def tool_description(recipe: Recipe) -> str:
@@ -186,7 +193,9 @@ def tool_description(recipe: Recipe) -> str:
 @cache
 def _require(extra_programs: tuple[str, ...], home: Path) -> None:
     async def trial() -> None:
-        recipe = Recipe(ShellSettings(programs=extra_programs), b"", "sleep 0", {}, "")
+        recipe = Recipe(
+            ShellSettings(memory_mb=64, programs=extra_programs), b"", "sleep 0", {}, ""
+        )
         async with open_shell(recipe, {}, home):
             pass
 

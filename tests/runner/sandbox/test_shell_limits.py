@@ -12,9 +12,11 @@ import uuid
 
 import pytest
 
+from evalq.providers.errors import InputError
 from evalq.runner.sandbox import places
 from evalq.runner.sandbox.confinement import MOST_TASKS
-from tests.support.shells import is_running, need_shell, shell_with
+from evalq.runner.sandbox.shell import require_shell
+from tests.support.shells import HOME, is_running, need_shell, recipe, shell_with
 from tests.support.waiting import eventually, until
 
 FORKS = """perl -e 'for (1..300) { $p = fork; last unless defined $p; $p or sleep(30), exit; $n++ }
@@ -188,4 +190,10 @@ async def test_a_sandbox_waits_until_one_of_the_machines_places_is_free(tmp_path
 def test_the_places_fit_a_containers_memory(tmp_path, monkeypatch):
     (limit := tmp_path / "memory.max").write_text(f"{1 << 30}\n")
     monkeypatch.setattr(places, "_CONTAINERS_LIMITS", [limit])
-    assert [places.count_places.__wrapped__(size) for size in (256, 512, 4096)] == [3, 1, 1]
+    assert [places.count_places.__wrapped__(size) for size in (256, 512, 4096)] == [3, 1, 0]
+
+
+def test_a_sandbox_that_would_not_fit_the_machine_is_refused():
+    need_shell()
+    with pytest.raises(InputError, match="Lower `memory_mb`"):
+        require_shell(recipe(memory_mb=2**30), HOME)
