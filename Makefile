@@ -17,7 +17,7 @@ switch = $(if $(filter-out 0 no false,$($(2))),--$(1))
 run := $(if $(RUN),"$$RUN")
 
 .DEFAULT_GOAL := help
-.PHONY: help demo enqueue watch resume report test test-linux-live lint chaos bench live local-model
+.PHONY: help demo enqueue watch resume report test test-linux-live lint chaos bench harnesses live local-model
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -58,6 +58,9 @@ chaos: $(DEV_ENV)  ## Kill workers and Redis at random, and check the books: SEE
 
 bench: $(DEV_ENV)  ## Measure against the targets: ONLY= takes parts, such as limits,cpu
 	$(PYTHON) -m tests.bench $(ONLY)
+
+harnesses: $(DEV_ENV)  ## Run the real Inspect, promptfoo, lm-eval and Kaggle SDK through evalq
+	$(PYTHON) -m tests.harnesses $(ONLY)
 
 live: $(ENV)  ## Run doctor and ten items for each key that is set; spends under $1
 	@$(PYTHON) deploy/live/check.py

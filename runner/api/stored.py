@@ -160,7 +160,12 @@ def export_run(run: str | EvalRun | None, file: FilePath) -> None:
 
 
 def import_results(
-    path: FilePath, *, name: str | None = None, score: str | None = None, scale: str | None = None
+    path: FilePath,
+    *,
+    name: str | None = None,
+    tags: Where = (),
+    score: str | None = None,
+    scale: str | None = None,
 ) -> list[EvalRun]:
     """Adds the results of Inspect, promptfoo, lm-eval or kaggle-benchmarks, or an exported run.
 
@@ -168,10 +173,11 @@ def import_results(
     and `scale` its worst and best values, as in "1..10". It makes no call.
     """
     __tracebackhide__ = True
-    from evalq.runner.usecases.importing import import_path
+    from evalq.runner.usecases.importing import ImportOptions, import_path
 
     settings, display = Settings.load(), Display(False)
-    found = blocking(import_path(settings, Path(path), display, name, score, scale))
+    options = ImportOptions(name=name, tag=as_texts(tags), score=score, scale=scale)
+    found = blocking(import_path(settings, Path(path), options, display))
     if not isinstance(found, list):
         return [load(found.run)]
     for warning in (text for each in found for text in each.warnings):

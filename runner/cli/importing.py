@@ -13,7 +13,7 @@ from evalq.runner.cli.terminal import Terminal
 from evalq.runner.local.connect import open_store
 from evalq.runner.runs.state.status import read_status
 from evalq.runner.settings import Settings
-from evalq.runner.usecases.importing import ImportedResults, import_path
+from evalq.runner.usecases.importing import ImportedResults, ImportOptions, import_path
 from evalq.runner.words import counted
 from evalq.workers.store.runs import find_run
 
@@ -29,6 +29,7 @@ async def import_(
     /,
     *,
     name: Name = None,
+    tag: Annotated[tuple[str, ...], Parameter(help="Label the runs, as in step=300.")] = (),
     score: Annotated[
         str | None, Parameter(help="Which of the tool's scores ranks the models.")
     ] = None,
@@ -42,7 +43,8 @@ async def import_(
 ) -> None:
     """Add another tool's results or an exported run. Makes no call."""
     settings = Settings.load()
-    found = await import_path(settings, path, Terminal(), name, score, scale)
+    options = ImportOptions(name=name, tag=tag, score=score, scale=scale)
+    found = await import_path(settings, path, options, Terminal())
     if isinstance(found, list):
         _show_results(found, json)
     elif json:

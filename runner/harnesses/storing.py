@@ -63,7 +63,9 @@ class ImportedRun:
         for each in sorted(every, key=lambda each: bool(each.error)):
             self._shown[each.item].setdefault(each.variant, each)
 
-    async def save(self, store: Store, name: str, images: Images) -> StoredRun:
+    async def save(
+        self, store: Store, name: str, tags: dict[str, str], images: Images
+    ) -> StoredRun:
         first, slices = self.logs[0], self._slices()
         spec = SuiteSpec(
             first.task,
@@ -74,7 +76,7 @@ class ImportedRun:
             pass_at_k=tuple(sorted({k for k in first.pass_at_k if 0 < k <= self._repeats})),
             scored_by=first.tool,
         )
-        run = Run(name, spec.name, 0, tuple(_model(log.model) for log in self.logs))
+        run = Run(name, spec.name, 0, tuple(_model(log.model) for log in self.logs), tags=tags)
         chosen = StoredRun(run, Snapshot(spec, self._variants, self._repeats, sparse=True))
         with TemporaryFile() as spool:
             draft = Draft(spool, chosen, self._items(slices), self._tasks)

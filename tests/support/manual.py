@@ -6,6 +6,7 @@ import io
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import tomllib
 from contextlib import redirect_stdout
@@ -19,6 +20,7 @@ from PIL import Image
 
 from evalq.providers.catalog import Catalog
 from evalq.runner.cli.main import build_app
+from tests.support.tool_results import RESULTS
 from tests.support.tools import need
 
 ROOT = Path(__file__).parents[2]
@@ -42,6 +44,13 @@ _ON_THE_HUB = {
     "mmlu-pro": "exam.jsonl",
     "gpqa-diamond": "science.jsonl",
     "hle": "problems.jsonl",
+}
+# For each tool's command, its kept results and the folder to which it writes.
+_OTHER_TOOLS = {
+    "inspect eval": ("inspect", "logs"),
+    "promptfoo eval": ("promptfoo", "."),
+    "lm_eval": ("lm-eval", "results"),
+    "python task.py": ("kaggle", "."),
 }
 _RUN_WHOLE = {"opsbench", "linux-sre"}  # Their pages go on to show an item by its name.
 _QUESTION = {"question": "2 + 2?", "options": ["3", "4"], "solution": "4", "name": "Ada"}
@@ -121,6 +130,7 @@ class Reader:
         for line in text.splitlines():
             if line.startswith("#"):  # What a command prints is shown in comments below it.
                 continue
+            line = re.sub(r"^\w+=\S+ (?=evalq exec )", "", line)
             program, *words = shlex.split(_with_stand_ins(line), comments=True)
             getattr(self, f"_run_{program}")(words)
 
@@ -175,6 +185,11 @@ class Reader:
         if redirected := words[-2:-1] in ([">"], [">>"]):
             *words, _, file = words
         command = words[0]
+        if command == "exec" and (tool := _other_tool(words)):
+            # `make harnesses` runs the tool itself. Here its results are put in their place.
+            build_app().parse_args(words, exit_on_error=False)
+            shutil.copytree(RESULTS / tool[0], tool[1], dirs_exist_ok=True)
+            return
         if command in ("serve", "worker"):  # They never end.
             build_app().parse_args(words, exit_on_error=False)
             return
@@ -249,6 +264,10 @@ class Reader:
         assert all((ROOT / word).exists() for word in words if word.startswith("deploy/"))
 
     _run_kubectl = _run_docker
+
+
+def _other_tool(words):
+    return next((it for sign, it in _OTHER_TOOLS.items() if sign in " ".join(words)), None)
 
 
 def _described(catalog):

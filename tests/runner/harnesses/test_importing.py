@@ -236,6 +236,15 @@ def test_a_model_that_was_run_again_makes_a_later_run_to_compare_with():
         evalq.import_results("logs", name="nightly")
 
 
+def test_tagged_imports_make_a_trend(user):
+    for step, value in [(200, "C"), (100, "I")]:
+        evalq.import_results(write("log.json", scored_log([value])), tags={"step": step})
+
+    points = user.json("trend", "talk", "--by=step")["points"]
+
+    assert [(each["tags"]["step"], each["score"]) for each in points] == [("100", 0), ("200", 1)]
+
+
 def test_one_model_with_two_settings_has_a_row_for_each():
     write("logs/a.json", scored_log(["C"], temperature=0, max_connections=5))
     write("logs/b.json", scored_log(["I"], temperature=0.7))
