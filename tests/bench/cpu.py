@@ -54,7 +54,7 @@ def figures():
         status_s = median(at.timed("status").wall_s for _ in range(9))
         parsed_s = median(at.timed("status", "--json").wall_s for _ in range(9))
         python_s, redis_py_s = (_start_s(at, code) for code in ("pass", "import redis.asyncio"))
-        added = _added_to_the_providers_time(at)
+        added = list(_added_to_the_providers_time(at))
     bare_cpu, bare_s, cpu, redis_cpu, repeat_s, calls = map(median, zip(*rounds, strict=True))
     found = f"{cpu / bare_cpu:.2f}× ({cpu:.2f} s against {bare_cpu:.2f} s)"
     yield Figure("10,080 images: CPU over the bare loop's", found, "≤ 1.5×", cpu <= 1.5 * bare_cpu)
@@ -62,9 +62,9 @@ def figures():
     found = f"{redis_cpu:.2f} s, {each_us:.0f} µs each"
     yield Figure("Redis's CPU for them", found, "≤ 110 µs", each_us <= 110)
     found = f"{repeat_s / bare_s:.2f}× ({repeat_s:.2f} s against {bare_s:.2f} s), {calls} calls"
-    holds = repeat_s <= 0.3 * bare_s and not calls
-    yield Figure("cached repeat: time over the bare loop's", found, "≤ 0.3×, no call", holds)
-    yield added
+    holds = repeat_s <= 0.25 * bare_s and not calls
+    yield Figure("cached repeat: time over the bare loop's", found, "≤ 0.25×, no call", holds)
+    yield from added
     found = f"{help_s:.2f} s; Python alone starts in {python_s:.2f} s"
     yield Figure("evalq --help", found, "≤ 0.15 s", help_s <= 0.15)
     found = f"{status_s:.2f} s; --json {parsed_s:.2f} s; redis-py alone {redis_py_s:.2f} s"
@@ -88,8 +88,10 @@ def _added_to_the_providers_time(at):
     first = min(account["first_request_at"] for account in books)
     providers_s = max(account["last_billed_at"] for account in books) - first
     added_s = cost.wall_s - providers_s
-    found = f"{added_s:.2f} s on {providers_s:.1f} s, {first - started:.2f} s of it before"
-    return Figure("what the command adds to the provider's time", found, "≤ 1 s", added_s <= 1)
+    before_s = first - started
+    yield Figure("from the command to its first call", f"{before_s:.2f} s", "≤ 0.8 s", before_s <= 0.8)
+    found = f"{added_s:.2f} s on {providers_s:.1f} s"
+    yield Figure("what the command adds to the provider's time", found, "≤ 1 s", added_s <= 1)
 
 
 def _round(at, work):

@@ -65,8 +65,9 @@ def fleet(workers):
     found = f"${billed:.3f} of ${budget:.2f}, ${booked:.3f} booked, {twice} twice"
     holds = 0.99 * budget <= billed <= budget and abs(booked - billed) < 1e-6 and not twice
     yield Figure("  billed", found, "99 to 100%", holds)
-    found = f"workers {workers_s / calls * 1e6:.0f} µs, Redis {redis_s / calls * 1e6:.0f} µs"
-    yield Figure("  CPU a reading", found)
+    yield Figure("  the workers' CPU a reading", f"{workers_s / calls * 1e6:.0f} µs")
+    redis_us = redis_s / calls * 1e6
+    yield Figure("  Redis's CPU a reading", f"{redis_us:.0f} µs", "≤ 400 µs", redis_us <= 400)
 
 
 def _counts(at, workers):

@@ -3,6 +3,7 @@
 import random
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -19,23 +20,30 @@ TPM, TOKEN_CALLS = 600_000, 800
 
 
 def figures():
+    with ThreadPoolExecutor() as pool:  # All three mostly wait.
+        bare, tokens = pool.submit(_bare_loop), pool.submit(_run, TOKEN_CALLS, tpm=TPM)
+        cost, redis_s, account = _run(CALLS, rpm=RPM)
+    bare_s = bare.result().cpu_s
+    ratio = cost.cpu_s / bare_s
+    found = f"{ratio:.2f}× ({cost.cpu_s:.2f} s against {bare_s:.2f} s)"
+    yield Figure(f"{CALLS:,} calls: CPU over a paced loop's", found, "≤ 2×", ratio <= 2)
+    yield Figure("  Redis's CPU a reading", f"{redis_s / CALLS * 1e6:.0f} µs")
+    yield _against_the_bound(account, account["billed_calls"], RPM, "requests")
+    *_, account = tokens.result()
+    yield _against_the_bound(account, account["input_tokens"], TPM, "tokens")
+
+
+def _bare_loop():
     with _behind_tls() as (at, url):
         items = _prepare(at, url, CALLS, rpm=RPM)
         loop = [sys.executable, Path(__file__).with_name("paced_loop.py"), url, items, str(RPM)]
-        bare = cost_of(lambda output: subprocess.Popen(loop, stderr=output, env=at.evalq.env))
-        at.simulator.reset()
-        _prepare(at, url, CALLS, rpm=RPM)
-        redis_s, cost = at.redis_cpu_s(), at.run(items)
-        redis_s, account = at.redis_cpu_s() - redis_s, at.simulator.account("m")
-        ratio = cost.cpu_s / bare.cpu_s
-        found = f"{ratio:.2f}× ({cost.cpu_s:.2f} s against {bare.cpu_s:.2f} s)"
-        yield Figure(f"{CALLS:,} calls: CPU over a paced loop's", found, "≤ 2×", ratio <= 2)
-        yield Figure("  Redis's CPU a reading", f"{redis_s / CALLS * 1e6:.0f} µs")
-        yield _against_the_bound(account, account["billed_calls"], RPM, "requests")
+        return cost_of(lambda output: subprocess.Popen(loop, stderr=output, env=at.evalq.env))
+
+
+def _run(calls, **limit):
     with _behind_tls() as (at, url):
-        at.run(_prepare(at, url, TOKEN_CALLS, tpm=TPM))
-        account = at.simulator.account("m")
-        yield _against_the_bound(account, account["input_tokens"], TPM, "tokens")
+        items, redis_s = _prepare(at, url, calls, **limit), at.redis_cpu_s()
+        return at.run(items), at.redis_cpu_s() - redis_s, at.simulator.account("m")
 
 
 def _against_the_bound(account, used, per_minute, unit):

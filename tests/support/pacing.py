@@ -112,7 +112,7 @@ class Race:
         self._calls = len(self._sizes)
         self._in_flight = [[] for _ in range(workers)]
         self._ask_at = [0] * workers
-        self._answered = self._refused = 0
+        self._answered = self._refused = self.admits = 0
 
     async def run(self):
         clock = SimpleNamespace(time=lambda: self._now_ms / 1000)
@@ -138,7 +138,7 @@ class Race:
             self._answered += sum(result.kind == "reply" for result in results)
             await queue.settle(self._store, str(worker), next(self._numbers), results)
         if self._ask_at[worker] <= self._now_ms:
-            prefix = f"{next(self._numbers)}:"
+            prefix, self.admits = f"{next(self._numbers)}:", self.admits + 1
             tickets, [(wait_ms, _)] = await queue.admit(self._store, [self._terms], 256, prefix)
             self._ask_at[worker] = self._now_ms + wait_ms + self._random.randrange(1, 10)
             for ticket in tickets:

@@ -35,6 +35,21 @@ async def test_a_limit_in_headers_is_kept_to_with_no_refusal(redis_url):
     assert pacing.refused == 0
 
 
+async def test_a_buckets_spare_room_saves_round_trips_and_is_used_up_at_the_end(redis_url):
+    race = Race(redis_url, [(1800, 20)], "bucket", headers=True)
+    pacing = await race.run()
+
+    assert pacing.ratio < 0.99 and pacing.refused == 0
+    assert race.admits < 600 / 3
+
+
+@pytest.mark.parametrize(("limiter", "period_s"), [("bucket", 0.3), ("sliding log", 10)])
+async def test_calls_go_early_only_while_the_headers_show_room(redis_url, limiter, period_s):
+    pacing = await Race(redis_url, [(600, 25)], limiter, period_s=period_s, headers=True).run()
+
+    assert pacing.refused == 0
+
+
 async def test_refusals_that_come_back_out_of_order_do_not_collapse_the_rate(redis_url):
     pacing = await Race(redis_url, [(12_000, 10)], "window", workers=4, seed=3).run()
 
