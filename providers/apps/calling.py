@@ -31,6 +31,7 @@ class AppCaller:
     def __init__(self, http: Http) -> None:
         self._http = http
         self._hosts: dict[tuple[str, str], Hosts] = {}
+        self._heard_from: set[tuple[str, str | None, str]] = set()
 
     async def send(
         self, model: Model, access: Access, prompt: Prompt, images: Images
@@ -50,9 +51,14 @@ class AppCaller:
                 outcome, gauges = await self._over_http(model, access, own.entry, endpoint, body)
             else:
                 outcome = await run_command(own, body, access.timeout_s)
+        which = model.name, model.version, model.app.scope
+        is_first = which not in self._heard_from
+        if not isinstance(outcome, Failure) or outcome.kind == "invalid":
+            self._heard_from.add(which)
         if isinstance(outcome, Failure):
             return outcome, gauges
-        return as_stored(model, outcome.body, outcome.took_ms, own.entry.cost_usd), gauges
+        cost = own.entry.cost_usd
+        return as_stored(model, outcome.body, outcome.took_ms, cost, is_first=is_first), gauges
 
     def close(self) -> None:
         for hosts in self._hosts.values():

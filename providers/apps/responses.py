@@ -30,10 +30,13 @@ class NoReplyError(ValueError):
 
 
 class UnnamedReplyError(NoReplyError):
-    """No setting says where the reply is, so the app's other responses will have none either."""
+    """No setting says where the reply is, and the response does not make it plain."""
 
 
-def as_stored(model: Model, body: str, took_ms: int | None, cost: str | None) -> Reply | Failure:
+def as_stored(
+    model: Model, body: str, took_ms: int | None, cost: str | None, *, is_first: bool
+) -> Reply | Failure:
+    """If an app's first response has no reply that evalq can find, the app's calls are stopped."""
     assert model.app
     whole = parsed(body)
     billed, usage = _billed_nanousd(cost or "cost_usd", whole), _usage(whole)
@@ -47,7 +50,7 @@ def as_stored(model: Model, body: str, took_ms: int | None, cost: str | None) ->
         answers = bool(read.text.strip() or read.tool_calls) and not only_an_error
     except NoReplyError as lack:
         answers = False
-        if isinstance(lack, UnnamedReplyError) and not error:
+        if isinstance(lack, UnnamedReplyError) and is_first and not error:
             return replace(failure(str(lack)), kind="blocked", cause="bad_request")
         # A versioned app's response is cached anyway, so that correcting `reply` costs no new call.
         if not (error or model.version):

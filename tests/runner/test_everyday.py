@@ -146,7 +146,7 @@ def test_your_own_prompt_column_in_an_answers_file_stays_an_extra(evalq, provide
     assert api.grade(evalq.questions(1), answers).rows()[0]["extra"] == {"prompt": "v2"}
 
 
-@pytest.mark.parametrize("page", ["docs/everyday.md"])
+@pytest.mark.parametrize("page", ["docs/everyday.md", "README.md"])
 def test_the_manual_shows_what_its_commands_print(evalq, page):
     def steady(text):
         """Without spacing, rules, times and costs, which differ from run to run."""

@@ -70,7 +70,8 @@ def test_an_items_text_stays_text_in_a_url_a_header_and_a_body(user, service):
     user.settings(
         f'[models.bot]\nurl = "{service.url}/{{{{ prompt }}}}/ask?q={{{{ prompt }}}}&n=1"\n'
         'headers = { X-Asked = "{{ item.q }}" }\n'
-        'body = { q = "Q: {{ prompt }}", all = "{{ messages }}", n = "{{ item.a }}" }'
+        'body = { q = "Q: {{ prompt }}", all = "{{ messages }}", n = "{{ item.a }}" }\n'
+        'reply = "data.answer"'
     )
     found = run("bot", items=[{"q": TRICKY, "a": 4}, {"q": "..", "a": 4}])
 
@@ -110,7 +111,7 @@ def test_only_a_version_lets_a_run_reuse_an_apps_responses(user, service, capsys
 
 def test_a_paid_response_with_no_reply_is_not_called_saved_by_each_resume(user):
     user.write("app.py", "def answer(question):\n    return {'other': 4, 'cost_usd': 0.25}\n")
-    user.settings('[models.bot]\npython = "app.py:answer"\nversion = "1"')
+    user.settings('[models.bot]\npython = "app.py:answer"\nversion = "1"\nreply = "text"')
     first = run("bot")
 
     status = evalq.resume(first, progress=False).status
