@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 from threading import Event
 
+from tests.bench import long_replies
 from tests.support.harness import Figure, harness
 from tests.support.http import fetch
 
@@ -68,6 +69,7 @@ def figures():
         finally:
             done.set()
         yield _slowest("  /metrics, all the while", scrapes.result(), 1)
+        yield from long_replies.figures(at.evalq, address)
         server.terminate()  # Killed, it would leave its idle helpers to time out.
         server.wait()
 

@@ -1,0 +1,137 @@
+"""The server filters in SQL, and a report file in JavaScript. They must give the same answers."""
+
+import json
+import random
+
+import pytest
+from playwright.sync_api import expect
+
+from evalq.runner.report.filters import RULES
+from tests.support.http import fetch
+
+SUITE = """
+name = "mixed"
+items = "mixed.jsonl"
+prompt = "{{ question }}"
+slices = ["size"]
+[fields.colour]
+grade = "choice"
+choices = ["red", "blue"]
+[rates.reddened]
+field = "colour"
+when = ["blue"]
+answers = ["red"]
+[[criteria]]
+name = "says why"
+area = "cause"
+judge = "It gives a reason."
+"""
+QUESTIONS = ["Which colour is ΟΔΟΣ?", "🙂" * 40 + " İstanbul " + "🙂" * 70, "100% of a_b", "Why?"]
+ASK = """(queries) => Promise.all(queries.map(async ([query, page, grid]) => {
+  try {
+    const { whole, current, ...found } = await source.find(new URLSearchParams(query), page, grid);
+    return found;
+  } catch (error) {
+    return { error: error.message };
+  }
+}))"""
+
+
+@pytest.fixture(scope="module")
+def runs(served):
+    """A judged run with variants and repeats, and a duel."""
+    evalq = served.evalq
+    items = [
+        {"id": f"q{n}", "question": f"{QUESTIONS[n % 4]} {n}", "size": n % 3, "colour": colour}
+        for n, colour in enumerate(["red", "blue"] * 7)
+    ]
+    evalq.write("mixed.jsonl", "\n".join(map(json.dumps, items)))
+    models = "--models=sim/alder-nano,sim/cedar-large"
+    more = "--repeats=2", "--set=temperature=0.2,0.7", "--simulate", "--name=mixed"
+    evalq("run", evalq.write("mixed.toml", SUITE), models, *more)
+    evalq("duel", "one", "--models=lab/best,lab/mid", "--judge=sim/alder-max", "--name=bouts")
+    for each in [evalq.start("report", name, f"--html={name}.html") for name in ("mixed", "bouts")]:
+        evalq.finish(each)
+
+
+def values_to_try(about):
+    """For each filter, values that match, that match nothing, and that are refused."""
+    return {
+        "model": [*about["models"], "nobody"],
+        "variant": [*filter(None, about["variants"]), "none"],
+        "item": ["q3", "Q3", "constructor"],
+        "slice": [*about["slices"], "size"],
+        "field": [*about["fields"], "constructor"],
+        "area": ["cause", "none"],
+        "rate": ["reddened", "none"],
+        "expected": ["red", "blue"],
+        "answer": ["red", "blue"],
+        "q": [
+            "RED",
+            "οδοσ",
+            "istanbul",
+            "🙂 i",
+            "0% of a_",
+            "%",
+            "e",
+            "criterion",
+            "q1",
+            "onerror",
+        ],
+        "in": ["replies", "prompts", "reasons", "there"],
+        "repeat": ["0", "1", "01", "-1", "1.5"],
+        "show": ["missed", "right", "unscored", "labelled", "ok", "unclear", "failed", "all"],
+        "min": ["0", ".5", "1", "1e-1", "2", "x"],
+        "max": ["0", "0.5", "1.0", "-1", "NaN"],
+        "disagree": ["1", "0", "true", "maybe"],
+        "sighted": ["1", "False"],
+    }
+
+
+@pytest.mark.parametrize(("run", "file"), [("mixed",) * 2, ("one", "report"), ("bouts",) * 2])
+def test_the_file_and_the_server_find_the_same_readings(chromium_tab, served, runs, run, file):
+    values = values_to_try(json.loads(fetch(f"{served.url}/api/runs/{run}").text))
+    assert values.keys() == RULES.keys()  # A new filter must be tried here.
+    values = {name: own for name, own in values.items() if own}
+    draw = random.Random(0)
+    asked = [{}, {"nosuch": "1"}, *({name: it} for name, own in values.items() for it in own)]
+    asked += [{"q": text, "in": kind} for text in values["q"] for kind in values["in"][:3]]
+    for count in [2, 3] * 30:
+        names = ["field"] * (count == 3) + draw.sample(list(values), 2)
+        asked.append({name: draw.choice(values[name]) for name in names})
+    queries = [(each, draw.choice([1, 1, 2]), draw.random() < 0.25) for each in asked]
+
+    answers = []
+    for address in (served.file(f"{file}.html"), f"{served.url}/runs/{run}/readings"):
+        chromium_tab.goto(address)
+        answers.append(chromium_tab.evaluate(ASK, queries))
+
+    for query, of_the_file, of_the_server in zip(queries, *answers, strict=True):
+        assert of_the_file == of_the_server, query
+    if run == "mixed":
+        kinds = {
+            it["found"]["in"]
+            for each in answers[0]
+            for it in each.get("readings", ())
+            if "found" in it
+        }
+        assert kinds == {"replies", "prompts", "reasons"}
+        assert len({each.get("total") for each in answers[0]}) > 15
+
+
+def test_a_score_out_of_range_is_refused_in_plain_words(chromium_tab, served):
+    chromium_tab.goto(f"{served.url}/runs/one/readings#readings?max=2")
+    expect(chromium_tab.locator("#notice")).to_have_text(
+        "The filter “max” takes a score from 0 to 1, not “2”. Correct it, or clear it."
+    )
+
+
+def test_a_duel_offers_no_overruling_and_its_ties_are_not_missed(chromium_tab, served, runs):
+    tab = chromium_tab
+    scores = [row["score"] for row in served.evalq.rows("bouts")]
+    tab.goto(f"{served.url}/healthz?token={served.token}")
+    tab.goto(f"{served.url}/runs/bouts/readings")
+    expect(tab.locator("#count")).to_have_text(f"{len(scores)} readings, {scores.count(0)} missed")
+    assert tab.locator("#list").get_by_text("tie", exact=True).count() == scores.count(0.5) > 0
+    expect(tab.locator("#reading h3")).to_be_visible()
+    assert tab.locator(".labeller").count() == 0
