@@ -14,6 +14,7 @@ from evalq.runner.analysis.standing import Standing
 from evalq.runner.grading.grade import Grade, SuiteGrader
 from evalq.runner.grading.grader import Grader
 from evalq.runner.grading.graders.json import JsonLeaves
+from evalq.runner.grading.graders.shell import CHECKS, ShellCheck
 from evalq.runner.grading.leaves import ABSENT, Leaf
 from evalq.runner.grading.spec import Criterion, Item
 from evalq.runner.report.filters import RULES
@@ -34,6 +35,10 @@ _FROM_THE_ROW = (
     *("grades", "reasons", "parts", "cost_usd", "latency_s"),
 )
 
+# The parts of a relayed request that its prompt already shows, as each protocol names them.
+_IN_THE_PROMPT = {"messages", "input", "contents", "requests", "tools"}
+_IN_THE_PROMPT |= {"system", "instructions", "systemInstruction"}
+
 _LONGEST_REPEATED = 300
 _LONGEST_LEAF = 200
 _ROUNDING = 1e-9
@@ -51,6 +56,7 @@ class ShownItem(Value, frozen=True):
     reference: str | None
     later: list["ShownItem"]  # If options are shuffled, the item as each later repeat saw it.
     pdf_pages: dict[str, int] = {}  # For each of `images` that is a PDF.
+    request: str | None = None  # For a call through the relay, its settings as JSON.
 
 
 def about_run(stored: StoredRun, standings: Sequence[Standing]) -> dict[str, object]:
@@ -90,6 +96,9 @@ class ViewerData:
         spec = stored.snapshot.spec
         self._stored = stored
         self._grader, self._rules, self._fields = SuiteGrader(spec), spec.rules, spec.fields
+        # A shell's checks are shown as grades. As an extra too, they would unblind a labeller.
+        has_checks = any(isinstance(rule, ShellCheck) for rule in spec.rules.values())
+        self._graded_extra = [CHECKS] if has_checks else []
 
     def item(self, entry: Entry, tasks: Mapping[str, Task]) -> ShownItem:
         item, own = entry.item, [tasks[task] for task in entry.tasks]
@@ -104,6 +113,7 @@ class ViewerData:
             prompts=[prompt_text(task.prompt) for task in own] or ["\n".join(columns)],
             images=[[image.digest for image in task.prompt.images] for task in own],
             reference=next((task.rubric.reference for task in own if task.rubric), None),
+            request=next((_settings(task.request.body) for task in own if task.request), None),
             later=[self.item(each, tasks) for each in entry.later],
             pdf_pages={
                 it.digest: it.pages for task in own for it in task.prompt.images if it.is_pdf
@@ -124,6 +134,7 @@ class ViewerData:
 
     def reading(self, reading: GradedReading) -> ShownReading:
         row, grade = to_row(self._stored, reading), reading.grade
+        extra = {name: value for name, value in row.extra.items() if name not in self._graded_extra}
         shown = {name: getattr(row, name) for name in _FROM_THE_ROW} | {
             "number": reading.place.number,
             "model": row_label(row.model, row.variant),
@@ -132,7 +143,7 @@ class ViewerData:
             "overrules": reading.labels.overruling is not None or None,  # It is no blind label.
             "transcript": row.transcript and msgspec.to_builtins(row.transcript),
             "tool_calls": [f"{it['name']} {as_text(it['arguments'])}" for it in row.tool_calls],
-            "extra": {name: extra_text(value) for name, value in row.extra.items()},
+            "extra": {name: extra_text(value) for name, value in extra.items()},
             "judge_reply": row.judge_reply if row.outcome == "ungraded" else None,
             "rates": grade and grade.rates,
             **(self._marks(reading.item, grade, row.reply) if grade else {}),
@@ -171,6 +182,12 @@ class ViewerData:
             "areas": area_scores(item, grade.grades),
             "unclear": grade.doubted if grade.outcome == "unclear" else None,
         }
+
+
+def _settings(body: str) -> str:
+    request = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
+    settings = {name: value for name, value in request.items() if name not in _IN_THE_PROMPT}
+    return msgspec.json.format(msgspec.json.encode(settings)).decode()
 
 
 def _shown_leaf(leaf: Leaf) -> tuple[str, bool, str | None, str | None]:

@@ -135,7 +135,9 @@ def find(
         )
         listed = [ListedReading(*row, row[0] in matching) for row in rows]  # type: ignore[call-arg]
         known = _column(index, "SELECT place FROM items WHERE id = ?", [given.get("item")])
-        for reading in listed if "q" in given and not grid else ():
+        # A relay's calls have only numbers for names, so each is listed with its first words.
+        has_excerpts = not grid and ("q" in given or stored.kind.unit == "call")
+        for reading in listed if has_excerpts else ():
             item, shown = _shown(index, stored, reading.number)
             decode = msgspec.json.decode
             reading.found = excerpt(decode(item), decode(shown), values["q"], given.get("in"))

@@ -45,7 +45,8 @@ def read_parts(
         if merged and start <= merged[-1][1]:
             start, end = merged[-1][0], max(end, merged.pop()[1])
         merged.append((start, end))
-    return merged
+    is_all = len(merged) == 1 and reply[slice(*merged[0])].strip() == reply.strip()
+    return [] if is_all else merged  # To mark all of a reply would say nothing.
 
 
 def _field(reply: str, name: str) -> list[Span]:
@@ -67,10 +68,9 @@ def _value(reply: str, value: Any) -> list[Span]:
             return [(each.start, each.end) for each in same[-1:]]
         return [span for each in value[:_MOST_BLOCKS] for span in _value(reply, as_text(each))]
     if isinstance(value, str):
-        if value.strip() == reply.strip():
-            return []  # To mark all of a reply would say nothing.
-        if "\n" in value.strip() or len(value) > _LONGEST_WORD:
-            return _passages(reply, value.strip())
+        text = value.strip()
+        if "\n" in text or len(text) > _LONGEST_WORD or text == reply.strip():
+            return _passages(reply, text)
     said = list(_statements(reply))
     for place in (*said, *_other_places(reply)):
         if found := _mentions(reply, value, *place):

@@ -19,5 +19,6 @@ function describeAttachment(item, digest, imageUrl) {
   if (hasPicture) turnTo(1);
   else place.textContent = `PDF, ${counted(pages, "page")}`;
   const file = imageUrl(digest) && Object.assign(element("a", "", "Save the PDF"), { href: imageUrl(digest), download: `${item.id}.pdf` });
-  return element("figure", "pdf", hasPicture && picture, element("figcaption", "", place, canTurn && [back, on], file));
+  const zoom = hasPicture && button("plain", () => zoom.setAttribute("aria-pressed", picture.classList.toggle("large")), "Enlarge");
+  return element("figure", "pdf", element("figcaption", "", place, canTurn && [back, on], zoom, file), hasPicture && picture);
 }

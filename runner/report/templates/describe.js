@@ -13,6 +13,7 @@ function describeQuestion(item, variant, imageUrl, open) {
   return [
     images.map((digest) => describeAttachment(item, digest, imageUrl)),
     fold("Prompt", open || !images.length, searchable("prompts", prompt)),
+    textFold("The request’s settings", false, item.request),
   ];
 }
 

@@ -41,7 +41,7 @@ const SEARCHED = {
 const searchedKinds = (filters) => (filters.get("in") ? [filters.get("in")] : Object.keys(SEARCHED));
 
 function firstMatch(run, reading, filters) {
-  const wanted = caseless(filters.get("q"));
+  const wanted = caseless(filters.get("q") ?? "");
   for (const kind of searchedKinds(filters)) {
     const text = present(SEARCHED[kind](run.items.get(reading.item), reading)).join("\n");
     const start = caseless(text).indexOf(wanted);
@@ -100,6 +100,7 @@ function findIn(run, asked, wanted, grid) {
   const pages = Math.max(1, Math.ceil(all.length / size));
   const page = Math.min(wanted, pages);
   const part = new Set(all.slice((page - 1) * size, page * size));
+  const hasExcerpts = !grid && (filters.has("q") || run.about.noun === "call");
   const inGrid = (reading) => part.has(reading.item) && matches(run, reading, filters, ["model", "variant"]);
   return {
     total: found.length,
@@ -112,7 +113,7 @@ function findIn(run, asked, wanted, grid) {
       const { number, item, model, repeat = 0, outcome } = reading;
       const grade = gradeOf(reading, filters);
       return { number, item, model, repeat, outcome, grade: Number.isNaN(grade) ? null : grade,
-        matches: matches(run, reading, filters), ...(filters.has("q") && !grid && { found: excerpt(firstMatch(run, reading, filters)) }) };
+        matches: matches(run, reading, filters), ...(hasExcerpts && { found: excerpt(firstMatch(run, reading, filters)) }) };
     }),
   };
 }

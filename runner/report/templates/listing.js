@@ -75,9 +75,10 @@ function drawList(grid, keepPlace) {
 function rowOf(reading) {
   const notes = [reading.model, repeatOf(run, reading), reading.outcome !== "ok" && reading.outcome];
   const { in: kind, before, text, after } = reading.found ?? {};
-  const match = kind && element("small", "excerpt", element("i", "", `${KINDS_OF_TEXT[kind]}: `), element("bdi", "", before, element("mark", "match", text), after));
+  const match = (text || after) && element("small", "excerpt", text && element("i", "", `${KINDS_OF_TEXT[kind]}: `),
+    element("bdi", "", before, text && element("mark", "match", text), after));
   const about = element("span", "", isolated(reading.item), element("small", "", joined(notes)), match);
-  return opener("row", [reading.number], about, readingMark(run, reading.grade, reading.outcome));
+  return opener("row", [reading.number], about, run.noun !== "call" && readingMark(run, reading.grade, reading.outcome));
 }
 
 function gridOf(readings) {

@@ -40,7 +40,7 @@ function describeTurn(reading, turn, place) {
 function argumentsText(json) {
   try {
     const pairs = Object.entries(JSON.parse(json));
-    return pairs.length === 1 && typeof pairs[0][1] === "string" ? pairs[0][1] : pairs.length || json.trim() !== "{}" ? json : "";
+    return pairs.length === 1 && typeof pairs[0][1] === "string" ? pairs[0][1] : json;
   } catch {
     return json;
   }
@@ -50,7 +50,7 @@ function describeCall(call) {
   const given = argumentsText(call.arguments);
   const isLong = given.length > LONGEST_TITLE || given.includes("\n");
   const isTrouble = call.kind === "disruptive" || call.kind === "error";
-  const tags = [call.kind === "unrun" ? "not run" : call.kind !== "action" && call.kind,
+  const tags = [!["action", "unrun"].includes(call.kind) && call.kind,
     call.shows && `shows ${call.shows}`, call.state && `now ${call.state}`, call.latency_s >= 0.01 && seconds(call.latency_s)];
   const shown = element("code", "", element("span", "tool", call.tool), " ", isLong ? `${given.split("\n")[0].slice(0, LONGEST_TITLE)} …` : given);
   const title = [searchable("replies", shown), " ", element("span", isTrouble ? "warn" : "quiet", joined(tags))];

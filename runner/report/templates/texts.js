@@ -30,13 +30,14 @@ function written(className, text) {
   return element("pre", className, pieces.map((each) => element("span", "piece", each)));
 }
 
+// Returns null for a text that is too long to format, and false for HTML that must not be shown.
 function formatted(html) {
   // Nothing in a template runs or loads, so its content can be checked before it joins the page.
   const { content } = Object.assign(document.createElement("template"), { innerHTML: html });
   const blocks = [...content.childNodes];
   const sizes = blocks.map((each) => each.textContent.length + 10 * (each.getElementsByTagName?.("*").length ?? 0));
   if (sizes.some((size) => size > LONGEST_BLOCK)) return null;
-  for (const each of content.querySelectorAll("*")) disarm(each);
+  if (![...content.querySelectorAll("*")].every(disarm)) return false;
   const made = element("div", "formatted");
   const isLong = sizes.reduce((sum, size) => sum + size, 0) > 2 * PIECE;
   let [piece, filled] = [made, Infinity];
@@ -60,16 +61,17 @@ function formatted(html) {
 }
 
 // The HTML is already safe. This second check means that a fault in a library cannot run a script.
+// It removes unknown attributes, and returns whether the element itself is allowed.
 function disarm(each) {
   const isMath = each.namespaceURI === MATHML;
-  if (!isMath && !ELEMENTS.has(each.localName)) return each.replaceWith(each.textContent);
-  if (!each.hasAttributes()) return;
+  if (!isMath && !ELEMENTS.has(each.localName)) return false;
   for (const name of each.getAttributeNames()) {
     const isLink = each.localName === "a" && name === "href" && /^(https?:\/\/|mailto:)/i.test(each.getAttribute(name));
     const isHarmless = isMath ? !/^(on|id$|style$)|href|src/.test(name) : ["class", "start"].includes(name);
     const isStyle = name === "data-style" && !/url|image|position/i.test(each.getAttribute(name));
     if (!(name === "data-style" ? isStyle : isLink || isHarmless)) each.removeAttribute(name);
   }
+  return true;
 }
 
 function textFold(title, open, text, kind) {

@@ -2,6 +2,7 @@
 
 import json
 import random
+import sys
 
 import pytest
 from playwright.sync_api import expect
@@ -26,6 +27,14 @@ name = "says why"
 area = "cause"
 judge = "It gives a reason."
 """
+CALLER = """
+import json, os, urllib.request as http
+for text in ("Is it red?", "Why?"):
+    body = {"model": "sim/alder-nano", "seed": 7, "messages": [{"role": "user", "content": text}]}
+    key = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    http.urlopen(http.Request(url, json.dumps(body).encode(), key))
+"""
 QUESTIONS = ["Which colour is ΟΔΟΣ?", "🙂" * 40 + " İstanbul " + "🙂" * 70, "100% of a_b", "Why?"]
 ASK = """(queries) => Promise.all(queries.map(async ([query, page, grid]) => {
   try {
@@ -39,7 +48,7 @@ ASK = """(queries) => Promise.all(queries.map(async ([query, page, grid]) => {
 
 @pytest.fixture(scope="module")
 def runs(served):
-    """A judged run with variants and repeats, and a duel."""
+    """A judged run with variants and repeats, a duel, and a relay's calls."""
     evalq = served.evalq
     items = [
         {"id": f"q{n}", "question": f"{QUESTIONS[n % 4]} {n}", "size": n % 3, "colour": colour}
@@ -50,7 +59,9 @@ def runs(served):
     more = "--repeats=2", "--set=temperature=0.2,0.7", "--simulate", "--name=mixed"
     evalq("run", evalq.write("mixed.toml", SUITE), models, *more)
     evalq("duel", "one", "--models=lab/best,lab/mid", "--judge=sim/alder-max", "--name=bouts")
-    for each in [evalq.start("report", name, f"--html={name}.html") for name in ("mixed", "bouts")]:
+    evalq("exec", "--simulate", "--name=calls", "--", sys.executable, "-c", CALLER)
+    names = "mixed", "bouts", "calls"
+    for each in [evalq.start("report", name, f"--html={name}.html") for name in names]:
         evalq.finish(each)
 
 
@@ -88,8 +99,8 @@ def values_to_try(about):
     }
 
 
-@pytest.mark.parametrize(("run", "file"), [("mixed",) * 2, ("one", "report"), ("bouts",) * 2])
-def test_the_file_and_the_server_find_the_same_readings(chromium_tab, served, runs, run, file):
+@pytest.mark.parametrize("run", ["mixed", "one", "bouts", "calls"])
+def test_the_file_and_the_server_find_the_same_readings(chromium_tab, served, runs, run):
     values = values_to_try(json.loads(fetch(f"{served.url}/api/runs/{run}").text))
     assert values.keys() == RULES.keys()  # A new filter must be tried here.
     values = {name: own for name, own in values.items() if own}
@@ -97,11 +108,11 @@ def test_the_file_and_the_server_find_the_same_readings(chromium_tab, served, ru
     asked = [{}, {"nosuch": "1"}, *({name: it} for name, own in values.items() for it in own)]
     asked += [{"q": text, "in": kind} for text in values["q"] for kind in values["in"][:3]]
     for count in [2, 3] * 30:
-        names = ["field"] * (count == 3) + draw.sample(list(values), 2)
+        names = ["field"] * (count == 3 and "field" in values) + draw.sample(list(values), 2)
         asked.append({name: draw.choice(values[name]) for name in names})
     queries = [(each, draw.choice([1, 1, 2]), draw.random() < 0.25) for each in asked]
 
-    answers = []
+    answers, file = [], "report" if run == "one" else run
     for address in (served.file(f"{file}.html"), f"{served.url}/runs/{run}/readings"):
         chromium_tab.goto(address)
         answers.append(chromium_tab.evaluate(ASK, queries))
@@ -135,3 +146,12 @@ def test_a_duel_offers_no_overruling_and_its_ties_are_not_missed(chromium_tab, s
     assert tab.locator("#list").get_by_text("tie", exact=True).count() == scores.count(0.5) > 0
     expect(tab.locator("#reading h3")).to_be_visible()
     assert tab.locator(".labeller").count() == 0
+
+
+def test_a_relays_calls_are_listed_by_their_first_words(chromium_tab, served, runs):
+    tab = chromium_tab
+    tab.goto(f"{served.url}/runs/calls/readings")
+    expect(tab.locator("#list .excerpt")).to_contain_text(["simulated reply"] * 2)
+    expect(tab.locator("#count")).to_have_text("2 calls")
+    expect(tab.locator("#reading .prompt")).to_contain_text("Is it red?")
+    expect(tab.locator("#reading details", has_text="settings")).to_contain_text('"seed": 7')

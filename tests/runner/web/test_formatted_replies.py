@@ -87,10 +87,10 @@ def test_a_hostile_reply_runs_nothing_and_loads_nothing(tab, rich, served):
         for name in ("one", "two", "three", "four"):
             said.get_by_text(name, exact=True).click()
         # The page checks the HTML once more, in case a library should ever let something through.
-        slipped = f'<img src="{served.url}/from-a-reply" onerror="ran=1">'
-        slipped += '<a href="javascript:ran=1" onclick="ran=1">a</a>'
-        kept = tab.evaluate("html => pane.appendChild(formatted(html)).innerHTML", slipped)
-        assert kept == "<a>a</a>"
+        slipped = [f'<img src="{served.url}/from-a-reply" onerror="ran=1">']
+        slipped += ['<a href="javascript:ran=1" onclick="ran=1">a</a>']
+        kept = tab.evaluate("all => all.map(html => formatted(html).innerHTML ?? null)", slipped)
+        assert kept == [None, "<a>a</a>"]
         assert tab.evaluate("window.ran") is None
     assert asked
     assert [url for url in asked if "from-a-reply" in url] == []
@@ -132,14 +132,14 @@ def test_axe_finds_nothing_serious_in_a_formatted_reply(chromium_tab, rich):
         assert tab.locator("#reading").evaluate("it => it.scrollWidth <= it.clientWidth")
 
 
-def test_a_pdf_shows_its_pages_and_a_json_grade_its_leaves(chromium_tab, served):
+def test_a_pdf_shows_its_pages_and_a_json_grade_its_leaves(chromium_tab, served, simulator):
     tab, evalq = chromium_tab, served.evalq
     evalq.write("paper.pdf", pdf_of("Page one", "Page two"))
     item = {"id": "a", "file": "paper.pdf", "target": {"to": "Ann", "vat": 2, "lines": [1, 2]}}
     reply = json.dumps({"to": "Bob", "lines": [2, 1], "note": "x"})
     evalq.write("papers.jsonl", json.dumps(item))
-    answers = evalq.write("read.jsonl", json.dumps({"model": "m", "item": "a", "reply": reply}))
-    evalq("grade", evalq.write("papers.toml", INVOICES), answers, "--name=papers")
+    simulator.put("reader", replies=[reply])
+    evalq("run", evalq.write("papers.toml", INVOICES), "--models=lab/reader", "--name=papers")
     drawn = "() => document.querySelector('.pdf img')?.naturalWidth > 100"
 
     for address in both(served, "papers"):
