@@ -10,6 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from evalq.providers.apps.responses import NoReplyError
+from evalq.providers.errors import InputError
 from evalq.providers.kinds import kind_of
 from evalq.providers.known_secrets import hidden_in
 from evalq.providers.messages import Hint, Prompt, Reply, steps_cost
@@ -66,7 +67,7 @@ class Episodes:
         try:
             async with AsyncExitStack() as opened:
                 return await self._play(model, prompt, hint, asker, opened)
-        except SandboxError as error:
+        except (SandboxError, InputError) as error:
             raise HarnessError(f"the shell's sandbox failed: {error}") from None
 
     def close(self) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
+from evalq.providers.known_secrets import hidden
 from evalq.providers.messages import Prompt, ReplyStep, Text, ToolResult, ToolRun
 from evalq.workers.replies import without_reasoning
 from evalq.workers.second_ask import standing_calls
@@ -53,4 +54,4 @@ def _newly_said(prompt: Prompt) -> str | None:
     new = [*takewhile(lambda message: message.role == "user", reversed(prompt.messages))]
     parts = (part for message in reversed(new) for part in message.parts)
     texts = (part.text for part in parts if isinstance(part, Text | ToolResult))
-    return "\n".join(texts)[:_LONGEST_QUOTE] or None
+    return hidden("\n".join(texts))[:_LONGEST_QUOTE] or None

@@ -52,7 +52,7 @@ class Terminal(Listener):
         self.show_plan(plan)
         for warning in plan.warnings:
             warn(warning)
-        real = not all(model.simulated for model in plan.run.lane_models)
+        real = not all(model.simulated for model in plan.run.called_models)
         if self._asks and real and (plan.estimated_usd or 0) > _ASK_OVER_USD:
             about = "at most about" if plan.stored.kind.stops_early else "about"
             question = f"Spend {about} {usd(plan.estimated_usd)}?"

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from evalq.providers.model import Model
 from evalq.runner.analysis.comparison import Change, Comparison, MovedItem, failure_of
 from evalq.runner.analysis.intervals import ALPHA
 from evalq.runner.report.headlines import interval_words, signed
@@ -53,15 +54,20 @@ def _grading(stored: StoredRun) -> object:
 
 
 def _judge_warnings(before: StoredRun, after: StoredRun) -> list[str]:
-    old, new = before.run.judge, after.run.judge
+    judges = _other_helper("judge", before.run.judge, after.run.judge)
+    return judges + _other_helper("user", before.run.user, after.run.user)
+
+
+def _other_helper(role: str, old: Model | None, new: Model | None) -> list[str]:
+    """A warning if another model judged the runs, or played their simulated user."""
     if not old or not new:
         return []
     if (old.provider, old.id, old.params) == (new.provider, new.id, new.params):
         return []
     which = f"{old.name} and {new.name}" if old.name != new.name else f"{old.name}, set differently"
     return [
-        f"the runs had different judges ({which}), so a change may be the judge's. "
-        "Run one again with the other's --judge."
+        f"the runs had different {role}s ({which}), so a change may be the {role}'s. "
+        f"Run one again with the other's --{role}."
     ]
 
 

@@ -144,6 +144,7 @@ def _settings(stored: StoredRun, names: Mapping[str, str]) -> dict[str, object]:
         "fresh": run.salt or None,
         "batch": run.batch or None,
         "judge": run.judge and _model_settings(run.judge),
+        "user": run.user and _model_settings(run.user),
         "model": {title: _model_settings(models[name]) for title, name in names.items()},
     }
 

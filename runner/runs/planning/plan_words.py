@@ -56,7 +56,7 @@ def plan_lines(plan: Plan) -> dict[str, str]:
     if plan.detects:
         lines["Detects"] = plan.detects
     if snapshot.spec.has_episodes and plan.cached < plan.readings:
-        lines["Agent"] = "an episode that is not cached still reuses each call that is"
+        lines["Agent"] = "episodes that are not cached are played now, and reuse any cached calls"
         if unversioned := plan.unversioned:
             lines["Agent"] += f"; to reuse whole episodes, give {listed(unversioned)} a `version`"
     if plan.user:

@@ -1,11 +1,15 @@
 """The simulated user, and a user's own chat app as the model that it talks to."""
 
+import re
+from urllib.request import urlopen
+
 import pytest
 
 from evalq import InputError
 from evalq.runner.agents.user import read_message
 from tests.support.agents import CALL_USD, call, in_turns, orders, run, with_agent
 from tests.support.scripted import last_text
+from tests.support.waiting import until
 
 SUITE = with_agent(user="You want to return {{ order }}.")
 
@@ -128,6 +132,29 @@ def test_run_name_keeps_that_runs_user_and_episodes_although_neither_is_reused_o
     again = run(suite, f"run:{first.name}")
 
     assert (again.scores, again.status["calls"]) == ({"lab/m": 1}, 0)
+
+
+def test_a_comparison_warns_that_another_model_played_the_user(user, lab):
+    lab.models["v"] = lab.models["u"]
+    first, second = (run(SUITE, user=name).name for name in ("lab/u", "lab/v"))
+
+    said = user("compare", first, second)
+
+    assert "different users (lab/u and lab/v)" in " ".join((said.stdout + said.stderr).split())
+
+
+def test_the_live_page_and_the_metrics_have_the_agents_and_the_users_lanes(user):
+    name = run(SUITE, user="lab/u").name
+    server = user.start("serve", "--port=0")
+    address = until(lambda: re.search(r"http://127.0.0.1:\d+", server.stderr.readline()))[0]
+
+    page, metrics = (urlopen(address + it).read().decode() for it in (f"/runs/{name}", "/metrics"))
+
+    assert "lab/u (user)" in page and "(agent)" not in page
+    spent = re.findall(r'^evalq_(?:cost|spen)\w+\{.*role="(\w+)".*\} (\S+)', metrics, re.M)
+    assert {role: float(usd) for role, usd in spent if float(usd)} == pytest.approx(
+        {"agent": 4 * CALL_USD, "user": 2 * CALL_USD}
+    )
 
 
 def test_the_plan_estimates_the_model_and_the_user_from_episodes_that_it_has_seen(user, lab):
