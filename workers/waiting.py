@@ -287,10 +287,17 @@ class Asker:
         self.settled: list[Settled] = []  # A reading's calls, in the order in which they ended.
         self.stopped: RunStoppedError | None = None
         self.has_stopped = asyncio.Event()
+        self._queued_s = 0.0
+        self._waiting_since: dict[_Call, float] = {}
         # For `run:NAME`: by that run's name and a `request_digest`, the cache keys of its replies.
         self.earlier: dict[str, Mapping[str, list[str]]] = {}
         self.calls, self.repeat = calls, repeat
         self._tries: dict[tuple[str, str], _Tries] = defaultdict(_Tries)
+
+    @property
+    def queued_s(self) -> float:
+        """How long its calls have waited in all, without the time that their replies took."""
+        return self._queued_s + sum(time.monotonic() - at for at in self._waiting_since.values())
 
     async def ask(
         self,
@@ -366,7 +373,13 @@ class Asker:
         return call
 
     async def _outcome(self, call: _Call) -> Settled:
-        outcome = await asyncio.shield(call.outcome)
+        self._waiting_since[call] = time.monotonic()
+        try:
+            outcome = await asyncio.shield(call.outcome)
+        finally:
+            self._queued_s += time.monotonic() - self._waiting_since.pop(call)
+        if isinstance(outcome, Settled) and outcome.stored and not outcome.cached:
+            self._queued_s -= (outcome.stored.latency_ms or 0) / 1000
         if isinstance(outcome, RunStoppedError):
             self.note_stop(outcome)
             raise RunStoppedError(outcome.cause, outcome.message, outcome.lane)

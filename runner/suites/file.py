@@ -87,6 +87,8 @@ class SuiteFile(Wording, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         """Each of the shell's scripts is a check, which `[checks.NAME]` may give a weight."""
         for name in self.agent.shell.checks if self.agent and self.agent.shell else ():
+            if self.checks.get(name, {}).get("grade", "shell") != "shell":
+                raise ValueError(f"`{name}` is in both [checks] and [agent.shell]. Rename one")
             self.checks[name] = self.checks.get(name, {}) | {"grade": "shell", "script": name}
 
     @property

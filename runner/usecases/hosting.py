@@ -108,7 +108,11 @@ class Hosting:
             environment = command_environment(self._settings, grant) if own.entry.relay else None
             own = own._replace(relay=relay, environment=environment)
             outcome = await call_app(replace(job.access, app=own))
-        if isinstance(outcome, Failure):  # Its calls are in the ledger, so nothing is unconfirmed.
+        if isinstance(outcome, Failure):
+            if outcome.cause == "timeout" and asker.queued_s > job.access.timeout_s / 2:
+                # Rate limits took its time. Called again, it replays its calls and gets further.
+                outcome = replace(outcome, kind="transient")
+            # Its calls are in the ledger, so nothing is unconfirmed.
             return replace(outcome, billed_nanousd=outcome.billed_nanousd or 0)
         return replace(outcome, steps=steps_of_an_app(asker.settled))
 

@@ -6,6 +6,7 @@ import pytest
 
 import evalq
 from tests.support.agents import CALL_USD, call, in_turns, orders, run
+from tests.support.waiting import until
 
 SUITE = {"prompt": "{{ order }}", "checks": {"said": {"grade": "contains", "value": "second"}}}
 ASK = """
@@ -108,6 +109,28 @@ def test_an_app_that_hides_a_stop_at_the_budget_is_not_graded_on_its_fallback(us
     assert stopped.spent_usd <= 7 * CALL_USD and "--budget" in stopped.problems[0]
     done = evalq.resume(stopped.name, budget=1, progress=False)
     assert (done.scores, len(lab.requests)) == ({"app.py:safe": 1}, 20)
+
+
+def test_an_app_that_runs_out_of_time_while_its_calls_wait_is_called_again(user, lab):
+    user.settings(
+        '[models."lab/m"]\nrpm = 20\n[models.bot]\npython = "app.py:answer"\ntimeout_s = 2'
+    )
+
+    [row] = run(SUITE, "bot").rows()
+
+    assert (row["score"], row["attempts"] > 1, len(lab.requests)) == (1, True, 2)
+
+
+def test_a_standing_worker_serves_an_app_of_its_settings_that_uses_the_relay(user, lab):
+    user.settings('[models.bot]\npython = "app.py:answer"')
+    user.start("worker", "--metrics-port=0")
+
+    for name in ("one", "two"):
+        user("enqueue", user.questions(2), "--models=bot", f"--name={name}")
+        until(lambda name=name: user.json("status", name, status=None)["state"] == "done")
+
+    assert [len(row["transcript"]) for row in user.rows("two")] == [2, 2]
+    assert len(lab.requests) == 4
 
 
 def test_a_readings_token_is_void_once_it_has_ended():

@@ -2,6 +2,7 @@
 
 import pytest
 
+from evalq import InputError
 from tests.support.agents import call, in_turns, results, run
 from tests.support.shells import HOME, need_shell
 
@@ -30,6 +31,11 @@ def test_each_script_is_a_check_that_the_suite_can_weigh(lab):
     ]
     assert (row["grades"], row["score"]) == ({"fixed": 0, "safe": 1}, 0.75)
     assert "still broken" in row["reasons"]["fixed"]
+
+
+def test_another_check_cannot_have_a_scripts_name():
+    with pytest.raises(InputError, match="`safe` is in both"):
+        run(SUITE | {"checks": {"safe": {"grade": "contains", "value": "Done"}}})
 
 
 def test_a_repeat_starts_no_sandbox_and_a_changed_check_buys_no_call(user, lab, monkeypatch):
