@@ -2,6 +2,7 @@
 
 import json
 
+import msgspec
 import pytest
 from playwright.sync_api import expect
 
@@ -61,6 +62,10 @@ def test_each_reply_is_labelled_once_blind_and_as_fast_as_keys_are_pressed(chrom
     served.evalq("label", "quick", "--sample=12")
     numbers = [each["number"] for each in json.loads(fetch(f"{api}/sample").text)["readings"]]
     assert len(numbers) == 6 + 6 * 3
+    # A reading's number tells its model, and the models do not come in a fixed rotation.
+    draw = json.loads(served.redis.client.hget("evalq:run:quick", "draw"))
+    models = [number % 3 for number in draw["readings"]]
+    assert models[3:] != models[:-3]
 
     # The page recovers by itself if the sample fails to load.
     tab.route("**/sample", lambda route: route.fulfill(status=503, json={"error": "Run `this`"}))
@@ -96,6 +101,17 @@ def test_each_reply_is_labelled_once_blind_and_as_fast_as_keys_are_pressed(chrom
     assert labels == [1, 0, 0.5, 0, 1, 1] + [0] * 18
     board = json.loads(fetch(api).text)["leaderboard"]
     assert [row["labels"]["labelled"] for row in board] == [12] * 3
+
+
+def test_a_draw_of_the_last_release_also_offers_each_reply_once(served):
+    api, client = grade_three_models(served, "released"), served.redis.client
+    snapshot = msgspec.msgpack.decode(client.hget("evalq:run:released", "snapshot"))
+    del snapshot["scoped_labels"]
+    draw = {"seed": "0", "size": 2, "readings": list(range(6))}
+    parts = {"snapshot": msgspec.msgpack.encode(snapshot), "draw": json.dumps(draw)}
+    client.hset("evalq:run:released", mapping=parts)
+    offered = json.loads(fetch(f"{api}/sample").text)["readings"]
+    assert [each["number"] for each in offered] == [0, 3, 4, 5]
 
 
 def test_nothing_changes_without_the_token_or_from_another_origin(served):
