@@ -40,7 +40,7 @@ def plan_lines(plan: Plan) -> dict[str, str]:
     if plan.is_unscored:
         lines["Grading"] = "none, as there are no expected answers"
     if joined := [it.name for it in run.models if it.app and it.app.system_in_prompt]:
-        lines["System"] = f"at the start of `prompt` for {listed(joined)}, with no `messages`"
+        lines["System"] = f"the system text goes at the start of `prompt` for {listed(joined)}"
     if plan.auto_chose:
         lines["Grading"] = auto_line(plan.auto_chose)
     if plan.addresses:
