@@ -1,13 +1,14 @@
 """A suite's scores over many runs, in the order of a tag or of time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
 from evalq.providers.errors import InputError
+from evalq.providers.model import Model
 from evalq.providers.toml_files import suggest
 from evalq.runner.analysis.scoring import current_scores
 from evalq.runner.runs.snapshot import StoredRun, load_run
@@ -84,27 +85,65 @@ async def read_trend(
     store: Store,
     suite: str | None = None,
     by: str | None = None,
-    tags: dict[str, str] = {},  # noqa: B006
+    tags: Mapping[str, str] = {},
     models: Sequence[str] = (),
 ) -> Trend:
-    """With no `suite`, it is that of the latest run that fits. `models` are names or globs."""
+    """With no `suite`, it is the latest to have a score that fits. `models` are names or globs."""
     every = await runs.get_runs(store, await runs.names(store))
-    suite, chosen, untagged = _choose(every, suite, by, tags)
-    trend = Trend(suite, by, [], [])
+    fitting, empty = _fitting(every, suite, by, tags, models), []
+    for name in dict.fromkeys(run.suite for run in fitting if not by or by in run.tags):
+        trend = await _trend_of(store, [run for run in fitting if run.suite == name], by, models)
+        if trend.points:
+            return trend
+        empty.append(trend)
+    return empty[0]
+
+
+def _fitting(
+    every: Sequence[Run],
+    suite: str | None,
+    by: str | None,
+    tags: Mapping[str, str],
+    models: Sequence[str],
+) -> list[Run]:
+    """The runs that were asked for, of which at least one has the tag `by`."""
+    if not every:
+        raise InputError("There are no runs yet. Start one with `evalq run SUITE --tag step=0`.")
+    found = [run for run in every if suite in (None, run.suite)]
+    if suite and not found:
+        suites = dict.fromkeys(run.suite for run in every)
+        raise InputError(f"There is no run of a suite named {suite}. {suggest(suite, suites)}")
+    which = f"No run of {suite}" if suite else "No run"
+    if not (found := [run for run in found if has_tags(run.tags, tags)]):
+        raise InputError(f"{which} has {tags_text(tags)}. `evalq runs` shows the tags.")
+    if models and not (found := [run for run in found if _named(run, models)]):
+        raise InputError(f"{which} has the model {listed(models)}. Check --models.")
+    if by and not any(by in run.tags for run in found):
+        known = dict.fromkeys(name for run in found for name in run.tags)
+        advice = suggest(by, known) if known else f"Start runs with --tag {by}=VALUE."
+        raise InputError(f"{which} has the tag {by}. {advice}")
+    return found
+
+
+async def _trend_of(
+    store: Store, of_a_suite: Sequence[Run], by: str | None, models: Sequence[str]
+) -> Trend:
+    trend, item_sets = Trend(of_a_suite[0].suite, by, [], []), dict[object, str]()
     left_out: dict[str, list[str]] = defaultdict(list)
-    if untagged:
-        left_out[f"no tag {by}"] = untagged
-    item_sets: dict[object, str] = {}
+    chosen = sorted(of_a_suite, key=lambda run: run.created)
+    if by:
+        if untagged := [run.name for run in chosen if by not in run.tags]:
+            left_out[f"no tag {by}"] = untagged
+        values = in_order(list(dict.fromkeys(run.tags[by] for run in chosen if by in run.tags)))
+        chosen = [run for value in values for run in chosen if run.tags.get(by) == value]
     for run in chosen:
         try:
             stored = await load_run(store, run.name)
-            trend.points += await _points(store, stored, models, left_out, item_sets)
+            trend.points += await _points(store, stored, _named(run, models), left_out, item_sets)
         except StorageAwayError:
             raise
         except UnreadableError:
             left_out["it cannot be read, and `evalq report RUN` says why"].append(run.name)
-    if models and not any(_is_named(it.name, models) for run in chosen for it in run.models):
-        raise InputError(f"No run of {suite} has {listed(models)}. Check --models.")
     trend.warnings = [f"Left out ({why}): {listed(names)}." for why, names in left_out.items()]
     if len(item_sets) > 1:
         trend.warnings.append(
@@ -115,50 +154,20 @@ async def read_trend(
     return trend
 
 
-def _choose(
-    newest_first: Sequence[Run], suite: str | None, by: str | None, tags: dict[str, str]
-) -> tuple[str, list[Run], list[str]]:
-    """The suite, its runs in order, and the names of those that lack the tag `by`."""
-    if not newest_first:
-        raise InputError("There are no runs yet. Start one with `evalq run SUITE --tag step=0`.")
-    found = [run for run in newest_first if suite in (None, run.suite)]
-    if suite and not found:
-        suites = dict.fromkeys(run.suite for run in newest_first)
-        raise InputError(f"There is no run of a suite named {suite}. {suggest(suite, suites)}")
-    which = f"No run of {suite}" if suite else "No run"
-    if not (found := [run for run in found if has_tags(run.tags, tags)]):
-        raise InputError(f"{which} has {tags_text(tags)}. `evalq runs` shows the tags.")
-    if not (tagged := [run for run in found if not by or by in run.tags]):
-        known = dict.fromkeys(name for run in found for name in run.tags)
-        advice = suggest(str(by), known) if known else f"Start runs with --tag {by}=VALUE."
-        raise InputError(f"{which} has the tag {by}. {advice}")
-    suite = tagged[0].suite
-    chosen = sorted((run for run in tagged if run.suite == suite), key=lambda run: run.created)
-    if not by:
-        return suite, chosen, []
-    values = in_order(list(dict.fromkeys(run.tags[by] for run in chosen)))
-    places = {value: place for place, value in enumerate(values)}
-    chosen.sort(key=lambda run: places[run.tags[by]])
-    return suite, chosen, [run.name for run in found if run.suite == suite and by not in run.tags]
-
-
 async def _points(
     store: Store,
     stored: StoredRun,
-    models: Sequence[str],
+    models: Sequence[Model],
     left_out: dict[str, list[str]],
     item_sets: dict[object, str],
 ) -> list[TrendPoint]:
     """The run's points. It adds what it leaves out to `left_out`, and its items to `item_sets`."""
     run, snapshot, points = stored.run, stored.snapshot, []
-    wanted = [model for model in run.models if not models or _is_named(model.name, models)]
-    if not wanted:
-        return []
     if not stored.kind.scores_the_suite:
         left_out["no score over the whole suite"].append(run.name)
         return []
     scores = await current_scores(store, stored)
-    for model in wanted:
+    for model in models:
         if not (score := scores.get(model.name)) or not score.rows:
             why = "nothing was graded" if score and not score.ungraded else "not finished"
             left_out[why].append(f"{model.name} in {run.name}")
@@ -184,6 +193,7 @@ async def _points(
     return points
 
 
-def _is_named(name: str, patterns: Sequence[str]) -> bool:
-    forms = ("{}", "*/{}", "{}@*", "*/{}@*")
-    return any(fnmatchcase(name, form.format(each)) for each in patterns for form in forms)
+def _named(run: Run, patterns: Sequence[str]) -> list[Model]:
+    """The run's models that these names or globs mean, or with none all of them."""
+    globs = [form.format(it) for it in patterns for form in ("{}", "*/{}", "{}@*", "*/{}@*")]
+    return [it for it in run.models if any(fnmatchcase(it.name, glob) for glob in globs or ["*"])]

@@ -17,12 +17,12 @@ from evalq.runner.report.measures import (
     Measure,
     agreement_text,
     corrected_text,
+    estimate_columns,
     interval_text,
     is_pass_or_fail,
     legend,
     listed_items,
     measures,
-    pass_columns,
     passed_text,
     score_text,
     seconds,
@@ -85,7 +85,7 @@ def _show_scores(stored: StoredRun, rows: Sequence[Standing], shown: Sequence[Me
     if any(row.corrected for row in rows):
         lead.append(Column("corrected", [corrected_text(row) for row in rows], style="bold"))
         lead.append(Column("labels agree", [agreement_text(row) for row in rows]))
-    middle = [Column(title, cells) for title, cells in pass_columns(rows).items()]
+    middle = [Column(title, cells) for title, cells in estimate_columns(rows).items()]
     middle += [_measure(each, rows) for each in shown]
     tail = _cost_and_time(rows)
     notes = [", ".join(row.notes) for row in rows]

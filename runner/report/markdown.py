@@ -11,10 +11,10 @@ from evalq.runner.report.environment import split_at_code
 from evalq.runner.report.headlines import headlines
 from evalq.runner.report.measures import (
     corrected_text,
+    estimate_columns,
     interval_text,
     legend,
     measures,
-    pass_columns,
     passed_text,
     score_text,
 )
@@ -35,7 +35,7 @@ def report_markdown(
     headers = [">#", "model", *([">passed"] if passes else []), ">score", ">95%"]
     is_corrected = any(row.corrected for row in rows)
     headers += [">corrected"] if is_corrected else []
-    at_k = pass_columns(rows)
+    at_k = estimate_columns(rows)
     headers += [f">{title}" for title in at_k]
     headers += [*(f">{each.title}" for each in shown), ">cost", "notes"]
     cells = [

@@ -68,7 +68,7 @@ def _estimate_text(found: Estimate | None) -> str:
     return "{:.3f} ({:.2f}–{:.2f})".format(found.score, *found.interval) if found else ""
 
 
-def pass_columns(rows: Sequence[Standing]) -> dict[str, list[str]]:
+def estimate_columns(rows: Sequence[Standing]) -> dict[str, list[str]]:
     """The columns that have intervals of their own, by title: macro-F1 and pass@k."""
     names = dict.fromkeys(name for row in rows for name in row.macro_f1)
     checks = len({name for row in rows for name in row.fields})

@@ -15,6 +15,7 @@ PARTS = (
     "apps",
     "episodes",
     "grading",
+    "scores",
     "shell",
     "peers",
     "workbench",

@@ -83,6 +83,14 @@ def test_only_the_suites_runs_with_the_wanted_tags_are_points(evalq, grade):
     assert [run["models"]["m"]["score"] for run in api.runs(tag="lr=0.2")] == [0.8, 0.5]
 
 
+def test_a_later_run_with_no_scores_does_not_hide_the_trend(evalq, grade):
+    grade({"m": 5})
+    api.run(evalq.write("prompts.csv", "prompt\nHello\n"), "sim/alder-nano", progress=False)
+
+    assert api.trend()["suite"] == "questions"
+    assert api.trend("prompts")["points"] == []
+
+
 def test_runs_of_other_items_are_pointed_out(grade):
     grade({"m": 5}, name="first", where="id=q1,q2")
     grade({"m": 5}, name="again", where="id=q2,q1")
@@ -152,7 +160,7 @@ async def test_checkpoints_with_a_name_each_form_one_line_beside_a_baseline(grad
         ({"suite": "question"}, "no run of a suite named question. Did you mean .?questions"),
         ({"by": "stpe"}, "No run has the tag stpe. Did you mean .?step"),
         ({"tag": "step=2"}, "No run has step=2"),
-        ({"models": "n"}, "No run of questions has n"),
+        ({"models": "n"}, "No run has the model n"),
         ({"chart": "a.jpg"}, "ends in .png"),
     ],
 )
