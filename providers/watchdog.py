@@ -17,16 +17,18 @@ groups = set()
 for line in sys.stdin:
     (groups.add if line[0] == "+" else groups.discard)(int(line[1:]))
 for group in groups:
-    try:
-        os.killpg(group, 9)
-    except OSError:
-        pass
+    for kill in os.killpg, os.kill:
+        try:
+            kill(group, 9)
+            break
+        except OSError:
+            pass
 """
 _lock = threading.RLock()
 
 
 def watch_group(group: int) -> None:
-    """`group` is the process id of a child that was started in a session of its own."""
+    """`group` is a child's process id. If it leads a process group, the whole group is killed."""
     _tell(f"+{group}\n")
 
 

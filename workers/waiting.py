@@ -31,7 +31,7 @@ from evalq.workers.store.queue import as_json
 from evalq.workers.store.state import RunState, read_run_state
 from evalq.workers.store.waited import Asked, Notices
 
-_BATCH = 256
+_BATCH, _BATCH_BYTES = 256, 16 * 2**20
 _LOOK_EVERY_S = 0.25
 _WAIT_THROUGH_PAUSE_MS = 120_000
 _WAIT_FOR_A_WORKER_S = 15  # Longer than a worker's lease, so that a restart of Redis is no stop.
@@ -158,7 +158,7 @@ class WaitedCalls:
     async def _keep_sending(self) -> None:
         for batch in itertools.count(1):
             await self._has_unsent.wait()
-            calls = self._unsent[:_BATCH]
+            calls = _one_batch(self._unsent)
             found = await through_outages(partial(self._cached_replies, calls))
             values: dict[str, bytes] = {}
             asked = [self._asked(call, found.get(call.key), values) for call in calls]
@@ -255,6 +255,16 @@ class WaitedCalls:
         if not task.cancelled() and isinstance(error := task.exception(), Exception):
             self._fault = self._fault or error
             self.stop("unreadable", str(error))
+
+
+def _one_batch(calls: list[_Call]) -> list[_Call]:
+    """The first calls. Redis drops a connection whose one command is too large."""
+    size = 0
+    for count, call in enumerate(calls[:_BATCH], 1):
+        size += len(call.task.request.body) if call.task.request else 0
+        if (size := size + sum(map(len, call.images.values()))) > _BATCH_BYTES:
+            return calls[:count]
+    return calls[:_BATCH]
 
 
 def _resolve(call: _Call, outcome: Settled | RunStoppedError) -> None:

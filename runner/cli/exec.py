@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -28,8 +29,8 @@ async def exec(
     check_command(command)
     settings, title = Settings.load(), Path(command[0]).name
     async with relaying(settings, title, options, Terminal(), stops_its_caller=True) as relay:
-        running = Command(command, command_environment(settings, relay.grant))
-        exit_status = await _until_it_ends(running, relay)
+        note(f"Run {relay.name}. `evalq status --watch` follows its calls.", "dim")
+        exit_status = await _run(command, command_environment(settings, relay.grant), relay)
     assert relay.status
     if notice := simulated_notice(relay.status):
         note(notice, "magenta")
@@ -46,7 +47,9 @@ async def exec(
     return exit_status
 
 
-async def _until_it_ends(command: Command, relay: OpenRelay) -> int:
+async def _run(words: Sequence[str], env: Mapping[str, str], relay: OpenRelay) -> int:
+    """Returns the exit status once the command has ended, or evalq has had to stop it."""
+
     def on_signal(number: int) -> None:
         if not command.exited.done():
             return command.pass_on(number)
@@ -54,8 +57,10 @@ async def _until_it_ends(command: Command, relay: OpenRelay) -> int:
         os._exit(INTERRUPTED)
 
     for number in _PASSED_ON:
-        if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT:  # Under nohup.
+        # A signal that is ignored, as under `nohup`, must stay so for the command.
+        if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT:
             asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
+    command = Command(words, env)
     stopped = asyncio.create_task(relay.asker.has_stopped.wait())
     try:
         await asyncio.wait([command.exited, stopped], return_when=asyncio.FIRST_COMPLETED)

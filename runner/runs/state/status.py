@@ -297,7 +297,7 @@ def _following_its_command(status: RunStatus, state: RunState) -> RunStatus:
     ledger, ending = state.ledger, state.ledger.ending
     if not ending and ledger.open_until <= state.now_ms:
         ending = Ending("interrupted", f"it was cut short. To go on, {RUN_AGAIN}.")
-    if ledger.cancelled:
+    if ledger.cancelled and (not ending or ending.reason):  # A finished one stays done.
         status.state = "cancelled"
     else:
         status.state = "running" if not ending else "paused" if ending.reason else "done"

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import psutil
 import pytest
+import redis
 
+from evalq.runner.local.private_redis import PrivateRedis
 from tests.runner.relay.conftest import KEY
 from tests.support.http import fetch
 from tests.support.waiting import until
@@ -129,6 +131,17 @@ def test_after_kill_9_the_command_ends_and_only_what_is_missing_is_paid_for(eval
     simulator.put("m")
     evalq("exec", *asking(8, 1))
     assert simulator.account("m")["billed_calls"] == 8
+
+
+def test_a_restart_of_the_private_redis_loses_no_call(private_evalq, simulator):
+    simulator.put("m", latency_s=[0.1, 0.1])
+    running = private_evalq.start("exec", *asking(20, 2))
+    until(lambda: simulator.account("m")["billed_calls"] > 4)
+    with redis.Redis.from_url(PrivateRedis(private_evalq.home).url) as client:
+        os.kill(client.info()["process_id"], signal.SIGKILL)
+    assert len(private_evalq.finish(running).stdout.splitlines()) == 20
+    assert simulator.account("m")["billed_calls"] == 20
+    assert private_evalq.json("cache", "stats")["files"] <= 3  # Not one for each reply.
 
 
 def test_ctrl_c_reaches_the_command_and_calls_in_flight_are_stored(evalq, simulator):

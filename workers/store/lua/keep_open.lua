@@ -5,5 +5,6 @@ local ledger = ledgers[request.run]
 if ledger.models then
   ledger.open_until = now + request.for_ms
   save()
+  redis.call('SET', key('relaying'), 1, 'PX', request.for_ms) -- See move_take.lua.
 end
 return ledger.cancelled

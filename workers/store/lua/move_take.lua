@@ -21,7 +21,8 @@ local function is_due()
   return oldest and (
     tonumber(redis.call('HGET', MOVES, 'waiting_bytes') or 0) >= DUE_BYTES
     or time[1] * 1000 - oldest[1]:match('^%d+') >= DUE_MS
-    or redis.call('EXISTS', ACTIVE_LANES) == 0
+    -- Between two calls of a relay no lane has jobs, and each reply would get a file of its own.
+    or redis.call('EXISTS', ACTIVE_LANES, key('relaying')) == 0
   )
 end
 
