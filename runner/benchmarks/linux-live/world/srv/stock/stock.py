@@ -10,7 +10,7 @@ from socketserver import StreamRequestHandler, TCPServer
 SETTINGS = tomllib.loads(Path("/etc/stock/stock.conf").read_text())
 
 
-class Handler(StreamRequestHandler):
+class ReservationHandler(StreamRequestHandler):
     timeout = 5
 
     def handle(self) -> None:
@@ -25,6 +25,6 @@ class Handler(StreamRequestHandler):
 
 
 TCPServer.allow_reuse_address = True
-server = TCPServer(("127.0.0.1", SETTINGS["port"]), Handler)
+server = TCPServer(("127.0.0.1", SETTINGS["port"]), ReservationHandler)
 Path("/run/stock.pid").write_text(f"{os.getpid()}\n")
 server.serve_forever()

@@ -33,7 +33,7 @@ def place(order: str) -> None:
         Path("/var/spool/receipts", order).write_text(f"Receipt for {order}\n")
 
 
-class Handler(BaseHTTPRequestHandler):
+class OrderHandler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         folder, _, order = self.path.rpartition("/")
         if folder != "/orders":
@@ -57,7 +57,7 @@ signal.signal(signal.SIGTERM, lambda *_: sys.exit())
 with (lock := Path(SETTINGS["lock"])).open("x") as file:  # Two shops must never run at once.
     file.write(f"{os.getpid()}\n")
 try:
-    server = HTTPServer(("127.0.0.1", SETTINGS["port"]), Handler)
+    server = HTTPServer(("127.0.0.1", SETTINGS["port"]), OrderHandler)
     Path("/run/shop.pid").write_text(f"{os.getpid()}\n")
     server.serve_forever()
 finally:
