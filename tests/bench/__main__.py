@@ -7,6 +7,8 @@ from tests.support.harness import show
 
 PARTS = (
     "scale",
+    "memory",
+    "paced",
     "limits",
     "fleet",
     "latency",
@@ -19,16 +21,18 @@ PARTS = (
     "shell",
     "peers",
     "workbench",
+    "growth",
     "replies",
     "limiters",
     "error_rates",
 )
+QUICK = ("memory", "paced", "cpu", "shell", "workbench")  # ONLY=quick takes under five minutes.
 
 
 def main(only=None):
-    parts = only.split(",") if only else PARTS
+    parts = QUICK if only == "quick" else only.split(",") if only else PARTS
     if unknown := set(parts) - set(PARTS):
-        return f"There is no benchmark {min(unknown)}. Choose from {', '.join(PARTS)}."
+        return f"There is no benchmark {min(unknown)}. Choose quick, or from {', '.join(PARTS)}."
     print("Against the simulator, on loopback.")
     missed = False
     for part in parts:
