@@ -27,7 +27,7 @@ _UNDER_WAY_S = 1
 _GATEWAY_LIMIT_S = 20
 # An app that fails in these ways may have spent money first, and has not said how much.
 _AFTER_AN_APP_RAN = ("app_error", "server_error", "timeout", "too_long")
-_ABOUT_THE_ACCOUNT = ("no_credit", "bad_key", "daily_quota", "forbidden")
+_ABOUT_THE_ACCOUNT = ("no_credit", "bad_key", "daily_quota")
 # A larger bill is treated as unknown, because the ledger's sums are doubles and must stay exact.
 _MOST_TOKENS, _MOST_NANOUSD = 10**9, 10**14
 

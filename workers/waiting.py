@@ -215,7 +215,8 @@ class WaitedCalls:
             found |= await through_outages(partial(cache.get_replies, self.store, keys))
             for number, it in records.items():
                 stored = found[it.trail[-1]] if it.status == "answered" else None
-                if call := self._queued.pop(number, None):
+                if number in self._queued:
+                    call = self._queued.pop(number)
                     ending = (stored, bool(stored) and not it.attempts, it.error, it.refusal)
                     _resolve(call, Settled(call.lane.model, call.task, call.key, *ending))
 

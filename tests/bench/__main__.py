@@ -20,6 +20,7 @@ PARTS = (
     "scores",
     "shell",
     "peers",
+    "relay",
     "workbench",
     "growth",
     "replies",
