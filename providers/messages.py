@@ -153,6 +153,14 @@ def steps_cost(steps: Sequence[ReplyStep]) -> int | None:
     return None if None in costs else sum(filter(None, costs))
 
 
+class GivenScore(Value, frozen=True):
+    """A score that another tool gave to a reply, from 0 to 1."""
+
+    value: float
+    reason: str = ""
+    read: str | None = None  # The answer that the tool found in the reply, if it says.
+
+
 class Reply(Value, frozen=True):
     text: str
     stop: Stop = "done"
@@ -175,6 +183,7 @@ class Reply(Value, frozen=True):
     schema_in_prompt: bool = False  # The server refused the schema, so it was sent as text.
     steps: tuple[ReplyStep, ...] = ()  # Of an episode, or of an app that used the relay.
     out_of_turns: bool = False  # The episode reached `max_turns` while the model was using tools.
+    scores: dict[str, GivenScore] = {}  # Only in a reply that was imported from another tool.
 
 
 class Guess(Value, frozen=True):

@@ -169,6 +169,8 @@ class GradebookWriter:
         """Hash what graders see of a reply, to tell a changed reply from changed grading."""
         replies = [call.reply for call in reading.calls]
         done: list[object] = [(reply.text, reply.stop, reply.tool_calls) for reply in replies]
+        # Another tool may score what an agent did, so a new score of the same reply is a change.
+        done += [each.value for each in replies[-1].scores.values()]
         if self._grades_extra or reading.item.extras:
             done += [repr(reply.extra) for reply in replies if reply.extra]
         if "latency" in self._looks_at:

@@ -12,7 +12,6 @@ from evalq.runner.columns import Columns
 from evalq.runner.grading.conduct import grade_conduct, harm_done
 from evalq.runner.grading.grader import Answer, Circumstances, Grader
 from evalq.runner.grading.graders import with_options
-from evalq.runner.grading.imported import scores_of
 from evalq.runner.grading.marking import Case, Marker, Marks
 from evalq.runner.grading.rubrics import JudgeQuestion, questions, rubric_of, settling_rubric
 from evalq.runner.grading.spec import Item, SuiteSpec
@@ -193,11 +192,15 @@ class SuiteGrader:
 
     def _imported(self, reply: Reply) -> Grade:
         """Another tool's scores stand as they are, even for a reply that was cut off or refused."""
-        grades, reasons = scores_of(reply)
-        main = next((name for name, rule in self._spec.rules.items() if rule.weight), "")
-        outcome: Outcome = "ok" if reply.stop == "done" else reply.stop
-        score = grades.get(main)
-        return Grade(outcome, reply.text, grades, score, reasons=reasons, version=GRADERS_VERSION)
+        grade = Grade("ok" if reply.stop == "done" else reply.stop, reply.text)
+        for name, rule in self._spec.rules.items():
+            if given := reply.scores.get(name):
+                grade.grades[name] = given.value
+                grade.reasons |= {name: given.reason} if given.reason else {}
+                grade.read |= {name: given.read} if given.read else {}
+                grade.score = given.value if rule.weight else grade.score
+        grade.version = GRADERS_VERSION
+        return grade
 
     def _settle(self, item: Item, marks: Marks, judges_replies: Sequence[Reply]) -> bool:
         """Replace doubtful marks with the judge's verdicts, and return whether there were any."""

@@ -87,7 +87,12 @@ def _reading(sample: Any, model: str, prompts: PromptMaker) -> ToolReading:
     choice = (output.get("choices") or [{"message": {}}])[0]
     usage = (sample.get("model_usage") or {}).get(model) or {}
     text = output.get("completion") or words_of(choice["message"])
-    values, reasons = _scores(sample.get("scores") or {})
+    values, scored = _scores(sample.get("scores") or {})
+
+    def said(field: str) -> dict[str, str]:
+        """Many scorers only repeat the reply there."""
+        return {name: it[field] for name, it in scored.items() if it.get(field) not in (None, text)}
+
     last = Reply(
         text,
         stop=_STOPS.get(choice.get("stop_reason"), "done"),
@@ -106,15 +111,16 @@ def _reading(sample: Any, model: str, prompts: PromptMaker) -> ToolReading:
         reply=reply_of(chat[asked:], last),
         error=_error(sample["error"]["message"]) if sample.get("error") else None,
         scores=numbers_in(values),
-        reasons={name: why for name, why in reasons.items() if why and why != text},
+        reasons=said("explanation"),
+        answers=said("answer"),
         cost_usd=usage.get("total_cost"),
         latency_s=sample.get("working_time"),
     )
 
 
 def _scores(by_scorer: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Each score's value and explanation. A dict or a list gives a score for each of its parts."""
-    values, reasons = {}, {}
+    """Each score's value and whole record. A dict or a list gives a score for each of its parts."""
+    values, records = {}, {}
     for scorer, score in by_scorer.items():
         value = score["value"]
         if isinstance(value, list):
@@ -122,8 +128,8 @@ def _scores(by_scorer: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         parts = value.items() if isinstance(value, dict) else [("", value)]
         named = {f"{scorer}.{key}" if key else scorer: _as_number(each) for key, each in parts}
         values.update(named)
-        reasons[next(iter(named), scorer)] = score.get("explanation")
-    return values, reasons
+        records[next(iter(named), scorer)] = score
+    return values, records
 
 
 def _as_number(value: object) -> object:

@@ -66,7 +66,9 @@ def _log(blank: ToolLog, task: str, path: Path, totals: Any, prompts: PromptMake
             if (item := str(row["doc_id"])) not in readings:  # Each filter has a row of its own.
                 readings[item] = _reading(row, prompts)
             values = {f"{it},{row.get('filter', 'none')}": row[it] for it in _metrics(row)}
-            readings[item].scores |= _numbers(values)
+            readings[item].scores |= (scores := _numbers(values))
+            if isinstance(answer := row["filtered_resps"][0], str):
+                readings[item].answers |= dict.fromkeys(scores, answer)
         expected = totals.get("n-samples", {}).get(task, {}).get("effective", 0)
         if not rows or rows % len(readings) or len(readings) < expected:
             raise ValueError("some of its samples are missing")

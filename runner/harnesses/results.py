@@ -22,6 +22,7 @@ class ToolReading(Struct, kw_only=True):
     error: str | None = None  # If set, the reading failed, and has no reply and no scores.
     scores: dict[str, float] = {}  # The tool's main score comes first.
     reasons: dict[str, str] = {}
+    answers: dict[str, str] = {}  # For each score, the answer that the tool found in the reply.
     cost_usd: float | None = None
     latency_s: float | None = None
 

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from evalq.providers.errors import InputError
 from evalq.providers.kinds import GivenReplies
-from evalq.providers.messages import Prompt, ReplyStep
+from evalq.providers.messages import GivenScore, Prompt, ReplyStep
 from evalq.providers.model import SIMULATOR, Model
 from evalq.providers.protocols.wire import text_of
-from evalq.runner.grading.imported import ImportedScore, with_scores
+from evalq.runner.grading.imported import ImportedScore
 from evalq.runner.grading.spec import Item, SuiteSpec
 from evalq.runner.harnesses.results import ToolLog, ToolReading
 from evalq.runner.harnesses.scores import ToolScores
@@ -136,14 +136,20 @@ class ImportedRun:
         elif reply.steps and found.prompt.messages:
             opening = ReplyStep("user", text_of(found.prompt.messages[-1]))
             reply = replace(reply, steps=(opening, *reply.steps))
-        grades = {
-            it: scores.graded(it, found.scores[it]) for it in scores.columns if it in found.scores
+        given = {
+            name: GivenScore(
+                scores.graded(name, value), found.reasons.get(name, ""), found.answers.get(name)
+            )
+            for name, value in found.scores.items()
+            if name in scores.columns
         }
         measured = {
-            name: value for name, value in found.scores.items() if grades.get(name) != value
+            name: value
+            for name, value in found.scores.items()
+            if name not in given or given[name].value != value
         }
         return StoredReply(
-            with_scores(replace(reply, extra=reply.extra | measured), grades, found.reasons),
+            replace(reply, scores=given, extra=reply.extra | measured),
             _whole(found.cost_usd, 1e9),
             _whole(found.latency_s, 1000),
         )

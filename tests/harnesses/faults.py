@@ -8,7 +8,9 @@ import time
 from tests.harnesses.tools import INSPECT, prepare
 from tests.support.harness import Figure, harness
 
-_SAMPLES, _RPM = 600, 1200
+# The limit is low, so that Inspect reaches it even on a slow machine.
+_SAMPLES, _RPM = 400, 180
+_SAMPLES_TO_RESUME = 60
 _TROUBLED = {"replies": ["yes"], "rpm": _RPM, "faults": {"server_error": 0.2}}
 _MOST_REFUSED = 0.002
 _CONNECTIONS = 50
@@ -59,37 +61,42 @@ def _on_its_own(at):
     env = at.evalq.env | {"OPENAI_BASE_URL": f"{at.simulator.url}/v1", "OPENAI_API_KEY": "made-up"}
     started = time.monotonic()
     subprocess.run(_inspect("alone"), cwd=at.evalq.folder, env=env, check=True)
-    _, found = _refused(at.simulator.account("alone"), started)
-    return Figure("calls refused, for Inspect on its own", found)
+    share, found = _refused(at.simulator.account("alone"), started)
+    # If Inspect never reached the limit, the trial through evalq would show nothing.
+    return Figure("calls refused, for Inspect on its own", found, "> 0.2%", share > _MOST_REFUSED)
 
 
 def _after_a_kill(at):
     """Only the calls that were in flight at the kill can be paid for twice."""
     at.simulator.put("killed", **_TROUBLED)
-    command = ["exec", "--", *_inspect("lab/killed", 200)]
+    command = ["exec", "--", *_inspect("lab/killed", _SAMPLES_TO_RESUME)]
     process = at.evalq.start(*command, output=subprocess.DEVNULL)
-    while process.poll() is None and at.simulator.account("killed")["billed_calls"] < 100:
+    while process.poll() is None and at.simulator.account("killed")["billed_calls"] < 30:
         time.sleep(0.02)
     process.kill()
     process.wait()
-    return _resumed(at, "killed", command, "after kill -9", most_twice=5)
+    return _resumed(at, "killed", command, "after kill -9", most_twice=2)
 
 
 def _after_the_budget(at):
     usage = {"input": 10, "visible": 1000}
     at.simulator.put("costly", **_TROUBLED, usage=usage)
-    command = ["--", *_inspect("lab/costly", 200), "--max-tokens=1000"]
-    at.evalq("exec", "--budget=0.4", *command, status=3)
-    assert at.simulator.account("costly")["cost_nanousd"] <= 0.4e9
+    command = ["--", *_inspect("lab/costly", _SAMPLES_TO_RESUME), "--max-tokens=1000"]
+    at.evalq("exec", "--budget=0.12", *command, status=3)
+    assert at.simulator.account("costly")["cost_nanousd"] <= 0.12e9
     return _resumed(at, "costly", ["exec", *command], "after a stop at the budget", most_twice=0)
 
 
 def _resumed(at, model, command, when, most_twice):
     before = at.simulator.account(model)["billed_calls"]
     at.evalq(*command)
-    twice = at.simulator.account(model)["billed_calls"] - 200
-    holds = 0 < before < 200 and twice <= most_twice and _last_log(at) == (200, 0)
-    found = f"{twice}, with {before} of 200 bought before"
+    twice = at.simulator.account(model)["billed_again"]
+    holds = (
+        0 < before < _SAMPLES_TO_RESUME
+        and twice <= most_twice
+        and _last_log(at) == (_SAMPLES_TO_RESUME, 0)
+    )
+    found = f"{twice}, with {before} of {_SAMPLES_TO_RESUME} bought before"
     return Figure(f"calls paid twice {when}", found, f"≤ {most_twice}", holds)
 
 

@@ -85,7 +85,7 @@ def of_evalq(leaderboard, rows):
         label = f"{model} [{variant}]" if variant else model
         totals[task, label, None] = standing["score"]
         own = [row["extra"] for row in rows if (row["model"], row["variant"]) == (model, variant)]
-        for name in {name for extra in own for name in extra} - {"imported"}:
+        for name in {name for extra in own for name in extra}:
             totals[task, label, name] = sum(extra[name] for extra in own) / len(own)
         totals |= {(task, label, name): value for name, value in standing["fields"].items()}
     return totals

@@ -185,6 +185,10 @@ def test_another_score_can_rank_the_models():
         return imported(RESULTS / "lm-eval", score=score)["facts"].scores["sim/alder-nano"]
 
     assert (ranked_by(None), ranked_by("exact_match,flexible")) == (0, 0.75)
+    assert imported(RESULTS / "lm-eval")["facts"].rows()[0]["read"] == {
+        "exact_match,strict": "I say yes",
+        "exact_match,flexible": "yes",
+    }
 
 
 def test_a_total_that_is_not_the_mean_is_pointed_out(user):
