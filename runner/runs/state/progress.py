@@ -26,7 +26,7 @@ _HOLDS = {
     "redis_full": "Redis is full",
     "worker": "workers busy",
     "judge": "the judge",
-    "command": "awaiting its command",
+    "command": "idle",
     "paused": "last replies",
     "batch": "filling a batch",
     "batch_confirmation": "confirming a batch",

@@ -307,8 +307,12 @@ def _following_its_command(status: RunStatus, state: RunState) -> RunStatus:
         lane.state, lane.cause, lane.reason = status.state, None, None
         lane.waiting_for = "command" if status.state == "running" else None
         if ending and status.state == "paused":
-            lane.cause = ending.cause
-            lane.reason = ending.reason if ending.lane in (None, stored.id) else None
+            if ending.lane in (None, stored.id):
+                lane.cause, lane.reason = ending.cause, ending.reason
+            elif lane.pending:
+                lane.cause = "stopped"
+            else:
+                lane.state = "done"
     status.finishing_budget_usd, status.relayed = None, True
     return status
 
