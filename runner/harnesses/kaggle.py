@@ -8,7 +8,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from math import isclose
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from evalq.providers.keys import digest
@@ -45,11 +47,8 @@ def read(paths: Sequence[Path], prompts: PromptMaker) -> Iterator[ToolLog]:
     for path in paths:
         with reading(path, _KIND):
             run = read_json(path)
-            task, identity, runs = (
-                as_text(run["taskVersion"]["name"]),
-                _identity(run),
-                [*_items(run)],
-            )
+            task, identity = as_text(run["taskVersion"]["name"]), _identity(run)
+            runs = list(_items(run))
             items = {_identity(each): _reading(each, run, prompts) for each in runs}
             reported = {} if _error(run) else _scores(run)
             files.append(_RunFile(_start(run), task, identity, runs[0] is run, items, reported))
@@ -84,7 +83,19 @@ def _by_model(file: _RunFile, rows: dict[str, str]) -> Iterator[ToolLog]:
         readings.sort(key=lambda each: (len(each.item), each.item))
         log = ToolLog(tool=TOOL, task=file.task, model=model, readings=readings, main=_MAIN)
         log.started, log.reported = file.started, file.reported if len(by_model) == 1 else {}
+        _find_main_score(log)
         yield log
+
+
+def _find_main_score(log: ToolLog) -> None:
+    """Where the rows return dicts, the outer task's result is usually the mean of one entry."""
+    scored = [each.scores for each in log.readings if not each.error]
+    if "result" in log.reported and scored and "result" not in scored[0]:
+        total = log.reported["result"]
+        names = [it for it in (*_MAIN, *scored[0]) if all(it in each for each in scored)]
+        same = [it for it in names if isclose(fmean(each[it] for each in scored), total)]
+        log.main = same + names
+        log.reported = dict.fromkeys(log.main[:1], total)
 
 
 def _identity(run: Any) -> str:

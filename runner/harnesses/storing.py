@@ -158,7 +158,7 @@ class ImportedRun:
         log = self.logs[place.model]
         if found := self._at(place):
             return found.error and f"{log.tool} recorded an error: {found.error[:_LONGEST_ERROR]}"
-        return f"{log.tool} recorded no result for it" if place.repeat < log.repeats else None
+        return f"{log.tool} recorded no result" if place.repeat < log.repeats else None
 
 
 def _whole(amount: float | None, units: float) -> int | None:

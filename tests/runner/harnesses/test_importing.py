@@ -325,6 +325,15 @@ def test_a_kaggle_tasks_rows_are_its_items_with_or_without_their_own_files():
     assert imported(folder)["facts"].scores == whole["facts"].scores
 
 
+def test_the_entry_whose_mean_is_the_outer_kaggle_tasks_result_is_the_score():
+    run = json.loads(min(RESULTS.glob("kaggle/facts-*alder*")).read_text())
+    for row in run["subruns"]:
+        is_right = row["results"][0]["booleanResult"]
+        row["results"] = [{"dictResult": {"accepted": True, "right": is_right, "tokens": 40}}]
+
+    assert evalq.import_run(write("a.run.json", run)).scores == {"sim/alder-nano": 0.75}
+
+
 def test_labels_correct_an_imported_score():
     run = evalq.import_run(write("log.json", scored_log(["C"] * 12)))
 
