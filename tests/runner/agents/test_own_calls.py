@@ -123,7 +123,7 @@ def test_an_app_that_runs_out_of_time_while_its_calls_wait_is_called_again(user,
 
 def test_a_standing_worker_serves_an_app_of_its_settings_that_uses_the_relay(user, lab):
     user.settings('[models.bot]\npython = "app.py:answer"')
-    user.start("worker", "--metrics-port=0")
+    user.start("worker")
 
     for name in ("one", "two"):
         user("enqueue", user.questions(2), "--models=bot", f"--name={name}")
