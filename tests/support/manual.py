@@ -57,6 +57,7 @@ _QUESTION = {"question": "2 + 2?", "options": ["3", "4"], "solution": "4", "name
 _PROGRAM = {"prompt": "def f():\n", "test": "def check(f):\n    assert f()", "entry_point": "f"}
 _FILES = {
     "questions.csv": "prompt,target\n2 + 2?,4\n",
+    "replies.csv": "model,item,reply\n" + "".join(f"mine,{n},391\n" for n in (1, 2, 3, 4)),
     "manifest.csv": "file,event_type,start_hhmm,implicated_deploy,recovering,peak_value,"
     "y_axis_label,dashed_marker_count\nscreenshots/a.png,spike,10:00,A,true,5,ms,1\n",
     "incidents_manifest.csv": "file,first_mover,order,start_hhmm,implicated_deploy,"
