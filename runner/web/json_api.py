@@ -125,8 +125,9 @@ class JsonApi:
         if draw and not (draw.repeated or shelf.stored.snapshot.scoped_labels):
             # evalq 0.2 listed a reply once for each model that gave it.
             settings = self._site.settings
-            draw = await off_loop(with_run, with_repeats_found, settings, shelf.stored.name, draw)
-            await save_draw(self._site.store, shelf.stored.name, draw)
+            name = shelf.stored.name
+            draw = found = await off_loop(with_run, with_repeats_found, settings, name, draw)
+            await save_draw(self._site.store, name, found)
         numbers = draw.offered if draw else []
         labels = await asyncio.to_thread(queries.labels_of, shelf.index, numbers)
         readings = [{"number": number, "label": labels.get(number)} for number in numbers]

@@ -22,6 +22,7 @@ PARTS = (
     "peers",
     "relay",
     "workbench",
+    "findings",
     "growth",
     "replies",
     "limiters",

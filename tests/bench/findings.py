@@ -4,9 +4,9 @@ import asyncio
 import json
 import random
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
-from evalq.runner.settings import Settings
-from evalq.runner.usecases.findings import report
 from tests.support.harness import Figure, harness
 
 SUITE = """
@@ -23,16 +23,16 @@ extract = "(red|green|blue)"
 """
 COLOURS = ("red", "green", "blue")
 _WORDS = [f"{start}{end}" for start in ("che", "lo", "ma", "re") for end in ("ck", "nd", "st", "p")]
-_TRIES = 3
+_TRIES = 4
 
 
 def figures():
     with harness() as at:
         for models in (30, 300):
             write_run(at.evalq, f"models-{models}", models, items=100, words=40)
-        _reports(at, 30, times=1)  # This loads the code and the templates.
-        tries = [(_reports(at, 30, times=10), _reports(at, 300, times=1)) for _ in range(_TRIES)]
-        few, many = map(min, zip(*tries, strict=True))
+        # A command's peak memory starts from that of this process, so reports are built in another.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            few, many = pool.submit(_least_costs, at.evalq.env).result()
         for measure, unit, before, after in zip(
             ("A report, 30 to 300 models: CPU", "  its size"), ("s", "MB"), few, many, strict=True
         ):
@@ -46,9 +46,19 @@ def figures():
         yield Figure(measure, found, "≤ 1", peak_mb <= replies_mb)
 
 
-def _reports(at, models, times):
+def _least_costs(env):
+    """Ten small reports take turns with a large one, so that both meet the same load."""
+    _reports(env, 30, times=1)  # This loads the code and the templates.
+    tries = [(_reports(env, 30, times=10), _reports(env, 300, times=1)) for _ in range(_TRIES)]
+    return [min(costs) for costs in zip(*tries, strict=True)]
+
+
+def _reports(env, models, times):
     """The mean CPU time of a report, and its size in MB. It is built here, with no start-up."""
-    settings, started = Settings(at.evalq.env), time.process_time()
+    from evalq.runner.settings import Settings
+    from evalq.runner.usecases.findings import report
+
+    settings, started = Settings(env), time.process_time()
     for _ in range(times):
         html = asyncio.run(report(settings, f"models-{models}", html=True)).html
     return (time.process_time() - started) / times, len(html.encode()) / 1e6
