@@ -13,7 +13,7 @@ _OPEN = f"""async (number) => {{
   const started = performance.now();
   await go({{ open: number }});
   {_PAINTED};
-  return [performance.now() - started, pane.querySelector(".said").firstChild.className];
+  return [performance.now() - started, Boolean(pane.querySelector(".formatted"))];
 }}"""
 _PLAIN = f"""async (text) => {{
   const started = performance.now(), block = document.createElement("pre");
@@ -42,8 +42,8 @@ def figures(evalq, address):
         for where, page in pages.items():
             tab.goto(f"{page}#readings?open=0")
             tab.wait_for_selector(".said")
-            (ms, form), *slow = (tab.evaluate(_OPEN, n) for n in range(1, len(replies)))
-            assert form == "formatted"
+            (ms, is_formatted), *slow = (tab.evaluate(_OPEN, n) for n in range(1, len(replies)))
+            assert is_formatted
             measure = f"1 MB of Markdown, code and formulas, opened {where}"
             yield Figure(measure, f"{ms:.0f} ms", "< 1,000 ms", ms < 1000)
             ms, name = max(zip((each[0] for each in slow), SLOW_TO_PARSE, strict=True))

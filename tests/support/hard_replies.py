@@ -41,6 +41,7 @@ SLOW_TO_PARSE = {
     "table rows": "|a|b|\n|-|-|\n",
     "backticks": "`a``",
     "blocks of code": "```c\nint a(\n```\n",
+    "open strings": "```js\n" + '"\\' * 20_000 + "\n```\n",
     "one word": "a",
 }
 

@@ -1,4 +1,4 @@
-"""Splits code into the pieces that the viewer colours."""
+"""Splits code into the parts that the viewer colours."""
 
 from collections.abc import Iterator
 from functools import cache, lru_cache
@@ -7,6 +7,8 @@ from itertools import groupby
 from pygments.lexer import Lexer
 from pygments.lexers import get_all_lexers, get_lexer_by_name
 from pygments.token import Token, _TokenType
+
+_LONGEST_LINE = 3000  # Some lexers take a time that grows with the square of a line's length.
 
 # Each kind of token has a class in texts.css. The first kind that holds a token counts.
 _CLASSES = {
@@ -23,9 +25,9 @@ _CLASSES = {
 }
 
 
-def pieces(code: str, language: str) -> Iterator[tuple[str, str]]:
-    """Yield each piece's class, which may be empty, and its text. Together they are the code."""
-    language = language.lower()
+def coloured_parts(code: str, language: str) -> Iterator[tuple[str, str]]:
+    """Yield each part's class, which may be empty, and its text. Together they are the code."""
+    language = language.lower() if max(map(len, code.split("\n"))) <= _LONGEST_LINE else ""
     tokens = list(_lexer(language).get_tokens_unprocessed(code)) if language in _known() else []
     if "".join(text for _, _, text in tokens) != code:  # Some lexers drop what they cannot read.
         yield "", code

@@ -1,6 +1,7 @@
 """Adds the formatted texts to readings. This is what runs in a `Formatter`'s child process."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -13,8 +14,12 @@ from evalq.runner.report.formatting.typesetter import Typesetter
 def with_formatting(readings: Sequence[bytes], colour_budget: float) -> tuple[list[bytes], int]:
     """Return the readings, which are JSON, and how many characters of code were coloured."""
     typesetter = Typesetter(colour_budget)
-    done = [_formatted(msgspec.json.decode(each), typesetter) for each in readings]
-    return list(map(msgspec.json.encode, done)), typesetter.coloured
+    done = list(readings)
+    for place, each in enumerate(readings):
+        # A reply that trips a library is shown as it was written, and costs no one their report.
+        with suppress(Exception):
+            done[place] = msgspec.json.encode(_formatted(msgspec.json.decode(each), typesetter))
+    return done, typesetter.coloured
 
 
 def _formatted(reading: dict[str, Any], typesetter: Typesetter) -> dict[str, Any]:
@@ -23,7 +28,7 @@ def _formatted(reading: dict[str, Any], typesetter: Typesetter) -> dict[str, Any
     html = {name: typesetter.html(text) for name, text in _other_texts(reading) if text}
     html["reply"] = typesetter.html(reply, find)
     more = {
-        "formatted": {name: each for name, each in html.items() if each},
+        "formatted": {name: each for name, each in html.items() if each is not None},
         "marked": [[_in_javascript(reply, at) for at in span] for span in find(reply)],
     }
     return reading | {name: value for name, value in more.items() if value}

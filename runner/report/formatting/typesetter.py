@@ -14,8 +14,9 @@ from urllib.parse import quote, unquote
 import msgspec
 import pyromark
 
-from evalq.runner.report.formatting.colours import pieces
+from evalq.runner.report.formatting.colours import coloured_parts
 from evalq.runner.report.formatting.formulas import FORMULA, formula_html
+from evalq.runner.report.formatting.pieces import CUT, LARGEST_BLOCK, with_cuts
 
 Span = tuple[int, int]
 
@@ -46,9 +47,14 @@ _CODE = re.compile(r'(<pre>)?<code(?: class="language-([^"]*)")?>([^<]*)</code>'
 _IMAGE = re.compile(r'<img src="([^"]*)" alt="([^"]*)"[^>]*>')
 _LINK = re.compile(r'<a href="([^"]*)"[^>]*>')
 _SAFE_ADDRESS = re.compile(r"https?://|mailto:", re.I)
+_STYLED = re.compile(r'(<(?:m\w+|t[dh]|span)\b[^<>]*?) style="')
 _TAG = re.compile(r"(<[^>]*>)")
-_BLOCK = r"</?(?:p|ul|ol|li|h\d|hr|pre|blockquote|table|thead|tbody|tr)\b[^>]*>"
-_BREAK_BY_A_BLOCK = re.compile(rf"({_BLOCK}|<br />)\n|\n(?={_BLOCK})")
+# The viewer keeps a reply's line breaks, so those that the parser adds around blocks must go.
+_BREAK_BY_A_BLOCK = re.compile(
+    r"""\n(?: (?=</?(?:[uo]l|li|p|pre|h[\dr]|blockquote|table|tbody|tr)\b) | (?<=<br\ />\n)
+        | (?<=</pre>\n) | (?<=</[uo]l>\n) | \Z )""",
+    re.VERBOSE,
+)
 _BREAK_BY_A_FORMULA = re.compile(r'\n?(<math display="block">.*?</math>)\n?', re.S)
 
 _MOST_COLOURED = 50_000  # Characters of code in one text. Pygments reads about 500,000 a second.
@@ -66,20 +72,29 @@ class Typesetter:
         self._colour_budget = self._budget_of_this_text = colour_budget
         self._formulas: list[re.Match[str]] = []
 
-    def html(self, text: str, marked: Callable[[str], Sequence[Span]] = lambda _: ()) -> str | None:
-        """Return None for plain prose. `marked` finds the parts of a text to mark, in order."""
+    def html(
+        self, text: str, marked: Callable[[str], Sequence[Span]] = lambda _: ()
+    ) -> list[str] | None:
+        """Return the HTML in pieces: none if the text is too long to format, and None if it is
+        plain prose. `marked` finds the parts of a text to mark, in order."""
         self._budget_of_this_text = min(self._colour_budget, self.coloured + _MOST_COLOURED)
         self._formulas = []
         text, language = _as_code(_ANY_STAND_IN.sub("\ufffd", text))
         if language:
             code = self._code(_with_marks(text, marked(text)), language)
-            return _marks_as_tags(f"<pre><code>{code}</code></pre>")
+            is_too_long = len(text) > LARGEST_BLOCK
+            return [] if is_too_long else [_marks_as_tags(f"<pre><code>{code}</code></pre>")]
         if not _MAY_BE_MARKDOWN.search(text):
             return None
         text = FORMULA.sub(self._set_aside, _with_marks(text, marked(text)))
         text = _MEANT_AS_WRITTEN.sub(lambda found: found[0].translate(_TO_STAND_INS), text)
         html = _markdown.html(text.replace("<", _STAND_INS["<"]).replace("&", _STAND_INS["&"]))
-        html = _BREAK_BY_A_BLOCK.sub(r"\1", html)
+        cut = with_cuts(html, _FORMULA_START)
+        return [] if cut is None else self._finished(cut).split(CUT)
+
+    def _finished(self, html: str) -> str:
+        """Make the parser's HTML safe, and put back all that was kept from the parser."""
+        html = _BREAK_BY_A_BLOCK.sub("", html)
         html = _IMAGE.sub(r'<a href="\1">[image: \2]</a>', html)
         html = _LINK.sub(self._link, html)
         html = _marks_as_tags(_CODE.sub(self._code_element, html))
@@ -87,7 +102,7 @@ class Typesetter:
             html = html.replace(stand_in, escape(sign))
         html = _BREAK_BY_A_FORMULA.sub(r"\1", _FORMULA.sub(self._formula, html))
         # The server's pages forbid inline styles, so the viewer applies these itself.
-        return _TAG.sub(_style_as_data, html) if ' style="' in html else html
+        return _STYLED.sub(r'\1 data-style="', html)
 
     def _set_aside(self, formula: re.Match[str]) -> str:
         self._formulas.append(formula)
@@ -125,7 +140,7 @@ class Typesetter:
         # The lexer must not see the marks, so they are put back by their positions.
         marks = [(each.start() - count, each[0]) for count, each in enumerate(_MARK.finditer(code))]
         parts, end = [], 0
-        for name, text in pieces(_MARK.sub("", code), language):
+        for name, text in coloured_parts(_MARK.sub("", code), language):
             start, end = end, end + len(text)
             while marks and marks[0][0] <= end:
                 at, mark = marks.pop(0)
@@ -163,7 +178,3 @@ def _marks_as_tags(html: str) -> str:
         )
 
     return _MARK.sub("", _MARKED.sub(runs, html))
-
-
-def _style_as_data(tag: re.Match[str]) -> str:
-    return tag[0].replace(' style="', ' data-style="')

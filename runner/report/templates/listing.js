@@ -25,7 +25,7 @@ function drawFilters(state, filters, keepTyping) {
   }
   byId("queue").hidden = !run.unclear || filters.get("show") === "unclear";
   byId("queue").textContent = `${run.can_label ? "Label" : "Read"} the ${counted(run.unclear, "unclear reading")}`;
-  const chips = [...filters].filter(([name]) => name !== "sighted" || run.blind.length);
+  const chips = [...filters].filter(([name]) => (name === "sighted" ? run.blind.length : !["q", "in"].includes(name)));
   if (!changed("chips", chips)) return;
   byId("chips").replaceChildren(...chips.map(([name, value]) => {
     const text = { sighted: "without blind models", disagree: "models disagree" };

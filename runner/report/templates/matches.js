@@ -19,8 +19,12 @@ function markMatches(filters) {
   const texts = wanted ? searchedKinds(filters).flatMap((kind) => [...pane.querySelectorAll(`[data-searched-in="${CSS.escape(kind)}"]`)]) : [];
   matchPlace = 0;
   matchMarks = texts.flatMap((each) => {
+    each.finish?.();
     // Formatting hides some of what was written, such as "\boxed", so such a match is shown raw.
-    if (each.draw && !spansOf(each.textContent, wanted).length && spansOf(each.text, wanted).length) each.draw(true);
+    if (each.draw && !spansOf(each.textContent, wanted).length && spansOf(each.text, wanted).length) {
+      each.draw(true);
+      each.dataset.note = "This is shown raw, because formatting would hide the match.";
+    }
     return markSpans(each, spansOf(each.textContent, wanted), "match");
   });
   byId("next-match").hidden = !matchMarks.length;

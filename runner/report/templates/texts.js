@@ -3,22 +3,44 @@
 
 const ELEMENTS = new Set("a b blockquote br code del em h1 h2 h3 h4 h5 h6 hr i li mark ol p pre span strong table tbody td th thead tr ul".split(" "));
 const MATHML = "http://www.w3.org/1998/Math/MathML";
-const PIECE = 10_000; // A long text is cut into pieces of this many characters, and only those in view are laid out.
-const LONGEST_BLOCK = 100_000; // A table or a paragraph cannot be cut, and a longer one takes seconds to lay out.
+const PIECE = 10_000; // Long raw text is cut into pieces of this many characters. Only those in view are laid out.
 
 let isRaw = false;
 
+// `html` is the formatted text in pieces, of which there are none if it is too long to format.
 // `marked` holds the spans of the text that a grader read.
 function modelText(text, html, marked = []) {
-  const made = searchable("replies", element("div", "said"));
-  made.text = text;
+  const made = Object.assign(searchable("replies", scrolling("div", "said")), { text });
+  let waiting = [];
+  function fill([place, piece]) {
+    const content = formatted(piece);
+    if (content) place.append(content);
+    else made.draw(true);
+  }
+  // The page can be read while the rest of a long text is filled in.
+  function fillSoon(own) {
+    setTimeout(() => {
+      if (own !== waiting || !own.length || !made.isConnected) return;
+      fill(own.shift());
+      fillSoon(own);
+    });
+  }
+  made.finish = () => {
+    while (waiting.length) fill(waiting.shift());
+  };
   made.draw = (raw) => {
-    const shown = !raw && html && formatted(html);
-    const isTooLong = shown === null;
-    made.replaceChildren(shown || written(raw || html ? "" : "prose", text || "(empty)"));
-    if (!shown) markSpans(made, marked, "read");
-    if (isTooLong) made.dataset.note = "This is too long to format, so it is shown as it was written.";
-    else delete made.dataset.note;
+    made.dataset.note = !raw && html?.length === 0 ? "This is too long to format, so it is shown as it was written." : "";
+    waiting = [];
+    if (raw || !html?.length) {
+      made.replaceChildren(written(raw || html ? "" : "prose", text || "(empty)"));
+      return markSpans(made, marked, "read");
+    }
+    const pieces = html.map((piece) => [element("div", html.length > 1 ? "formatted piece" : "formatted"), piece]);
+    const isUrgent = ([, piece], place) => place === 0 || piece.includes('<mark class="read">');
+    made.replaceChildren(...pieces.map(([place]) => place));
+    waiting = pieces.filter((each, place) => !isUrgent(each, place));
+    fillSoon(waiting);
+    pieces.filter(isUrgent).forEach(fill);
   };
   made.draw(isRaw);
   return made;
@@ -30,34 +52,42 @@ function written(className, text) {
   return element("pre", className, pieces.map((each) => element("span", "piece", each)));
 }
 
-// Returns null for a text that is too long to format, and false for HTML that must not be shown.
+// Returns null for HTML that must not be shown.
 function formatted(html) {
   // Nothing in a template runs or loads, so its content can be checked before it joins the page.
   const { content } = Object.assign(document.createElement("template"), { innerHTML: html });
-  const blocks = [...content.childNodes];
-  const sizes = blocks.map((each) => each.textContent.length + 10 * (each.getElementsByTagName?.("*").length ?? 0));
-  if (sizes.some((size) => size > LONGEST_BLOCK)) return null;
-  if (![...content.querySelectorAll("*")].every(disarm)) return false;
-  const made = element("div", "formatted");
-  const isLong = sizes.reduce((sum, size) => sum + size, 0) > 2 * PIECE;
-  let [piece, filled] = [made, Infinity];
-  blocks.forEach((block, place) => {
-    if (isLong && filled > PIECE) [piece, filled] = [made.appendChild(element("div", "piece")), 0];
-    piece.append(block);
-    filled += sizes[place];
-  });
+  if (![...content.querySelectorAll("*")].every(disarm)) return null;
+  const made = new DocumentFragment();
+  made.append(content);
   for (const each of made.querySelectorAll("[data-style]")) each.style.cssText = each.dataset.style;
   for (const each of made.querySelectorAll("a[href]")) Object.assign(each, { target: "_blank", rel: "noopener noreferrer nofollow", title: each.href });
   for (const each of made.querySelectorAll("table, math[display]")) {
-    const wide = scrolling(each.localName === "table" ? "div" : "span", "wide-part");
+    const wide = each.localName === "table" ? scrolling("div", "wide-part") : scrolling("span", "wide-part formula");
     each.replaceWith(wide);
     wide.append(each);
   }
+  made.querySelectorAll("math").forEach(letWrap);
   for (const each of made.querySelectorAll("pre:has(mark)")) {
     const read = [...each.querySelectorAll("mark")].map((part) => part.textContent).join("").trim();
     each.classList.toggle("all-read", read.includes("\n") && read === each.textContent.trim());
   }
   return made;
+}
+
+// A browser never breaks a formula's line, so a chain of equations becomes one formula for each link.
+function letWrap(math) {
+  const signs = [...math.children].filter((each, place) => place > 0 && each.localName === "mo" && /^[=≈⇒⟹]$/.test(each.textContent));
+  if (!signs.length) return;
+  if (math.hasAttribute("display")) math.setAttribute("displaystyle", "true");
+  math.removeAttribute("display");
+  for (const sign of signs.reverse()) {
+    const link = math.cloneNode();
+    // The empty first child keeps the space before the sign.
+    link.append(document.createElementNS(MATHML, "mspace"));
+    while (sign.nextSibling) link.append(sign.nextSibling);
+    link.firstChild.after(sign);
+    math.after(element("wbr"), link);
+  }
 }
 
 // The HTML is already safe. This second check means that a fault in a library cannot run a script.
@@ -91,6 +121,7 @@ function toggleRaw() {
   dispatchEvent(new Event("rawchange"));
 }
 
+addEventListener("beforeprint", () => document.querySelectorAll(".said").forEach((each) => each.finish()));
 addEventListener("keydown", (event) => {
   if (event.key === "r" && isShortcut(event) && document.querySelector(".raw-switch")?.checkVisibility()) toggleRaw();
 });

@@ -19,7 +19,8 @@ CODE = "```python\nreturn 1\n```"
 
 
 def html_of(text, spans=()):
-    return Typesetter(10**6).html(text, lambda _: spans)
+    pieces = Typesetter(10**6).html(text, lambda _: spans)
+    return pieces and "".join(pieces)
 
 
 def text_of(html):
@@ -63,7 +64,16 @@ def test_code_is_shown_exactly_even_where_it_looks_like_a_formula():
 def test_plain_prose_needs_no_html_and_colours_stop_at_their_budget():
     assert html_of("It is 18, I think.\n\nYes.") is None
     typesetter = Typesetter(colour_budget=10)
-    assert ['class="keyword"' in typesetter.html(CODE) for _ in range(2)] == [True, False]
+    assert ['class="keyword"' in typesetter.html(CODE)[0] for _ in range(2)] == [True, False]
+
+
+def test_a_long_text_is_cut_between_blocks_and_one_huge_block_is_not_formatted():
+    pieces = Typesetter(0).html("- a\n  - b\n\nand\n\n" * 2000)
+    assert len(pieces) > 5
+    assert all(each.count("<ul>") == each.count("</ul>") for each in pieces)
+    assert text_of("".join(pieces)) == "aband" * 2000
+    for text in ("> " * 20_000, "$x$ " * 5000, "|a|b|\n|-|-|\n" * 5000):
+        assert Typesetter(0).html(text) == []
 
 
 @pytest.mark.parametrize(

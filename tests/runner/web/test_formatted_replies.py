@@ -33,6 +33,7 @@ def rich(served):
         HOSTILE.format(at=f"{served.url}/from-a-reply"),
         f"{FILLER}It was **flap**ping.\n\n{FILLER}Still flapping.",
         repeated("a *b* ", 200_000) + "The answer is 18.",
+        repeated("- **Many** blocks\n\nfollow.\n\n", 30_000) + "The answer is 18.",
     ]
     grade_replies(served.evalq, "rich", {"m": replies})
     return both(served, "rich")
@@ -72,6 +73,8 @@ def test_a_reply_is_formatted_and_marked_and_its_raw_text_is_one_key_away(tab, r
         )
         tab.get_by_role("button", name="What the grader read").click()
         expect(said.locator("mark.read")).to_be_in_viewport()
+        tab.goto(f"{address}#readings?open=4")
+        expect(said.locator("li strong")).to_have_count(30_000 // 28)
 
 
 def test_a_hostile_reply_runs_nothing_and_loads_nothing(tab, rich, served):
@@ -89,7 +92,7 @@ def test_a_hostile_reply_runs_nothing_and_loads_nothing(tab, rich, served):
         # The page checks the HTML once more, in case a library should ever let something through.
         slipped = [f'<img src="{served.url}/from-a-reply" onerror="ran=1">']
         slipped += ['<a href="javascript:ran=1" onclick="ran=1">a</a>']
-        kept = tab.evaluate("all => all.map(html => formatted(html).innerHTML ?? null)", slipped)
+        kept = tab.evaluate("all => all.map(html => formatted(html)?.firstChild.outerHTML)", slipped)
         assert kept == [None, "<a>a</a>"]
         assert tab.evaluate("window.ran") is None
     assert asked
@@ -100,10 +103,10 @@ def test_a_search_shows_its_match_and_can_be_limited_and_cleared(chromium_tab, r
     tab = chromium_tab
     for address in rich:
         tab.goto(f"{address}#readings?")
-        expect(tab.locator("#list .row")).to_have_count(4)
+        expect(tab.locator("#list .row")).to_have_count(5)
         tab.get_by_role("searchbox").fill("FLAPPING")
         tab.keyboard.press("Enter")
-        expect(tab.locator("#list mark")).to_have_text(["flapping"] * 4)
+        expect(tab.locator("#list mark")).to_have_text(["flapping"] * 5)
         tab.get_by_label("Where to search").select_option("replies")
         expect(tab.locator("#list .excerpt")).to_contain_text(["Still flapping."])
         marks = tab.locator("#reading mark.match")
@@ -117,7 +120,7 @@ def test_a_search_shows_its_match_and_can_be_limited_and_cleared(chromium_tab, r
         tab.keyboard.press("Enter")
         expect(marks).to_have_text(["\\frac"])
         tab.get_by_role("searchbox").fill("")
-        expect(tab.locator("#list .row")).to_have_count(4)
+        expect(tab.locator("#list .row")).to_have_count(5)
         expect(marks).to_have_count(0)
 
 
