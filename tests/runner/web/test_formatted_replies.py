@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from tests.support.hard_replies import HOSTILE, RICH, grade_replies, repeated
 from tests.support.http import fetch
 from tests.support.pdfs import pdf_of
+from tests.support.shells import need_shell
 
 FILLER = "Nothing is here.\n\n" * 100
 INVOICES = """
@@ -92,7 +93,9 @@ def test_a_hostile_reply_runs_nothing_and_loads_nothing(tab, rich, served):
         # The page checks the HTML once more, in case a library should ever let something through.
         slipped = [f'<img src="{served.url}/from-a-reply" onerror="ran=1">']
         slipped += ['<a href="javascript:ran=1" onclick="ran=1">a</a>']
-        kept = tab.evaluate("all => all.map(html => formatted(html)?.firstChild.outerHTML)", slipped)
+        kept = tab.evaluate(
+            "all => all.map(html => formatted(html)?.firstChild.outerHTML)", slipped
+        )
         assert kept == [None, "<a>a</a>"]
         assert tab.evaluate("window.ran") is None
     assert asked
@@ -158,3 +161,23 @@ def test_a_pdf_shows_its_pages_and_a_json_grade_its_leaves(chromium_tab, served,
         tab.get_by_role("button", name="Next page").click()
     assert turned.value.headers["content-type"] == "image/webp"
     assert fetch(turned.value.url.replace("page=2", "page=3")).status == 404
+
+
+def test_an_episode_is_a_sequence_of_steps_and_a_labeller_sees_no_check(chromium_tab, served):
+    need_shell()
+    tab, evalq = chromium_tab, served.evalq
+    models = "--models=sim/cedar-large"
+    evalq("run", "linux-live", models, "--limit=1", "--simulate", "--name=episode")
+    turns = evalq.rows("episode")[0]["transcript"]
+    first = turns[0]["calls"][0]
+
+    tab.goto(f"{served.url}/runs/episode/readings")
+
+    expect(tab.locator(".turn")).to_have_count(len(turns))
+    expect(tab.locator(".turn").first).to_contain_text(f"{turns[0]['output_tokens']:,} out")
+    call = tab.locator(".call").first
+    expect(call.locator("summary")).to_contain_text(json.loads(first["arguments"])["command"][:99])
+    expect(call.locator(".result")).to_have_text(first["result"])
+    blind = json.loads(fetch(f"{served.url}/api/runs/episode/sample/0").text)["reading"]
+    assert "extra" not in blind
+    assert {name for turn in blind["transcript"] for name in turn} == {"user", "text", "calls"}
