@@ -1,4 +1,4 @@
-"""Cuts long HTML between its blocks, so that a browser can show the start before it has read all."""
+"""Cuts long HTML between its blocks, so that a browser can show the start before the rest."""
 
 import re
 
