@@ -167,8 +167,8 @@ def unbatched_words(lane: ModelStatus) -> str:
 
 
 def state_words(lane: ModelStatus) -> str:
-    if lane.state == "paused":
-        return f"paused: {(lane.cause or '').replace('_', ' ')}"
+    if lane.state == "paused" and lane.cause:
+        return f"paused: {lane.cause.replace('_', ' ')}"
     if lane.state != "running":
         return lane.state
     words = [_HOLDS.get(lane.waiting_for or "", "awaiting replies")]
