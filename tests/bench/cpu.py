@@ -89,7 +89,9 @@ def _added_to_the_providers_time(at):
     providers_s = max(account["last_billed_at"] for account in books) - first
     added_s = cost.wall_s - providers_s
     before_s = first - started
-    yield Figure("from the command to its first call", f"{before_s:.2f} s", "≤ 0.8 s", before_s <= 0.8)
+    yield Figure(
+        "from the command to its first call", f"{before_s:.2f} s", "≤ 0.8 s", before_s <= 0.8
+    )
     found = f"{added_s:.2f} s on {providers_s:.1f} s"
     yield Figure("what the command adds to the provider's time", found, "≤ 1 s", added_s <= 1)
 
