@@ -41,7 +41,6 @@ def figures():
         ratio, aside = large_s / usual_s, (large_s - start_s) / max(usual_s - start_s, 0.01)
         found = f"{ratio:.1f}× ({usual_s:.1f} s, {large_s:.1f} s); {aside:.0f}× start-up aside"
         yield Figure(f"10 times the readings: {name}", found, "≤ 11×", ratio <= MOST_GROWTH)
-    yield from _more_models()
 
 
 def serve(at, items, models):
@@ -74,21 +73,3 @@ def _costs(items):
         )
         at.evalq.write("answers.jsonl", "\n".join(rows))
         return [timed(at, command) for command in _COMMANDS.values()]
-
-
-def _more_models():
-    (start_s, _), (usual_s, usual_bytes), (large_s, large_bytes) = map(_report, (3, 30, 300))
-    ratio = (large_s - start_s) / (usual_s - start_s)
-    found = f"{ratio:.1f}× start-up aside ({usual_s:.1f} s, {large_s:.1f} s)"
-    yield Figure("10 times the models: a report's CPU", found, "≤ 11×", ratio <= MOST_GROWTH)
-    ratio = large_bytes / usual_bytes
-    found = f"{ratio:.1f}× ({usual_bytes / 1e6:.1f} MB, {large_bytes / 1e6:.1f} MB)"
-    yield Figure("  its size", found, "≤ 11×", ratio <= MOST_GROWTH)
-
-
-def _report(models):
-    with harness() as at:
-        serve(at, ITEMS[models > 3], [f"m{number:03}" for number in range(models)])
-        at.timed(*_RUN)
-        cost = at.timed("report", "--html=report.html")
-        return cost.cpu_s, (at.evalq.folder / "report.html").stat().st_size

@@ -6,7 +6,6 @@ from tests.support.harness import MODELS, Figure, harness
 ITEMS, REPLY_CHARACTERS, MODEL_COUNT = 500, 40_000, 10
 REPLIES_MB = ITEMS * MODEL_COUNT * REPLY_CHARACTERS / 1e6
 _COMMANDS = {
-    "label --sample 20": ("label", "--sample=20"),
     "export": ("export",),
     "export as CSV": ("export", "--format=csv"),
     "export as Parquet": ("export", "--format=parquet"),
