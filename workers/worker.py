@@ -39,6 +39,8 @@ _LOOK_FOR_LANES_EVERY_S = 1
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 2, 600  # The waits before an unreadable run is tried again.
 # A round trip to Redis costs more than the jobs in it, so a busy worker lets them gather.
 _TICK_S, _TICK_FROM_CALLS = 0.01, 16
+# A caller sends its next call only once it has a reply, so there each tick would be lost time.
+_TICK_FROM_WAITED_CALLS = 256
 _ASKED_EARLY_S = 0.003  # A lane that is due this soon joins the round trip.
 # For the same reason a reply waits to be stored with others, for a share of the time that its call
 # took. The share is small if something else waits for that reply.
@@ -99,6 +101,7 @@ class Worker:
         self._held: dict[str, _Lease] = {}  # The leases to renew, by cache key, oldest first.
         self._finished: list[Result] = []
         self._fed: set[str] = set()  # The lanes that have got new jobs since the last turn.
+        self._tick_from = _TICK_FROM_CALLS
         self._numbers = itertools.count(1)
         self._alarm = Alarm()
         self._waits_for_a_result = False
@@ -238,7 +241,7 @@ class Worker:
         self._alarm.set(min([self._look_at, *(lane.ask_at for lane in lanes if has_room)]))
         if self._held_until > time.monotonic():
             self._alarm.set(self._held_until)
-        await self._alarm.sleep(_TICK_S if self.in_flight >= _TICK_FROM_CALLS else 0)
+        await self._alarm.sleep(_TICK_S if self.in_flight >= self._tick_from else 0)
 
     async def _settle(self) -> None:
         while self._finished:
@@ -284,6 +287,8 @@ class Worker:
             if hold == "unreadable":
                 self._leave_alone(lane.router.run.name, _DAMAGED)
         self.in_flight += len(tickets)
+        if tickets:
+            self._tick_from = _TICK_FROM_WAITED_CALLS if tickets[0].job.caller else _TICK_FROM_CALLS
         self._held |= {it.job.key: _Lease(it.attempt_id, now) for it in tickets if it.attempt_id}
         await self._start(tickets, caller, tasks)
 

@@ -31,13 +31,13 @@ def figures():
     litellm = install("litellm").with_name("litellm")
     with harness() as at:
         at.serve({"m": {}})
-        direct = _load(at, at.simulator.url)
+        direct = _load(at, at.simulator.url, at.simulator.process.pid)
         port = free_port()
-        with _serving(at, [sys.executable, _FORWARDER, at.simulator.url, port], port):
-            bare = _load(at, f"http://127.0.0.1:{port}")
+        with _serving(at, [sys.executable, _FORWARDER, at.simulator.url, port], port) as (pid, _):
+            bare = _load(at, f"http://127.0.0.1:{port}", pid)
         port = free_port()
-        with _serving(at, _litellm_command(at, litellm, port), port) as their_start_s:
-            theirs = _load(at, f"http://127.0.0.1:{port}")
+        with _serving(at, _litellm_command(at, litellm, port), port) as (pid, their_start_s):
+            theirs = _load(at, f"http://127.0.0.1:{port}", pid)
         ours = json.loads(at.evalq("exec", NO_BUDGET, "--", *_LOAD, "lab/m").stdout)
         assert at.evalq.json("status")["calls"] == ours["calls"]  # None came from the cache.
         start_s = median(_start_s(at) for _ in range(_STARTS))
@@ -46,6 +46,9 @@ def figures():
         ratio = ours["rate"] / other["rate"]
         found = f"{ratio:.2f}× ({ours['rate']:,.0f} against {other['rate']:,.0f})"
         yield Figure(f"calls a second, over {name}'s", found, f"≥ {least:.2g}×", ratio >= least)
+    found = "{:.2f} ms (forwarder {:.2f}, LiteLLM {:.1f})"
+    cpu_ms = (each["cpu_ms"] for each in (ours, bare, theirs))
+    yield Figure("  CPU a call, without Redis's", found.format(*cpu_ms))
     added, theirs_added, bare_added = (
         each["delay_ms"] - direct["delay_ms"] for each in (ours, theirs, bare)
     )
@@ -58,9 +61,9 @@ def figures():
     yield Figure("time to start", found, "< 1 s", start_s < 1)
 
 
-def _load(at, origin):
+def _load(at, origin, pid):
     env = at.evalq.env | {"OPENAI_BASE_URL": f"{origin}/v1", "OPENAI_API_KEY": _TOKEN}
-    return json.loads(subprocess.check_output([*_LOAD, "m"], env=env))
+    return json.loads(subprocess.check_output([*_LOAD, "m", str(pid)], env=env))
 
 
 def _litellm_command(at, program, port):
@@ -75,7 +78,7 @@ def _litellm_command(at, program, port):
 
 @contextmanager
 def _serving(at, command, port):
-    """Gives the seconds that the server took to answer at all."""
+    """Gives the server's process id, and the seconds that it took to answer at all."""
     offline = {f"LITELLM_LOCAL_{name}": "True" for name in _LOCAL_COPIES} | {"HF_HUB_OFFLINE": "1"}
     # Any other download goes to the simulator, which refuses it.
     offline |= {"HTTPS_PROXY": at.simulator.url, "LITELLM_LOG": "ERROR"}
@@ -86,7 +89,7 @@ def _serving(at, command, port):
     )
     try:
         until(lambda: fetch(f"http://127.0.0.1:{port}/health/liveliness").status, patience_s=300)
-        yield time.monotonic() - started
+        yield server.pid, time.monotonic() - started
     finally:
         for process in (*server.children(recursive=True), server):
             process.kill()

@@ -139,7 +139,7 @@ async def test_every_route_needs_the_runs_token(relay, provider):
 async def test_what_the_relay_cannot_serve_is_refused_in_plain_words(
     relay, provider, configure, evalq
 ):
-    evalq.write("app.py", "open('loaded', 'w')\ndef f(prompt): return ''")
+    evalq.write("app.py", "open(__file__ + '.loaded', 'w')\ndef f(prompt): return ''")
     free = f'[providers.free]\nprotocol = "openai-chat"\nbase_url = "{provider.url}"\n'
     configure(f'{free}[models.mine]\nurl = "{provider.url}/app"\n', provider.url)
     refusals = [
@@ -170,6 +170,7 @@ async def test_what_the_relay_cannot_serve_is_refused_in_plain_words(
             async with opened.request("POST", CHAT, data=data) as response:
                 assert response.status == 400
     assert not provider.requests and not opened.status.readings
+    assert not (evalq.folder / "app.py.loaded").exists()
     assert any("is an app" in each for each in opened.warnings)
 
 
