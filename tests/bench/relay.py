@@ -1,4 +1,4 @@
-"""`evalq exec` beside a bare aiohttp forwarder and LiteLLM's proxy, all in front of the simulator."""
+"""`evalq exec`, a bare aiohttp forwarder and LiteLLM's proxy, each in front of the simulator."""
 
 import json
 import subprocess
