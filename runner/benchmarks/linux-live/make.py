@@ -15,7 +15,7 @@ _DECOYS = {
     "traffic-spike": "there are more requests than the shop can serve",
 }
 _PEOPLE = ("dev1", "dev2", "contractor", "intern", "analyst", "tester")
-# Entries for the log of changes. The harmless ones resemble those that cause an incident.
+# The log of changes draws on these and on the other causes' entries, so the true one blends in.
 _HARMLESS_CHANGES = (
     "ops: tidied the comments in nginx.conf",
     "billing: archived last month's invoices",
@@ -33,14 +33,15 @@ def items(seed: int) -> Iterator[dict[str, Any]]:
     meanings = sorted(({name: it["meaning"] for name, it in causes.items()} | _DECOYS).items())
     offered = {"meanings": [list(it) for it in meanings], "choices": [name for name, _ in meanings]}
     variants = [(name, it) for name, cause in causes.items() for it in cause["variants"]]
+    entries = [*_HARMLESS_CHANGES, *(it["change"] for it in causes.values() if "change" in it)]
     # The model sees the id, so its number must say nothing of the cause.
     numbers = Random(seed).sample(range(1000, 10000), len(variants))
     for number, (name, variant) in sorted(zip(numbers, variants, strict=True)):
-        incident = _incident(causes[name] | variant, Random(f"{seed}/{number}"))
+        incident = _incident(causes[name] | variant, entries, Random(f"{seed}/{number}"))
         yield {"id": f"INC-{number}", "cause": name, **incident, **offered}
 
 
-def _incident(written: dict[str, Any], random: Random) -> dict[str, Any]:
+def _incident(written: dict[str, Any], entries: list[str], random: Random) -> dict[str, Any]:
     """Draws the incident's values, and puts them and the variant's own in place of `{{ name }}`."""
     shop_port, stock_port, unused_port = random.sample(range(8000, 8400), 3)
     release = random.randrange(20, 90)
@@ -51,10 +52,11 @@ def _incident(written: dict[str, Any], random: Random) -> dict[str, Any]:
     def filled(text: str) -> str:
         return re.sub(r"\{\{ (\w+) \}\}", lambda found: filled(str(values[found[1]])), text)
 
-    changes = [*random.sample(_HARMLESS_CHANGES, 3), filled(written.get("change", ""))]
+    true = [written["change"]] if written.get("change") else []
+    changes = true + random.sample([it for it in entries if it not in true], 7 - len(true))
     random.shuffle(changes)
     return world | {
-        "changes": "\n".join(filter(None, changes)),
+        "changes": filled("\n".join(changes)),
         "fault": filled(written["fault"]),
         "spared": filled(written.get("spared", "")),
         "cured": filled(written.get("cured", "")),

@@ -12,11 +12,11 @@ await() { until "$@" >/dev/null 2>&1; do sleep 0.02; done; }
 fill() { cat /dev/zero >>"$1" 2>/dev/null || true; }
 script() { mkdir -p "${1%/*}" && cat >"$1" && chmod +x "$1"; }
 
-cp -r opt/* /opt && cp -r srv/* /srv && cp etc/nginx/* /etc/nginx && rm -r opt srv etc
+cp -r etc home opt srv / && rm -r etc home opt srv
 mkdir -p /etc/nginx/tls /run/{monitor,shop} /srv/shop/releases /var/lib/{backups,shop,stock} \
     /var/log/{billing,search,shop}/archive /var/spool/receipts
 mv /opt/teams/job /opt/teams/billing && cp /opt/teams/billing /opt/teams/search
-chmod +x /opt/*/*
+chmod +x /opt/*/* /home/*/*
 
 cp -r /srv/shop/release /srv/shop/releases/r$((release - 1))
 mv /srv/shop/release /srv/shop/releases/r$release
@@ -55,6 +55,11 @@ echo "$changes" >/var/log/changes.log
 
 spawn /opt/teams/billing
 spawn /opt/teams/search
+# These strays are harmless, and look like those that cause an incident.
+spawn /home/ops/status-page 9100
+spawn /home/ops/watch-disks
+mkfifo /home/ops/.terminal
+spawn sqlite3 -cmd .tables /var/lib/shop/orders.db <>/home/ops/.terminal
 svc start nginx & svc start stock & svc start shop
 wait
 await test -s /var/log/billing/billing.log -a -s /var/log/search/search.log
