@@ -130,6 +130,15 @@ def test_the_file_and_the_server_find_the_same_readings(chromium_tab, served, ru
         assert len({each.get("total") for each in answers[0]}) > 15
 
 
+def test_each_filter_counts_what_the_run_is_known_to_hold(served):
+    totals = {"": 120, "show=missed": 35, "show=right&slice=size%3Dsmall": 29, "min=0.5": 85}
+    totals |= {"disagree=1&model=lab/mid": 25, "max=0": 35, "q=REDIS": 4, "q=REDIS&in=prompts": 0}
+    totals |= {"q=what+is+29": 4, "q=what+is+29&in=replies": 0}
+    for query, total in totals.items():
+        found = json.loads(fetch(f"{served.url}/api/runs/one/readings?{query}").text)
+        assert found["total"] == total, query
+
+
 def test_a_score_out_of_range_is_refused_in_plain_words(chromium_tab, served):
     chromium_tab.goto(f"{served.url}/runs/one/readings#readings?max=2")
     expect(chromium_tab.locator("#notice")).to_have_text(

@@ -218,23 +218,6 @@ def test_the_grid_leads_to_replies_side_by_side_and_its_address_restores_them(ta
     assert tab.locator("#injected").count() == 0
 
 
-def test_the_file_and_the_server_find_the_same_readings(chromium_tab, served, report):
-    queries = ["", "show=missed", "show=right&slice=size%3Dsmall", "disagree=1&model=lab/mid"]
-    queries += ["min=0.5", "max=0", "q=REDIS", "q=what+is+29", "field=colour&answer=red&max=0"]
-    queries += ["field=no+reboot&show=missed", "item=q3", "show=unscored", "show=ok&repeat=0"]
-    ask = """(queries) => Promise.all(queries.flatMap((query) => [false, true].map(async (grid) => {
-      const { whole, current, ...found } = await source.find(new URLSearchParams(query), 2, grid);
-      return found;
-    })))"""
-    assert chromium_tab.goto(f"{served.url}/api/runs/one").ok  # It waits until all are there.
-    answers = []
-    for address in (report, f"{served.url}/runs/one/report"):
-        chromium_tab.goto(address)
-        answers.append(chromium_tab.evaluate(ask, queries))
-    assert answers[0] == answers[1]
-    assert [each["total"] for each in answers[0][:16:2]] == [120, 35, 29, 25, 85, 35, 4, 4]
-
-
 def test_a_comparison_marks_what_differs_in_the_file_and_on_the_server(tab, served):
     for address in (served.file("compare.html"), f"{served.url}/compare?after=two"):
         tab.goto(address)
