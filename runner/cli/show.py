@@ -141,7 +141,7 @@ def _show_row(row: ExportedRow, repeated: bool) -> None:
     title = [row.model, row.variant, f"repeat {row.repeat}" if repeated else None]
     title += [row.status if row.score is None else f"score {row.score:.2f}"]
     title += [row.outcome if row.outcome != "ok" else None]
-    title += [usd(row.cost_usd)] if row.reply and row.cost_usd is not None else []
+    title += [usd(row.cost_usd)] if row.reply is not None and row.cost_usd is not None else []
     out.print()
     out.rule(plain(", ".join(filter(None, title)), "bold"), align="left")
     _show_transcript(row.transcript)

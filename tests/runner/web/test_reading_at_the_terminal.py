@@ -23,3 +23,15 @@ def test_a_column_named_score_keeps_its_meaning(evalq):
     evalq("grade", "items.csv", "answers.csv")
     assert [row["item"] for row in evalq.rows("--where=score=0")] == ["a"]
     assert "No suite has two runs" in evalq.error("compare")
+
+
+def test_a_reply_that_is_only_a_tool_call_shows_its_cost(evalq):
+    evalq.write("items.csv", "id,prompt,target\na,A?,yes\n")
+    evalq.write(
+        "answers.jsonl",
+        '{"model": "m", "item": "a", "reply": "", "cost_usd": 0.25,'
+        ' "tool_calls": [{"name": "look", "arguments": {}}]}',
+    )
+    evalq("grade", "items.csv", "answers.jsonl", "--name=r")
+
+    assert "$0.25" in evalq("show", "r", "a").stdout
