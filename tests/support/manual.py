@@ -221,7 +221,7 @@ class Reader:
         """The options to add. Any --limit is taken out of `words`."""
         command, suite = [*words, ""][:2]
         more = []
-        if command == "doctor":
+        if command == "doctor" and "--simulate" not in words:
             more += ["--simulate", f"--models={_BOTH}"]
         if suite in _ON_THE_HUB:
             need("bwrap")
