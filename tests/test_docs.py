@@ -2,11 +2,16 @@
 
 import os
 import re
+import shlex
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
+import yaml
 
 from evalq.runner.grading.graders import BUILT_IN
 from evalq.runner.suites.file import SuiteFile
@@ -14,6 +19,7 @@ from tests.frozen.interface import flags
 from tests.support.manual import MODELS, PAGES, PROJECT, ROOT, Reader, blocks
 
 MANUAL = "\n".join(PAGES.values())
+TUTORIAL, TROUBLESHOOTING = "docs/tutorial.md", "docs/troubleshooting.md"
 
 
 class Bot(BaseHTTPRequestHandler):
@@ -47,9 +53,58 @@ def reader(evalq, simulator, redis, app_url, home, monkeypatch):
         yield Reader(evalq, redis, app_url)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
+# The tutorial and the troubleshooting page show commands that fail, so they are run as written.
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page) and page not in (TUTORIAL, TROUBLESHOOTING)]
+)
 def test_every_example_of_a_page_works(page, reader):
     reader.follow(page)
+
+
+def check_shown_output(evalq, page):
+    """Runs each command that has its output in comments below it, and compares the two."""
+
+    def steady(text):
+        """Without spacing, rules, times, costs and retries, which differ from run to run."""
+        return " ".join(re.sub(r"[─…]+|[\d.]+ s\b|\$[\d.]+|\d+ calls", " ", text).split())
+
+    (evalq.folder / "examples").symlink_to(ROOT / "examples")
+    shell = "".join(text for language, text in blocks(page) if language == "sh")
+    examples = re.findall(r"^evalq (.*)\n((?:#.*\n)+)", shell, re.M)
+
+    assert examples
+    for command, comments in examples:
+        shown, _, status = comments.partition("# (exit status ")
+        done = evalq(*shlex.split(command), status=int(status.rstrip(")\n") or 0))
+        for line in shown.splitlines():
+            assert steady(line[1:]) in steady(done.stderr + done.stdout), command
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/everyday.md", TROUBLESHOOTING])
+def test_the_manual_shows_what_its_commands_print(evalq, page):
+    check_shown_output(evalq, page)
+
+
+def test_the_tutorial_ends_in_a_job_that_passes_the_same_model_and_fails_a_worse_one(evalq, redis):
+    check_shown_output(evalq, TUTORIAL)
+    shown = dict(blocks(TUTORIAL))
+    (step,) = yaml.safe_load(shown["yaml"])
+    summary = evalq.folder / "summary.md"
+
+    def job(model):
+        redis.flushall()
+        path = os.pathsep.join([str(Path(sys.executable).parent), evalq.env["PATH"]])
+        env = evalq.env | {"PATH": path, "MODEL": model, "GITHUB_STEP_SUMMARY": str(summary)}
+        script = ["sh", "-ec", step["run"]]
+        return subprocess.run(script, cwd=evalq.folder, env=env, capture_output=True, text=True)
+
+    same = job(step["env"]["MODEL"])
+
+    assert (same.returncode, "24 cached, 0 calls" in same.stdout) == (0, True), same.stderr
+    assert "sim/cedar-large" in summary.read_text()
+    assert job("sim/larch-nano").returncode == 4
+    assert shown["toml"] == (ROOT / "examples/tutorial/suite.toml").read_text()
+    assert (ROOT / "examples/tutorial/tickets.csv").read_text().startswith(shown["csv"])
 
 
 @pytest.mark.parametrize(

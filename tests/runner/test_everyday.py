@@ -4,8 +4,6 @@ import csv
 import io
 import json
 import os
-import re
-import shlex
 import subprocess
 import sys
 from unittest.mock import patch
@@ -17,7 +15,6 @@ from rich.console import Console
 
 import evalq as api
 from evalq.runner.cli import ask as ask_command
-from tests.support.manual import ROOT, blocks
 from tests.support.scripted import ScriptedProvider, last_text
 
 BOTH = ["lab/loud", "lab/quiet"]
@@ -144,20 +141,3 @@ def test_your_own_prompt_column_in_an_answers_file_stays_an_extra(evalq, provide
     answers = [{"model": "m", "item": "q0", "reply": "yes", "prompt": "v2"}]
 
     assert api.grade(evalq.questions(1), answers).rows()[0]["extra"] == {"prompt": "v2"}
-
-
-@pytest.mark.parametrize("page", ["docs/everyday.md", "README.md"])
-def test_the_manual_shows_what_its_commands_print(evalq, page):
-    def steady(text):
-        """Without spacing, rules, times and costs, which differ from run to run."""
-        return " ".join(re.sub(r"─+|[\d.]+ s\b|\$[\d.]+", " ", text).split())
-
-    (evalq.folder / "examples").symlink_to(ROOT / "examples")
-    shell = "".join(text for language, text in blocks(page) if language == "sh")
-    examples = re.findall(r"^evalq (.*)\n((?:#.*\n)+)", shell, re.M)
-
-    assert examples
-    for command, shown in examples:
-        done = evalq(*shlex.split(command))
-        for line in shown.splitlines():
-            assert steady(line[1:]) in steady(done.stderr + done.stdout), command

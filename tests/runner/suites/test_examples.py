@@ -6,7 +6,8 @@ import pytest
 
 ROOT = Path(__file__).parents[3]
 DOCS = "".join(path.read_text() for path in ROOT.glob("docs/writing/*.md"))
-EXAMPLES = sorted(path.parent.name for path in ROOT.glob("examples/*/suite.toml"))
+# test_docs.py follows the tutorial from its first step to its last.
+EXAMPLES = sorted({path.parent.name for path in ROOT.glob("examples/*/suite.toml")} - {"tutorial"})
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
