@@ -61,13 +61,17 @@ def test_every_example_of_a_page_works(page, reader):
     reader.follow(page)
 
 
+def steady(text):
+    """Without spacing, rules, and whatever differs from run to run."""
+    times_costs_and_retries = r"[\d.]+ s\b|\$[\d.]+|\d+ calls"
+    # A simulated model always misses the same items, but picks its wrong answer at random.
+    wrong_answers_and_macro_f1 = r"(?<=  read )\w+|0\.\d+ \([\d.–]+\)"
+    varying = f"[─…]+|{times_costs_and_retries}|{wrong_answers_and_macro_f1}"
+    return " ".join(re.sub(varying, " ", text).split())
+
+
 def check_shown_output(evalq, page):
     """Runs each command that has its output in comments below it, and compares the two."""
-
-    def steady(text):
-        """Without spacing, rules, times, costs and retries, which differ from run to run."""
-        return " ".join(re.sub(r"[─…]+|[\d.]+ s\b|\$[\d.]+|\d+ calls", " ", text).split())
-
     (evalq.folder / "examples").symlink_to(ROOT / "examples")
     shell = "".join(text for language, text in blocks(page) if language == "sh")
     examples = re.findall(r"^evalq (.*)\n((?:#.*\n)+)", shell, re.M)
@@ -77,7 +81,7 @@ def check_shown_output(evalq, page):
         shown, _, status = comments.partition("# (exit status ")
         done = evalq(*shlex.split(command), status=int(status.rstrip(")\n") or 0))
         for line in shown.splitlines():
-            assert steady(line[1:]) in steady(done.stderr + done.stdout), command
+            assert steady(line[1:]) in steady(done.stderr + done.stdout), done.stdout
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/everyday.md", TROUBLESHOOTING])
