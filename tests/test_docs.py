@@ -62,12 +62,8 @@ def test_every_example_of_a_page_works(page, reader):
 
 
 def steady(text):
-    """Without spacing, rules, and whatever differs from run to run."""
-    times_costs_and_retries = r"[\d.]+ s\b|\$[\d.]+|\d+ calls"
-    # A simulated model always misses the same items, but picks its wrong answer at random.
-    wrong_answers_and_macro_f1 = r"(?<=  read )\w+|0\.\d+ \([\d.–]+\)"
-    varying = f"[─…]+|{times_costs_and_retries}|{wrong_answers_and_macro_f1}"
-    return " ".join(re.sub(varying, " ", text).split())
+    """Without spacing, rules, times, costs and retries, which differ from run to run."""
+    return " ".join(re.sub(r"[─…]+|[\d.]+ s\b|\$[\d.]+|\d+ calls", " ", text).split())
 
 
 def check_shown_output(evalq, page):
@@ -90,6 +86,8 @@ def test_the_manual_shows_what_its_commands_print(evalq, page):
 
 
 def test_the_tutorial_ends_in_a_job_that_passes_the_same_model_and_fails_a_worse_one(evalq, redis):
+    # A simulated model answers one prompt in ten at random. The tickets are worded so that none
+    # of them is such a prompt for these two models, and so every reader sees the same scores.
     check_shown_output(evalq, TUTORIAL)
     shown = dict(blocks(TUTORIAL))
     (step,) = yaml.safe_load(shown["yaml"])
