@@ -17,7 +17,9 @@ from evalq.providers.protocols.record import protocol_named
 
 _LEAST_CAP_WITH_A_BUDGET = 1025
 _UNTIL_TRUSTED = ", and the folder is not trusted (see `evalq trust`)"
-_TRY_THE_DEMO = "With no key, try simulated models: `make demo`, or add --simulate (SIMULATE=1)."
+_TRY_THE_DEMO = (
+    "If you have no API key, try simulated models: `make demo`, or add --simulate (SIMULATE=1)."
+)
 
 
 @dataclass
@@ -73,9 +75,13 @@ class Selector:
 
     def app(self, model: Model) -> Model:
         if self.simulate:
-            raise InputError(f"--simulate calls nothing real, so not {model.name}. Drop it.")
+            raise InputError(
+                f"--simulate makes no real calls, so it cannot use {model.name}. Drop --simulate."
+            )
         if self.needs_vision and not any(map(kind_of(model).takes, ("messages", "item"))):
-            raise InputError(f"{model.name} would not see the files. Let it take `messages`.")
+            raise InputError(
+                f"{model.name} would not see the files. Give it a `messages` parameter."
+            )
         if self.require_keys and (variable := self.catalog.missing_key(model)):
             raise InputError(f"{model.name} needs {variable}. Set it in the environment or .env.")
         return model
@@ -111,7 +117,7 @@ class Selector:
         globs = ("*",) if glob == "all" else (glob, f"*/{glob}")
         names = [name for name in known if any(fnmatchcase(name, each) for each in globs)]
         if not names:
-            raise InputError(f"No model matches {glob}. `evalq models` lists those that can.")
+            raise InputError(f"No model matches {glob}. `evalq models` lists the names.")
         chosen = {}
         for name in names:
             entry = self.catalog.config.entry(name)
@@ -121,7 +127,7 @@ class Selector:
             elif entry.same_as:
                 left_out[name] = f"an alias of {entry.same_as}"
             elif variable := self.catalog.missing_key(model):
-                left_out[name] = f"no key in {variable}"
+                left_out[name] = f"no API key in {variable}"
             elif why := self.catalog.refusal(
                 model.plain_name, named=glob.startswith(f"{model.provider}/")
             ):
@@ -240,8 +246,8 @@ class Selector:
         if not variables:
             return f"No model is left. {'; '.join(others)}. Name others with --models."
         return (
-            f"No model that suits the suite has a key. Set one or more of {', '.join(variables)} "
-            f"in the environment or in .env. {_TRY_THE_DEMO}"
+            "No model that suits the suite has an API key. Set one or more of "
+            f"{', '.join(variables)} in the environment or in .env. {_TRY_THE_DEMO}"
         )
 
 

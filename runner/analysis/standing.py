@@ -79,8 +79,8 @@ class Standing(msgspec.Struct):
             return f"only {self.graded:,} of {self.readings:,} readings are graded"
         if self.outdated:
             return (
-                f"{counted(self.outdated, 'grade')} of an earlier evalq could not be made again; "
-                "run the suite again, which buys nothing that is cached"
+                f"{counted(self.outdated, 'grade')} from an earlier version of evalq could not be "
+                "recomputed; run the suite again (cached replies are free)"
             )
         if self.unanswered_items:
             return f"no row of the answers file names {self.unanswered_items:,} of the items"
@@ -121,7 +121,9 @@ class Standing(msgspec.Struct):
             counts = [f"{self.answered:,} of {self.readings:,} answered"]
             if self.graded < self.answered:
                 counts.append(f"{self.answered - self.graded:,} ungraded")
-            notes.append("{}, between {:.0%} and {:.0%}".format(", ".join(counts), *self.bounds))
+            notes.append(
+                "{}, so it scores between {:.0%} and {:.0%}".format(", ".join(counts), *self.bounds)
+            )
         if 0 < self.scored < self.graded:
             notes.append(
                 f"{self.graded - self.scored:,} of {self.graded:,} have no expected answer"

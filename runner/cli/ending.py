@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from evalq.runner.cli.leaderboard_view import show_leaderboard
-from evalq.runner.cli.output import err, note, plain, print_json, say, table, warn
+from evalq.runner.cli.output import err, note, plain, print_json, say, table, warn, wrapped
 from evalq.runner.exits import GATE_FAILED, INTERRUPTED, STOPPED_SHORT
 from evalq.runner.runs.planning.plan import Plan
 from evalq.runner.runs.results.transcript import prompt_text
 from evalq.runner.runs.state.progress import headline, reasons
 from evalq.runner.usecases.work import RunResult
-from evalq.runner.words import usd
+from evalq.runner.words import counted, usd
 
 
 def show_result(result: RunResult, as_json: bool) -> int:
@@ -32,7 +32,7 @@ def show_result(result: RunResult, as_json: bool) -> int:
     else:
         if not as_json:
             _show_scores(result)
-            say(headline(result.status), "bold")
+            say(wrapped(headline(result.status), out), "bold")
         advice = reasons(result.status)
     return report_ending(result, advice)
 
@@ -42,7 +42,7 @@ def report_ending(result: RunResult, advice: Sequence[str]) -> int:
     for error in result.errors:
         note(error, "red")
     for line in advice:
-        note(line, "yellow")
+        note(wrapped(line, err), "yellow")
     if result.interrupted:
         return INTERRUPTED
     if status := report_breaches(result.gate_failures, result.gate_notes):
@@ -68,9 +68,14 @@ def report_breaches(found: Sequence[str], notes: Sequence[str]) -> int:
 
 
 def _show_dry_run(plan: Plan) -> None:
-    grid = table("model", ">readings", ">cached", ">calls to buy", ">estimate")
+    # An agent's row counts episodes, each of which makes several calls. A judge's counts calls.
+    has_agents = any(lane.model.agent for lane in plan.lanes)
+    to_buy = ">to run" if has_agents else ">calls to buy"
+    grid = table("model", ">readings", ">cached", to_buy, ">estimate")
     for lane in plan.lanes:
-        counts = (f"{count:,}" for count in (lane.readings, lane.cached, lane.calls))
+        counts = [f"{count:,}" for count in (lane.readings, lane.cached, lane.calls)]
+        if has_agents:
+            counts[-1] = counted(lane.calls, "episode" if lane.model.agent else "call")
         grid.add_row(plain(lane.model.name), *counts, usd(lane.estimated_usd))
     err.print("", grid, "")
     if plan.first_prompt:

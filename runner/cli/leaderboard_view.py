@@ -11,8 +11,8 @@ from evalq.runner.cli.columns import (
     print_split,
     squeezed,
 )
-from evalq.runner.cli.output import out, say, say_if_simulated
-from evalq.runner.report.doubts import doubts, without_scores
+from evalq.runner.cli.output import out, say, say_if_simulated, wrapped
+from evalq.runner.report.doubts import blind_sentences, doubts, without_scores
 from evalq.runner.report.measures import (
     Measure,
     agreement_text,
@@ -55,8 +55,8 @@ def show_leaderboard(
     if items and (is_rubric or (in_report and len(items) < FEW_ITEMS)):
         _show_items(standings, items)
     # A report prints these doubts with its findings, so they are not repeated here.
-    for doubt in () if in_report else doubts(stored, standings):
-        say(doubt, "yellow")
+    for doubt in () if in_report else [*blind_sentences(standings), *doubts(stored, standings)]:
+        say(wrapped(doubt, out), "yellow")
     out.print()
     say_if_simulated(stored.run)
 

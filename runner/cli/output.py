@@ -14,6 +14,7 @@ from evalq.runner.words import HasModels, simulated_notice
 
 _WIDTH_IN_A_PIPE = 240
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_WORD = re.compile(r"(?:`[^`]*`|[^ ])+")
 
 
 def _console(*, stderr: bool) -> Console:
@@ -40,13 +41,29 @@ def note(text: str, style: str = "") -> None:
     err.print(plain(text, style), soft_wrap=True)
 
 
+def wrapped(text: str, console: Console, heading: str = "") -> str:
+    """Breaks a message between words to fit a terminal, and indents it under its heading.
+
+    A command in backticks is never broken, so that it can be copied. A log gets the message whole.
+    """
+    if not console.is_terminal or "\n" in text:
+        return heading + text
+    lines: list[str] = []
+    for word in _WORD.findall(text):
+        if lines and len(heading) + len(lines[-1]) + 1 + len(word) <= console.width:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(word)
+    return heading + f"\n{' ' * len(heading)}".join(lines)
+
+
 def say_if_simulated(*runs: HasModels) -> None:
     if notice := simulated_notice(*runs):
         say(notice, "magenta")
 
 
 def warn(text: str) -> None:
-    note(f"Warning: {text}", "yellow")
+    note(wrapped(text, err, "Warning: "), "yellow")
 
 
 def print_json(document: object) -> None:

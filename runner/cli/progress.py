@@ -11,6 +11,7 @@ from rich.progress_bar import ProgressBar
 from evalq.runner.cli.output import err, note, plain, table
 from evalq.runner.runs.state.progress import (
     Pace,
+    app_spend_note,
     headline,
     shared_pause,
     state_words,
@@ -27,7 +28,7 @@ def render(status: RunStatus, pace: Pace, max_rows: int | None = None) -> Render
     lanes = status.lanes
     if max_rows and len(lanes) > max_rows:
         lanes = sorted(lanes, key=lambda entry: entry[1].state == "done")[:max_rows]
-    grid = table("model", "", ">done", ">a min", ">spent", ">left", "state")
+    grid = table("model", "", ">done", ">per min", ">spent", ">left", "state")
     for name, lane in lanes:
         style, left = _STYLES[lane.state], pace.left_s(name, lane)
         grid.add_row(
@@ -42,6 +43,8 @@ def render(status: RunStatus, pace: Pace, max_rows: int | None = None) -> Render
             plain(state_words(lane), style),
         )
     footer = [plain(headline(status, pace), "bold")]
+    if where := app_spend_note(status):
+        footer.insert(0, plain(where, "dim"))
     if hidden := len(status.lanes) - len(lanes):
         footer.insert(0, plain(f"and {counted(hidden, 'more model')}", "dim"))
     if notice := simulated_notice(status):

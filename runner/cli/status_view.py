@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from evalq.providers.errors import InputError
-from evalq.runner.cli.output import note, out, print_json, say
+from evalq.runner.cli.output import note, out, print_json, say, wrapped
 from evalq.runner.cli.progress import following, render
 from evalq.runner.exits import STOPPED_SHORT
 from evalq.runner.local.connect import open_store
@@ -29,7 +29,7 @@ async def show_status(run: str | None = None, watch: bool = False, json: bool = 
     else:
         out.print(render(current, Pace()))
         for reason in reasons(current):
-            say(reason, "yellow")
+            say(wrapped(reason, out), "yellow")
         if current.state == "done":
             note(f"`evalq report {found.name}` shows the results.")
     return STOPPED_SHORT if watch and current.state != "done" else 0

@@ -12,7 +12,7 @@ from rich.prompt import Confirm
 from rich.status import Status
 
 from evalq.providers.errors import InputError
-from evalq.runner.cli.output import err, note, plain, warn
+from evalq.runner.cli.output import err, note, plain, warn, wrapped
 from evalq.runner.cli.progress import following
 from evalq.runner.exits import INTERRUPTED
 from evalq.runner.runs.planning.plan import Plan
@@ -44,9 +44,9 @@ class Terminal(Listener):
         if notice := simulated_notice(plan.run):
             note(notice, "magenta")
         for title, text in plan_lines(plan).items():
-            note(f"{title:<9}{text}")
+            note(wrapped(text, err, f"{title:<9}"))
         for line in left_out_lines(plan.left_out, in_full=self._in_full):
-            note(line, "dim")
+            note(wrapped(line, err), "dim")
 
     def planned(self, plan: Plan) -> None:
         self.show_plan(plan)
@@ -57,7 +57,7 @@ class Terminal(Listener):
             about = "at most about" if plan.stored.kind.stops_early else "about"
             question = f"Spend {about} {usd(plan.estimated_usd)}?"
             if not Confirm.ask(question, console=err, default=False):
-                raise InputError("Nothing was queued. --limit N tries a few items first.")
+                raise InputError("Nothing was queued. To try a few items first, add --limit N.")
 
     @contextmanager
     def busy(self, text: str) -> Iterator[None]:
@@ -94,6 +94,9 @@ class Terminal(Listener):
     def _interrupt(self) -> None:
         if self.stop.is_set():
             err.show_cursor()
-            note("Leaving at once. Calls in flight will show as unconfirmed.", "yellow")
+            note(
+                "Exiting now. Calls in flight may be billed, and will show as unconfirmed.",
+                "yellow",
+            )
             os._exit(INTERRUPTED)
         self.stop.set()

@@ -22,30 +22,45 @@ def doubts(stored: StoredRun, rows: Sequence[Standing]) -> list[str]:
     for row in unread[:_REPLIES_SHOWN]:
         item, reply = row.unparsable_reply or ("", "")
         found.append(
-            f"No value could be read in {row.outcomes['unparsable']:,} of {row.label}'s "
+            f"evalq found no answer in {row.outcomes['unparsable']:,} of {row.label}'s "
             f"{counted(row.answered, 'reply', 'replies')}. They score 0, but the prompt or the "
-            f"check may be at fault. To item {item} it said: “{' '.join(reply.split())}”"
+            f"check may be at fault. For example, its reply to item {item} was: "
+            f"“{' '.join(reply.split())}”"
         )
     if others := [row.label for row in unread[_REPLIES_SHOWN:]]:
         found.append(f"Such replies are also common for {listed(others)}.")
     if near := [row for row in rows if row.near_misses]:
         count = counted(sum(row.near_misses for row in near), "answer")
         found.append(
-            f"`exact` fails {count} of {listed([row.label for row in near])} that hold the "
-            "expected answer with a full stop, markup or other words. With no `grade`, evalq "
-            "reads the answer that a reply gives."
+            f"The `exact` grader failed {count} of {listed([row.label for row in near])} that had "
+            "the expected answer with a full stop, markup or other words. To accept such "
+            "answers, remove `grade`, and evalq will find the answer inside each reply."
         )
     if not found and rows and all(row.score == 0 and row.scored >= _FEWEST_ZEROS for row in rows):
         found.append(
-            "Every reading scores 0, so the prompt or a check may be at fault. "
-            f"`evalq show {run} --failed` sets the replies beside the expected answers."
+            f"Every reading scores 0, so the prompt or a check may be at fault. `evalq show {run} "
+            "--failed` shows the replies beside the expected answers."
         )
     if any(row.outdated for row in rows):
         found.append(
-            "An earlier evalq made some of these grades, and they could not be made again, so no "
-            "gate can pass. Run the suite again; its replies are cached."
+            "Some of these grades are from an earlier version of evalq and could not be "
+            "recomputed, so no gate can pass. Run the suite again; its replies are cached."
         )
     return found + _label_sentences(run, rows)
+
+
+def blind_sentences(rows: Sequence[Standing]) -> list[str]:
+    """Explain why the models that are marked as blind have no rank."""
+    found = []
+    for way in dict.fromkeys(row.blind for row in rows if row.blind):
+        first, *others = (row.label for row in rows if row.blind == way)
+        how = "answers as if there were no image" if way == "sees nothing" else way
+        also = f" The same goes for {listed(others)}." if others else ""
+        found.append(
+            f"{first} seems unable to see the images, so it has no rank. It fails the easy "
+            f"control questions (the canaries), and {how}.{also}"
+        )
+    return found
 
 
 def _label_sentences(run: str, rows: Sequence[Standing]) -> list[str]:
@@ -60,14 +75,14 @@ def _label_sentences(run: str, rows: Sequence[Standing]) -> list[str]:
         )
         if missing := sum(each.drawn for each in samples) - labelled:
             found.append(
-                f"{missing:,} of those drawn have no label yet. If they were passed over for being "
+                f"{missing:,} of those drawn have no label yet. If they were skipped for being "
                 "hard to judge, the correction is biased."
             )
     if trusting := [row.label for row in rows if row.judged and not row.corrected]:
         whose = f"For {listed(trusting)}, the score" if labelled else "A judged score"
         found.append(
-            f"{whose} takes the judge at its word, and its interval allows for no error of the "
-            f"judge's. `evalq label {run} --sample 100` lets people correct it."
+            f"{whose} assumes that the judge is always right, and so does its interval. To check "
+            f"the judge against people's labels, run `evalq label {run} --sample 100`."
         )
     return found
 

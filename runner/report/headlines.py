@@ -12,7 +12,7 @@ from evalq.runner.analysis.findings import Findings
 from evalq.runner.analysis.slices import Effect, Slice
 from evalq.runner.analysis.standing import FEW_ITEMS, Standing
 from evalq.runner.grading.spec import SuiteSpec
-from evalq.runner.report.doubts import doubts, without_scores
+from evalq.runner.report.doubts import blind_sentences, doubts, without_scores
 from evalq.runner.report.duel_words import bout_sentences, judge_sentences
 from evalq.runner.report.measures import (
     corrected_text,
@@ -64,7 +64,7 @@ def headlines(stored: StoredRun, findings: Findings) -> list[Headline]:
         ("Habits", "choices", _habits(findings)),
         ("Slices", "slices", _slices(findings)),
         ("Repeats", "repeats", _repeats(findings)),
-        ("Blind", "blind", _blind(findings)),
+        ("Blind", "blind", blind_sentences(findings.leaderboard)),
         ("Answer key", "audit", _audit(findings)),
         ("Caution", "leaderboard", _cautions(findings)),
     )
@@ -101,7 +101,7 @@ def _best(spec: SuiteSpec, findings: Findings) -> Iterator[str]:
     if spec.pass_at is not None:
         unit = "task" if best.scored <= findings.items else "reading"
         result = f"passes {best.passed:,} of {counted(best.scored, unit)}"
-    yield f"{best.label} {result} (95%: {interval_text(best)})."
+    yield f"{best.label} {result} (95% interval: {interval_text(best)})."
     if best.corrected:
         yield f"Corrected by labels, it scores {corrected_text(best)}."
     if rivals:
@@ -139,7 +139,10 @@ def _cost(findings: Findings) -> Iterator[str]:
         yield f"No model that is notably cheaper than {offer.model} ({price})"
         yield f"is shown to be {within}."
     if bargain.undecided:
-        yield f"This run cannot tell whether {listed(bargain.undecided)} would do for less."
+        yield (
+            f"This run cannot tell whether {listed(bargain.undecided)} would score as well for "
+            "less money."
+        )
 
 
 def _variants(findings: Findings) -> Iterator[str]:
@@ -162,7 +165,7 @@ def _power(findings: Findings) -> Iterator[str]:
     if clusters := findings.leaderboard[0].clusters:
         yield f"The items fall into {counted(clusters, 'cluster')}."
     if not findings.groups[1:] and not findings.groups[0][1:]:
-        yield "Suppose a second model whose errors are unrelated."
+        yield "These figures assume a second model whose mistakes are independent of this one's."
     yield power_words(power)
 
 
@@ -236,15 +239,7 @@ def _slices(findings: Findings) -> Iterator[str]:
 def _repeats(findings: Findings) -> Iterator[str]:
     if spreads := [each.spread for each in findings.repeats]:
         usual = f"a median of {median(spreads):.3f} and at most " if len(spreads) > 1 else ""
-        yield f"Between repeats a score moves by {usual}{max(spreads):.3f}."
-
-
-def _blind(findings: Findings) -> Iterator[str]:
-    for way in dict.fromkeys(row.blind for row in findings.leaderboard if row.blind):
-        first, *others = (row.label for row in findings.leaderboard if row.blind == way)
-        yield f"{first} fails the canaries and {way}, so it has no rank."
-        if others:
-            yield f"The same goes for {listed(others)}."
+        yield f"From one repeat to the next, a model's score changes by {usual}{max(spreads):.3f}."
 
 
 def _audit(findings: Findings) -> Iterator[str]:
@@ -252,13 +247,13 @@ def _audit(findings: Findings) -> Iterator[str]:
         return
     models = f"{QUORUM} of the top {len(audit.panel)} models"
     if not audit.items:
-        yield f"No item is disputed: nowhere do {models} agree against the expected answer."
+        yield f"No expected answer looks wrong: on no item do {models} agree on another answer."
         return
     yield f"On {counted(len(audit.items), 'item')}, at least {models} agree with each other"
     fields = Counter(dispute.field for dispute in audit.disputes).most_common()
     counts = ", ".join(f"{name}: {count}" for name, count in fields)
     yield f"and not with the expected answer ({counts})."
-    yield f"Check {listed(audit.items)}."
+    yield f"Check the expected answers of {listed(audit.items)}."
 
 
 def _cautions(findings: Findings) -> Iterator[str]:
@@ -268,8 +263,14 @@ def _cautions(findings: Findings) -> Iterator[str]:
         if len(each.answered_by) > 1:
             yield f"{each.model} was answered by several models: {listed(each.answered_by)}."
     if partial := [row.label for row in findings.leaderboard if not row.complete]:
-        yield f"Not wholly graded, and so unranked: {listed(partial)}."
+        yield (
+            "These models have no rank, because some of their readings have no grade: "
+            f"{listed(partial)}."
+        )
     if 0 < findings.items < FEW_ITEMS and any(row.scored for row in findings.leaderboard):
-        yield f"With {counted(findings.items, 'item')} a score says little: read the counts."
+        yield (
+            f"With {counted(findings.items, 'item')} a score says little, so look at the result "
+            "for each item."
+        )
     elif any(0 < (row.clusters or 0) < FEW_ITEMS for row in findings.leaderboard):
         yield f"With under {FEW_ITEMS} clusters, the intervals and tests are rough."

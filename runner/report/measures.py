@@ -37,7 +37,10 @@ def measures(spec: SuiteSpec, standings: Sequence[Standing]) -> list[Measure]:
 
 
 def legend(shown: Sequence[Measure]) -> str:
-    meanings = {"rate": "↓ lower is better.", "canary": "† a canary: no part of the score."}
+    meanings = {
+        "rate": "↓ Lower is better.",
+        "canary": "† A canary: an easy control question, which does not count in the score.",
+    }
     kinds = {each.kind for each in shown}
     return "  ".join(meaning for kind, meaning in meanings.items() if kind in kinds)
 

@@ -29,7 +29,7 @@ def unclear_sentences(stored: StoredRun, rows: Sequence[Standing]) -> list[str]:
     each = judge and cost_nanousd(judge, Usage(tokens // count, _VERDICT_TOKENS), None)
     cost = f"about {usd(each * count / 1e9)}" if isinstance(each, int) else f"{tokens:,} tokens"
     return [
-        f"In {counted(count, 'reading')} the rules cannot tell whether the reply gives the "
+        f"In {counted(count, 'reading')} the graders cannot tell whether the reply gives the "
         f"expected answer. An unclear reading counts as 0 until `{command}` settles it, for "
         f"{cost} in all."
     ]

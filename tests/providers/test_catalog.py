@@ -48,7 +48,7 @@ def test_all_takes_the_vendors_key_else_openrouters_and_says_what_it_leaves_out(
     assert chosen.left_out["google/gemini-3.7-flash"] == "an alias of google/gemini-3.8-flash"
     assert chosen.left_out["google/gemini-2.5-pro"].startswith("retired")
     assert chosen.left_out["openrouter/qwen/qwen3-coder"].startswith("no vision")
-    assert chosen.left_out["xai/grok-4.20-0309-non-reasoning"] == "no key in XAI_API_KEY"
+    assert chosen.left_out["xai/grok-4.20-0309-non-reasoning"] == "no API key in XAI_API_KEY"
 
 
 def test_with_no_key_all_names_the_variables_and_the_demo(load):

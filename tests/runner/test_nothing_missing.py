@@ -80,15 +80,15 @@ def test_a_misspelt_slice_is_named_in_the_plan(evalq, provider):
 def test_the_leaderboard_shows_an_unread_reply_and_names_a_kinder_grader(evalq, provider):
     said = evalq("grade", ".", answers(evalq, mine=["So **1**.", "a pair", "3"]), "--name=r").stdout
 
-    assert "No value could be read in 1 of mine's 3 replies" in said
-    assert "To item b it said: “a pair”" in said
+    assert "evalq found no answer in 1 of mine's 3 replies" in said
+    assert "its reply to item b was: “a pair”" in said
     assert [row["read"] for row in evalq.rows()] == [{"sum": 1}, {"sum": None}, {"sum": 3}]
     assert "read 1" in evalq("show", "r", "a").stdout
 
     evalq.write("suite.toml", SUMS.replace("number", "exact"))
     said = evalq("grade", ".", answers(evalq, mine=["1.", "**2**", "4"])).stdout
     assert "`exact` fails 2 answers of mine" in said
-    assert "With no `grade`" in " ".join(said.split())
+    assert "remove `grade`" in " ".join(said.split())
 
 
 async def test_graders_and_judges_see_the_answer_without_its_reasoning(rig, provider):

@@ -19,7 +19,7 @@ from evalq.runner.runs.state.shortfall import ample_budget_usd, budget_option
 from evalq.runner.settings import Settings
 from evalq.runner.words import counted, listed, usd
 
-_NO_KEY = "no key in "
+_NO_KEY = "no API key in "
 _USUAL_REASONS = (_NO_KEY, "retired", "an alias")
 _MOST_NAMED = 12
 
@@ -38,9 +38,9 @@ def plan_lines(plan: Plan) -> dict[str, str]:
     if plan.columns:
         lines["Columns"] = plan.columns
     if plan.is_unscored:
-        lines["Grading"] = "none, as there are no expected answers"
+        lines["Grading"] = "The replies will not be graded, because there are no expected answers."
     if joined := [it.name for it in run.models if it.app and it.app.system_in_prompt]:
-        lines["System"] = f"the system text goes at the start of `prompt` for {listed(joined)}"
+        lines["System"] = f"For {listed(joined)}, the system prompt goes at the start of `prompt`."
     if plan.auto_chose:
         lines["Grading"] = auto_line(plan.auto_chose)
     if plan.addresses:
@@ -56,34 +56,47 @@ def plan_lines(plan: Plan) -> dict[str, str]:
     if plan.detects:
         lines["Detects"] = plan.detects
     if snapshot.spec.has_episodes and plan.cached < plan.readings:
-        lines["Agent"] = "episodes that are not cached are played now, and reuse any cached calls"
+        lines["Agent"] = "Episodes that are not cached will run now, and reuse any cached calls."
         if unversioned := plan.unversioned:
-            lines["Agent"] += f"; to reuse whole episodes, give {listed(unversioned)} a `version`"
+            lines["Agent"] += f" To reuse whole episodes, give {listed(unversioned)} a `version`."
     if plan.user:
-        playing = plan.user.estimated_usd
-        share = "at an unknown price" if playing is None else f"{usd(playing)} of the estimate"
-        lines["User"] = f"{plan.user.model.name}, {share}"
+        lines["User"] = f"{plan.user.model.name} plays the user, {_share(plan.user)}."
     if run.judge:
-        judging = plan.lanes[-1].estimated_usd
-        share = "at an unknown price" if judging is None else f"{usd(judging)} of the estimate"
-        uses = [share] if plan.lanes[-1].calls or not snapshot.settles else []
-        uses += ["asked after grading about the readings in doubt"] if snapshot.settles else []
-        lines["Judge"] = f"{run.judge.name}, {'; also '.join(uses)}"
-    lines |= {"Estimate": _estimate(plan), "Budget": usd(plan.budget_usd)}
-    if unpriced := _unpriced(plan.all_lanes):
-        lines["Budget"] += f"; it does not limit {', '.join(unpriced)}"
-    if assumed := _held_at_highest(plan.all_lanes):
-        lines["Budget"] += f"; it counts {', '.join(assumed)} at the provider's highest price"
-    if apps := _unpriced(plan.all_lanes, apps=True):
-        how = "only by any `cost_usd` in the replies"
-        if any(kind_of(model).takes("relay") for model in run.models):
-            how = "by the calls made through the relay, and any `cost_usd` in the replies"
-        lines["Budget"] += f"; it limits {', '.join(apps)} {how}"
+        judging = plan.lanes[-1]
+        judges = judging.calls or not snapshot.settles
+        uses = [f"judges the replies, {_share(judging)}"] if judges else []
+        uses += ["decides any replies that the graders find unclear"] if snapshot.settles else []
+        lines["Judge"] = f"{run.judge.name} {'. It also '.join(uses)}."
+    lines |= {"Estimate": _estimate(plan), "Budget": _budget(plan)}
     if any(lane.calls and lane.model.quirks.price_list for lane in plan.lanes):
         lines["Prices"] = price_list.edition().in_words
     if run.batch and plan.cached < plan.readings:
         lines["Batches"] = _batches(plan)
     return lines
+
+
+def _share(lane: LanePlan) -> str:
+    if lane.estimated_usd is None:
+        return "at an unknown price"
+    return f"for {usd(lane.estimated_usd)} of the estimate"
+
+
+def _budget(plan: Plan) -> str:
+    limits = []
+    if unpriced := _unpriced(plan.all_lanes):
+        limits.append(f"It does not limit {', '.join(unpriced)}, whose price is unknown.")
+    if assumed := _held_at_highest(plan.all_lanes):
+        limits.append(f"It counts {', '.join(assumed)} at the provider's highest price.")
+    if apps := _unpriced(plan.all_lanes, apps=True):
+        what = "only the `cost_usd` that an app reports"
+        if any(kind_of(model).takes("relay") for model in plan.run.models):
+            what = "the calls made through the relay, and any `cost_usd` that an app reports"
+        limits.append(f"For {', '.join(apps)}, it counts {what}.")
+    return _with_sentences(usd(plan.budget_usd), limits)
+
+
+def _with_sentences(figure: str, sentences: Sequence[str]) -> str:
+    return " ".join([f"{figure}.", *sentences]) if sentences else figure
 
 
 def auto_line(chosen: Mapping[str, Counter[str]]) -> str:
@@ -96,7 +109,12 @@ def auto_line(chosen: Mapping[str, Counter[str]]) -> str:
             f"{name} ({counted(count, 'item')})" for name, count in counts.most_common()
         )
 
-    return "auto chose for " + "; ".join(f"{name}: {graders(it)}" for name, it in chosen.items())
+    if len(chosen) == 1:
+        (counts,) = chosen.values()
+        which = graders(counts)
+    else:
+        which = "; ".join(f"for `{name}`, {graders(counts)}" for name, counts in chosen.items())
+    return f"evalq chose graders to suit the expected answers: {which}."
 
 
 def left_out_lines(left_out: Mapping[str, str], *, in_full: bool) -> list[str]:
@@ -111,7 +129,8 @@ def left_out_lines(left_out: Mapping[str, str], *, in_full: bool) -> list[str]:
         parts = [f"{sum(keys.values())} with {_NO_KEY}{', '.join(keys)}"] if keys else []
         if gone := sum(usual.values()) - sum(keys.values()):
             parts.append(f"{gone} retired or an alias")
-        lines = [f"Left out {'; '.join(parts)}. --dry-run names them"]
+        count = counted(sum(usual.values()), "model")
+        lines = [f"Left out {count}: {'; '.join(parts)}. Add --dry-run to list them."]
         for why in usual:
             del by_reason[why]
     return lines + [f"Left out {', '.join(names)}: {why}" for why, names in by_reason.items()]
@@ -157,7 +176,10 @@ def _warnings(plan: Plan, catalog: Catalog) -> list[str]:
         found += catalog.untrusted.warnings
     judge = plan.run.judge
     if judge and any(model.id == judge.id for model in plan.run.models):
-        found.append(f"{judge.name} judges its own answers. --judge names another judge.")
+        found.append(
+            f"{judge.name} judges its own answers, and may favour them. Name another judge with "
+            "--judge."
+        )
     snapshot = plan.stored.snapshot
     if (ks := snapshot.spec.pass_at_k) and snapshot.repeats < ks[0]:
         found.append(f"pass@{ks[0]} needs --repeats {ks[0]}, so it will not be shown.")
@@ -173,9 +195,9 @@ def _asked_anew(plan: Plan) -> dict[str, str]:
 def _how_to_keep_replies(reasons: Mapping[str, str]) -> str:
     why = ", and ".join(dict.fromkeys(reasons.values()))
     return (
-        f"Each run asks {listed(list(reasons))} anew, because {why}. To keep the replies, set a "
-        "`version` in evalq.toml, and change it when the model changes. To regrade a run's "
-        "replies for free, use --models run:NAME"
+        f"Later runs will not reuse the replies of {listed(list(reasons))}, because {why}. To "
+        "keep the replies, set a `version` in evalq.toml, and change it when the model changes. "
+        "To regrade a run's replies for free, use --models run:NAME."
     )
 
 
@@ -196,21 +218,22 @@ def _batch_warnings(lanes: Sequence[LanePlan], budget_usd: float, *, in_rounds: 
     needed = 0 if in_rounds else one_wave_usd(lanes) or 0
     if needed > budget_usd >= needed - sum(lane.first_wave_margin_usd for lane in batched):
         found.append(
-            "Until a model's first bill, its calls also reserve a margin for input that the "
-            "estimate may miss. So this budget takes two waves of up to a day each: a smaller one, "
-            f"and then the rest. --budget {needed:.2f} sends everything in one."
+            "Until a model's first bill arrives, evalq reserves extra money in case the input is "
+            "larger than estimated. With this budget, the run therefore takes two waves of up to "
+            f"a day each: a smaller one, and then the rest. --budget {needed:.2f} sends "
+            "everything in one."
         )
     elif needed > budget_usd:
         found.append(
-            "Each call in a batch reserves its worst case until the batch ends, so this budget "
-            f"takes several waves of up to a day each. --budget {needed:.2f} sends everything in "
-            "one, and a lower max_output_tokens takes fewer."
+            "evalq reserves each call's highest possible cost until its batch ends. With this "
+            "budget, the run therefore takes several waves of up to a day each. --budget "
+            f"{needed:.2f} sends everything in one, and a lower max_output_tokens takes fewer."
         )
     if untried := {lane.model.provider for lane in batched if lane.model.quirks.batch is None}:
         found.append(
-            f"The estimate assumes a batch API at {', '.join(sorted(untried))}. Where there is "
-            "none, calls are live, at the standard price. `quirks = { batch = true }` or `false` "
-            "in evalq.toml says which."
+            f"The estimate assumes a batch API at {', '.join(sorted(untried))}. If there is none, "
+            "the calls cost the standard price. To say which it is, set `quirks = "
+            "{ batch = true }` or `false` in evalq.toml."
         )
     if in_rounds or any(lane.later_turns for lane in batched):
         step = "round of a pick" if in_rounds else "tool turn"
@@ -221,29 +244,34 @@ def _batch_warnings(lanes: Sequence[LanePlan], budget_usd: float, *, in_rounds: 
 def _batches(plan: Plan) -> str:
     buying = plan.buying
     if (one_wave := one_wave_usd(buying)) is None:
-        return "none: no model with calls to buy has a batch API, so all are called live"
+        return "None of the models to be called has a batch API, so they are called as usual."
     calls = counted(sum(lane.calls for lane in buying if lane.batched), "call")
-    text = f"{calls} at the discount; a budget of ${one_wave:,.2f} sends all in one wave"
+    text = (
+        f"evalq will send {calls} at the batch discount. "
+        f"A budget of ${one_wave:,.2f} sends them all in one wave."
+    )
     if live := [lane.model.name for lane in buying if not lane.batched]:
         named = ", ".join(live) if len(live) <= 3 else counted(len(live), "model")
-        text += f"; live, with no batch API: {named}"
+        text += f" There is no batch API for {named}, so those calls cost the standard price."
     return text
 
 
 def _estimate(plan: Plan) -> str:
-    text = usd(plan.estimated_usd)
+    figure, sentences = usd(plan.estimated_usd), []
+    if plan.stored.kind.stops_early:
+        figure += " for a full run"
     unknown = [lane for lane in plan.all_lanes if lane.calls and lane.estimated_usd is None]
     if unknown and plan.estimated_usd is not None:
-        text += f", not counting {listed([lane.model.name for lane in unknown])} (price unknown)"
-    if plan.stored.kind.stops_early:
-        text += " for every reading, of which a pick needs few"
+        figure += f", not counting {listed([lane.model.name for lane in unknown])} (price unknown)"
     if plan.range_usd:
         least, most = map(usd, plan.range_usd)
-        text += f"; from {least} to {most}, as the length of the replies is not known yet"
+        sentences.append(f"It could cost {least} to {most}, depending on how long the replies are.")
+    if plan.stored.kind.stops_early:
+        sentences.append("A pick stops early, and usually costs much less.")
     if plan.run.simulated_models and not plan.run.simulated:
         made_up = sum(lane.estimated_usd or 0 for lane in plan.lanes if lane.model.simulated)
-        text += f"; {usd(made_up)} of the estimate is simulated"
-    return text
+        sentences.append(f"{usd(made_up)} of the estimate is simulated.")
+    return _with_sentences(figure, sentences)
 
 
 def _unpriced(lanes: Sequence[LanePlan], *, apps: bool = False) -> list[str]:
@@ -260,8 +288,8 @@ def _money_warnings(buying: Sequence[LanePlan], estimate: float, budget_usd: flo
     found = []
     if unpriced := _unpriced(buying):
         found.append(
-            f"The price of {', '.join(unpriced)} is unknown, so the budget cannot cover it: "
-            "those calls go on whatever they cost. Set `price` in evalq.toml."
+            f"The price of {', '.join(unpriced)} is unknown, so the budget cannot limit those "
+            "calls. They are made whatever they cost. Set `price` in evalq.toml."
         )
     if assumed := _held_at_highest(buying):
         found.append(
@@ -276,8 +304,8 @@ def _money_warnings(buying: Sequence[LanePlan], estimate: float, budget_usd: flo
     )
     if max(one_each, default=0) > budget_usd:
         found.append(
-            f"A call reserves its worst case, up to {usd(max(one_each))} here, which is over the "
-            f"budget. The run will pause; {ample} should cover it."
+            f"One call could cost up to {usd(max(one_each))}, which is over the budget. The run "
+            f"will pause; {ample} should cover it."
         )
     elif estimate > budget_usd:
         found.append(
@@ -285,8 +313,9 @@ def _money_warnings(buying: Sequence[LanePlan], estimate: float, budget_usd: flo
         )
     elif reserved > budget_usd:
         found.append(
-            "Each call in flight reserves its worst case, so this budget may slow the run. "
-            f"--budget {math.ceil(reserved + estimate)} or a lower max_output_tokens avoids that."
+            "This budget may slow the run, because evalq reserves each call's highest possible "
+            "cost until the call ends. To avoid that, use --budget "
+            f"{math.ceil(reserved + estimate)} or a lower max_output_tokens."
         )
     return found
 
@@ -313,6 +342,6 @@ def _days_note(lane: LanePlan, buying: Sequence[LanePlan], catalog: Catalog) -> 
     if days <= 1:
         return None
     return (
-        f"{lane.model.name} takes {days} days at {rpd:,} calls a day (rpd). "
-        "A detached run, or --wait, goes on by itself."
+        f"{lane.model.name} takes {days} days at {rpd:,} calls a day (rpd). To carry on each day "
+        "automatically, use `evalq enqueue` or add --wait."
     )

@@ -116,6 +116,13 @@ def headline(status: RunStatus, pace: Pace | None = None) -> str:
     return f"{status.run} is {'starting' if status.starting else status.state}: {', '.join(parts)}"
 
 
+def app_spend_note(status: RunStatus) -> str:
+    """Says where to find an app's spend, since its own row leaves out its calls to models."""
+    if not any(name.endswith(" (app)") for name in status.callees):
+        return ""
+    return "What an app spends on models is in the rows marked (app), not in its own row."
+
+
 def relay_summary(status: RunStatus, turned_away: int) -> str:
     """What `evalq exec` prints at its end."""
     parts = [counted(status.readings, "call"), f"{status.cached:,} from the cache"]

@@ -96,4 +96,4 @@ def test_each_variant_has_a_total_over_the_models():
     assert terse.behind.measurable
     said = {each.topic: each.text for each in headlines(stored_run(spec, ["a", "b"]), findings)}
     assert "kind is measurably the best" in said["Variants"]
-    assert "One of 0.05 takes about" in said["Power"]
+    assert "To detect a difference of 0.05, use about" in said["Power"]

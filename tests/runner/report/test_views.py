@@ -47,6 +47,9 @@ def test_five_fields_and_two_canaries_take_one_line_a_model(on_100_columns):
     blank, costs = dict.fromkeys(fields, ""), dict.fromkeys(MODELS, 100)
     book = gradebook(spec, items, MODELS, lambda m, *_: blank if m == MODELS[0] else key, 1, costs)
     lines = on_100_columns(book)
+    (why,) = (line for line in lines if "seems unable to see the images" in line)
+    assert why.startswith(MODELS[0])
+    lines.remove(why)
     rows = [line.split() for line in lines if "claude" in line]
     assert max(map(len, lines)) <= 100
     assert rows[0] == ["1", MODELS[1], "1.000", "0.47–1.00", *["1.00"] * 7, "$5.00", "0.10", "s"]

@@ -61,7 +61,7 @@ async def test_the_budget_names_the_models_that_it_counts_at_their_providers_hig
     await rig.start(2, "lab/m,openai/no-such,claude-opus-5-6", dry_run=True, budget=5)
 
     lines = plan_lines(rig.plan)
-    assert lines["Budget"] == "$5.00; it counts openai/no-such at the provider's highest price"
+    assert lines["Budget"] == "$5.00. It counts openai/no-such at the provider's highest price."
     assert "--refresh-prices" in lines["Prices"]
 
 

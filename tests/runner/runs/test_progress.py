@@ -48,11 +48,12 @@ def test_a_quota_that_stops_many_models_of_a_provider_is_explained_once():
 
 
 def test_a_plan_counts_the_many_models_with_no_key_and_names_those_left_out_otherwise():
-    left_out = {f"a/{n}": "no key in A_KEY" for n in range(20)}
+    left_out = {f"a/{n}": "no API key in A_KEY" for n in range(20)}
     left_out |= {"b/old": "retired (since May)", "b/dear": "over the default budget"}
 
     assert left_out_lines(left_out, in_full=False) == [
-        "Left out 20 with no key in A_KEY; 1 retired or an alias. --dry-run names them",
+        "Left out 21 models: 20 with no API key in A_KEY; 1 retired or an alias. "
+        "Add --dry-run to list them.",
         "Left out b/dear: over the default budget",
     ]
     assert all(name in "".join(left_out_lines(left_out, in_full=True)) for name in left_out)

@@ -62,7 +62,7 @@ def test_the_plan_names_the_budget_that_sends_everything_in_one_wave(evalq, simu
     planned = evalq(*asked, "--budget", 0.2, "--dry-run").stderr
 
     # 20 calls of at most 16,384 tokens, at half of $4 a million, and a margin of 100,000 at $1.
-    assert "a budget of $1.66 sends all in one wave" in planned
+    assert "A budget of $1.66 sends them all in one wave" in planned
     assert "several waves" in planned
 
     evalq(*asked, "--budget", 1.66)
