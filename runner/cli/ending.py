@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from evalq.runner.cli.leaderboard_view import show_leaderboard
-from evalq.runner.cli.output import err, note, plain, print_json, say, table, warn, wrapped
+from evalq.runner.cli.output import err, note, out, plain, print_json, say, table, warn, wrapped
 from evalq.runner.exits import GATE_FAILED, INTERRUPTED, STOPPED_SHORT
 from evalq.runner.runs.planning.plan import Plan
 from evalq.runner.runs.results.transcript import prompt_text
