@@ -206,9 +206,9 @@ class WaitedCalls:
         while True:
             notices = await through_outages(self._notices.next)
             records, found = {}, {}
-            for number, notice in notices:
+            for field_name, notice in notices:
                 record, _, reply = notice.partition(b"\n")  # A short reply comes with its notice.
-                it = records[int(number)] = _decode_record(record)
+                it = records[int(field_name)] = _decode_record(record)
                 if reply:
                     found[it.trail[-1]] = cache.decode_reply(reply)
             keys = [key for it in records.values() for key in it.trail if key not in found]

@@ -10,7 +10,7 @@ resources:
 images:
   - name: evalq
     newName: registry.example.com/evalq  # Where you pushed the image.
-    newTag: 0.2.0
+    newTag: 0.3.0
 configMapGenerator:
   - name: evalq-settings
     files: [evalq.toml]
