@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from evalq.providers.known_secrets import hidden
-from evalq.providers.messages import Usage, Value
+from evalq.providers.messages import ReplyStep, Usage, Value
 from evalq.providers.whole_request import Refusal
 
 FailureKind = Literal["rate_limited", "transient", "blocked", "invalid"]
@@ -65,6 +65,7 @@ class Failure(Value, frozen=True):
     billed_nanousd: int | None = None  # The cost that its response states.
     refused: Refused | None = None  # For `Fallbacks`. `presentable` removes it.
     refusal: Refusal | None = None  # The provider's own response to a whole request.
+    steps: tuple[ReplyStep, ...] = ()  # What an episode, or an app's own calls, had done by then.
 
 
 def trust_advice(folder: Path) -> str:

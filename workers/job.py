@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from evalq.providers.kinds import kind_of
-from evalq.providers.messages import Hint, Prompt, Reply, Value
+from evalq.providers.messages import Hint, Prompt, Reply, ReplyStep, Value
 from evalq.providers.model import Model, Params
 from evalq.providers.whole_request import Refusal, WholeRequest
 from evalq.workers.scenario import Scenario
@@ -190,6 +190,7 @@ class Reading(Value, frozen=True):
     error: str | None = None  # On an answered reading: why its judge could not be asked.
     lane: int | None = None  # Only in a relay's run.
     refusal: Refusal | None = None  # For the caller of a waited job that failed.
+    steps: tuple[ReplyStep, ...] = ()  # What a failed episode or app had done. It has no reply.
 
 
 class StoredReply(Value, frozen=True):

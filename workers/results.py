@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from evalq.providers.apps.responses import NoReplyError
 from evalq.providers.errors import Failure
 from evalq.providers.kinds import kind_of
-from evalq.providers.messages import Reply, Usage, steps_cost
+from evalq.providers.messages import Reply, ReplyStep, Usage, steps_cost
 from evalq.providers.prices import assumed_nanousd, cost_nanousd
 from evalq.providers.whole_request import Refusal
 from evalq.workers.job import Reading, StoredReply, Task
@@ -115,7 +115,7 @@ def failed(lane: ServedLane, ticket: Ticket, failure: Failure, ran_s: float = 0)
     wait_s = retry_in_s(failure, ticket.attempts, most_attempts)
     if wait_s is None:
         message = f"{failure.message}\n{failure.trace}".strip()
-        result.move = _give_up(lane, ticket, message, failure.refusal)
+        result.move = _give_up(lane, ticket, message, failure.refusal, failure.steps)
     elif wait_s:
         result.backoff_ms = _milliseconds(wait_s)
     return result
@@ -199,7 +199,11 @@ def _move_on(lane: ServedLane, ticket: Ticket, task: Task, replies: Sequence[Rep
 
 
 def _give_up(
-    lane: ServedLane, ticket: Ticket, message: str, refusal: Refusal | None = None
+    lane: ServedLane,
+    ticket: Ticket,
+    message: str,
+    refusal: Refusal | None = None,
+    steps: tuple[ReplyStep, ...] = (),
 ) -> Move:
     job = ticket.job
     attempts = job.attempts + ticket.attempts
@@ -207,7 +211,7 @@ def _give_up(
         return Move.to_record(Reading("failed", (), attempts, message, lane.index, refusal))
     if lane.role == "judge":
         return Move.to_record(Reading("answered", job.trail, attempts, f"judge: {message}"))
-    return Move.to_record(Reading("failed", job.trail, attempts, message))
+    return Move.to_record(Reading("failed", job.trail, attempts, message, steps=steps))
 
 
 def _milliseconds(seconds: float | None) -> int | None:

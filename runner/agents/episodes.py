@@ -10,10 +10,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from evalq.providers.apps.responses import NoReplyError
-from evalq.providers.errors import InputError
+from evalq.providers.errors import Failure, InputError
 from evalq.providers.kinds import kind_of
-from evalq.providers.known_secrets import hidden_in
-from evalq.providers.messages import Hint, Prompt, Reply, steps_cost
+from evalq.providers.known_secrets import hidden, hidden_in
+from evalq.providers.messages import Hint, Prompt, Reply, ReplyStep, steps_cost
 from evalq.providers.model import Access, Limits, Model
 from evalq.runner.agents.loop import AgentLoop, Answered
 from evalq.runner.agents.python_tools import ToolClass
@@ -62,20 +62,34 @@ class Episodes:
             max_attempts=_STARTS_ALLOWED,
         )
 
-    async def play(self, model: Model, prompt: Prompt, hint: Hint | None, asker: Asker) -> Reply:
-        """Raises HarnessError, or RunStoppedError if a call that it waits for cannot be made."""
+    async def play(
+        self, model: Model, prompt: Prompt, hint: Hint | None, asker: Asker
+    ) -> Reply | Failure:
+        """Raises RunStoppedError if a call that it waits for cannot be made."""
+        steps: list[ReplyStep] = []
         try:
             async with AsyncExitStack() as opened:
-                return await self._play(model, prompt, hint, asker, opened)
+                return await self._play(model, prompt, hint, asker, opened, steps)
         except (SandboxError, InputError) as error:
-            raise HarnessError(f"the shell's sandbox failed: {error}") from None
+            why = f"the shell's sandbox failed: {error}"
+        except HarnessError as error:
+            why = str(error)
+        message, _, trace = hidden(why).partition("\n")
+        failure = Failure("invalid", "app_error", message, trace=trace, billed_nanousd=0)
+        return hidden_in(replace(failure, steps=tuple(steps)))
 
     def close(self) -> None:
         if self._tool_class:
             self._tool_class.close()
 
     async def _play(
-        self, model: Model, prompt: Prompt, hint: Hint | None, asker: Asker, opened: AsyncExitStack
+        self,
+        model: Model,
+        prompt: Prompt,
+        hint: Hint | None,
+        asker: Asker,
+        opened: AsyncExitStack,
+        steps: list[ReplyStep],
     ) -> Reply:
         assert model.agent and prompt.episode and prompt.item is not None
         setup, item, toolbox = self._setup, prompt.item, Toolbox()
@@ -104,14 +118,14 @@ class Episodes:
         )
         ask_model = partial(_ask, asker, tested, "agent")
         ask_user = partial(_ask, asker, model.agent.user or tested, "user")
-        loop = AgentLoop(prompt.episode, toolbox, ask_model, ask_user)
+        loop = AgentLoop(prompt.episode, toolbox, ask_model, ask_user, steps)
         reply = await loop.play(first, hint)
 
         extra = await instance.state() if instance else {}
         if shell and (checked := await shell.check()):
             results = checked.items()
             extra[CHECKS] = {at: {"passed": it.passed, "output": it.output} for at, it in results}
-        return replace(reply, extra=reply.extra | hidden_in(extra), steps=tuple(loop.steps))
+        return replace(reply, extra=reply.extra | hidden_in(extra), steps=tuple(steps))
 
 
 async def _ask(

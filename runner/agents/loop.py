@@ -27,19 +27,24 @@ from evalq.workers.scenario import LAST_TURN, SUBMIT, submission_fault
 
 class Answered(NamedTuple):
     reply: Reply
-    step: (
-        ReplyStep  # The call's cache keys, cost and time. The loop fills in what was said and done.
-    )
+    step: ReplyStep  # The call's cache keys, cost and time. The loop adds what was said and done.
 
 
 Ask = Callable[[Prompt, Hint | None], Awaitable[Answered]]
 
 
 class AgentLoop:
-    """Plays one episode. Its `steps` are complete as far as it got, even if it raises."""
+    """Plays one episode. It adds to `steps` as it goes, so they survive an exception."""
 
-    def __init__(self, episode: Episode, toolbox: Toolbox, ask_model: Ask, ask_user: Ask) -> None:
-        self.steps: list[ReplyStep] = []
+    def __init__(
+        self,
+        episode: Episode,
+        toolbox: Toolbox,
+        ask_model: Ask,
+        ask_user: Ask,
+        steps: list[ReplyStep],
+    ) -> None:
+        self._steps = steps
         self._episode, self._toolbox = episode, toolbox
         self._ask_model, self._ask_user = ask_model, ask_user
         self._scripted = list(episode.turns)
@@ -54,7 +59,7 @@ class AgentLoop:
         self._messages += prompt.messages
         self._said += [(each.role, text_of(each)) for each in prompt.messages]
         if prompt.messages:
-            self.steps.append(ReplyStep("user", text_of(prompt.messages[-1])))
+            self._steps.append(ReplyStep("user", text_of(prompt.messages[-1])))
         elif not await self._user_speaks():
             raise HarnessError("the simulated user ended the conversation before it began")
         turns_left, answer = self._episode.max_turns, None
@@ -71,26 +76,29 @@ class AgentLoop:
     async def _take_turn(self, written: Reply, step: ReplyStep, turns_left: int) -> Reply | None:
         """Acts on a reply. Returns the episode's answer, or None if the model has another turn."""
         reply = without_reasoning(written)
-        self.steps += reply.steps  # An app's own calls.
+        self._steps += reply.steps  # An app's own calls.
         step = replace(step, text=reply.text, reasoning=reply.reasoning)
         if reply.stop != "done":  # A reply that was cut off may hold half a call, so none is run.
-            self.steps.append(step)
+            self._steps.append(step)
             return reply
         if reply.tool_calls and (self._toolbox.tools or self._submits):
             self._messages.append(as_message(reply))
             return await self._use_tools(reply, step, turns_left)
         # With no tool on offer, any calls are those that an app says it has made by itself.
         self._calls += reply.tool_calls
-        self.steps.append(replace(step, tools=tuple(map(ToolRun, reply.tool_calls))))
+        self._steps.append(replace(step, tools=tuple(map(ToolRun, reply.tool_calls))))
         self._messages.append(as_message(Reply(reply.text)))
         self._said.append(("assistant", reply.text.strip()))
         return None if turns_left and await self._user_speaks() else reply
 
     async def _use_tools(self, reply: Reply, step: ReplyStep, turns_left: int) -> Reply | None:
         """Calls that were made together run in the order in which they were written."""
-        runs, answer = [], None
-        self.steps.append(step)
+        runs: list[ToolRun] = []
+        answer = None
+        self._steps.append(step)
         for call in reply.tool_calls:
+            # If the tool breaks the episode, the transcript ends with the call that did it.
+            self._steps[-1] = replace(step, tools=(*runs, ToolRun(call, "", is_error=True)))
             if call.name != SUBMIT or not self._submits:
                 self._calls.append(call)
                 runs.append(await self._toolbox.run(call))
@@ -99,7 +107,7 @@ class AgentLoop:
             else:
                 answer = replace(reply, text=call.arguments)
                 runs.append(ToolRun(call))
-            self.steps[-1] = replace(step, tools=tuple(runs))
+            self._steps[-1] = replace(step, tools=tuple(runs))
         if answer or not turns_left:
             return answer or replace(reply, stop="truncated", out_of_turns=True)
         results = [
@@ -108,7 +116,7 @@ class AgentLoop:
         if turns_left == 1:
             # The notice joins the last result, as some servers refuse user text right after one.
             results[-1] = replace(results[-1], text=f"{results[-1].text}\n\n[{LAST_TURN}]")
-            self.steps[-1] = replace(self.steps[-1], notice=LAST_TURN)
+            self._steps[-1] = replace(self._steps[-1], notice=LAST_TURN)
         self._messages.append(Message("user", tuple(results)))
         return None
 
@@ -122,11 +130,11 @@ class AgentLoop:
             )
             if (reply := without_reasoning(reply)).stop != "done":
                 raise HarnessError(f"the simulated user's reply was {reply.stop}")
-            text, is_done = read_message(reply.text)
+            text, is_done = read_message(reply.text, self._said)
             step = replace(step, role="user", text=text)
         else:
             return False
-        self.steps.append(step)
+        self._steps.append(step)
         if not is_done:
             self._messages.append(Message("user", (Text(step.text),)))
             self._said.append(("user", step.text))

@@ -24,7 +24,8 @@ _OPENING = "(The conversation starts. Write your first message.)"
 _NOTHING_SAID = "(no reply)"
 
 # Briefs that were written for τ-bench tell the user to end with ###STOP###.
-_ENDING = re.compile(r"[*`]*\[\s*done\s*\][*`.]*|###\s*stop\s*###|\A\W*done\W*\Z", re.IGNORECASE)
+_ENDING = re.compile(r"(?i:[*`]*\[\s*done\s*\][*`.]*|###\s*stop\s*###)|\A\W*DONE\W*\Z")
+_ONLY_DONE = re.compile(r"\W*done\W*", re.IGNORECASE)
 
 
 def user_prompt(brief: str, said: Sequence[tuple[str, str]]) -> Prompt:
@@ -47,7 +48,14 @@ def user_hint(brief: str, said: Sequence[tuple[str, str]]) -> Hint:
     return Hint(sentences=(Guess(lines[min(spoken, len(lines) - 1)]),))
 
 
-def read_message(text: str) -> tuple[str, bool]:
-    """What the user said, and whether that ends the conversation."""
+def read_message(text: str, earlier: Sequence[tuple[str, str]] = ()) -> tuple[str, bool]:
+    """What the user said, and whether that ends the conversation.
+
+    A plain "Done." is also how a person answers "Restart the router". So it ends the conversation
+    only when the user says it twice in a row.
+    """
+    last = next((it for role, it in reversed(earlier) if role == "user"), "")
+    if _ONLY_DONE.fullmatch(text) and _ONLY_DONE.fullmatch(last):
+        return "", True
     said, endings = _ENDING.subn("", text)
     return said.strip(), bool(endings) or not said.strip()

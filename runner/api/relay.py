@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from evalq.runner.api.blocking import blocking
 from evalq.runner.api.display import Display
-from evalq.runner.api.inputs import check_numbers
+from evalq.runner.api.inputs import Where, as_texts, check_numbers
 from evalq.runner.runs.state.progress import reasons, relay_summary
 from evalq.runner.settings import Settings
 from evalq.runner.words import simulated_notice
@@ -56,6 +56,7 @@ def relay(
     *,
     budget: float | None = None,
     name: str | None = None,
+    tag: Where = (),
     fresh: bool = False,
     simulate: bool = False,
     host: str = "127.0.0.1",
@@ -71,7 +72,9 @@ def relay(
     from evalq.runner.usecases.relaying import RelayOptions, relaying  # It loads the HTTP server.
 
     check_numbers(budget=budget)
-    options = RelayOptions(budget=budget, name=name, fresh=fresh, simulate=simulate, host=host)
+    options = RelayOptions(
+        budget=budget, name=name, tag=as_texts(tag), fresh=fresh, simulate=simulate, host=host
+    )
     settings, display = Settings.load(), Display(progress=False)
     opening, closing, closed = Future["OpenRelay"](), Future[None](), Future[None]()
 

@@ -163,7 +163,7 @@ def import_results(
     path: FilePath,
     *,
     name: str | None = None,
-    tags: Where = (),
+    tag: Where = (),
     score: str | None = None,
     scale: str | None = None,
 ) -> list[EvalRun]:
@@ -176,7 +176,7 @@ def import_results(
     from evalq.runner.usecases.importing import ImportOptions, import_path
 
     settings, display = Settings.load(), Display(False)
-    options = ImportOptions(name=name, tag=as_texts(tags), score=score, scale=scale)
+    options = ImportOptions(name=name, tag=as_texts(tag), score=score, scale=scale)
     found = blocking(import_path(settings, Path(path), options, display))
     if not isinstance(found, list):
         return [load(found.run)]

@@ -102,11 +102,6 @@ def _archive(folder: Path, private: Collection[Path], most_mb: int) -> bytes:
             "Give the path of one, from the suite's folder."
         )
     folder, packed = folder.resolve(), io.BytesIO()
-    if (folder / "suite.toml").exists():
-        raise InputError(
-            f"[agent.shell]: `files` names {folder}, which holds a suite, so the model could read "
-            "its answers. Move the model's files into a folder of their own."
-        )
 
     def plain(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
         path = folder / entry.name

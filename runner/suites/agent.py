@@ -1,6 +1,7 @@
 """Reads a suite's `[agent]`, and turns each item's task into an episode."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ from evalq.runner.grading.tool_calls import an_example, sendable_name
 from evalq.runner.suites.answer_key.key import list_in_cell
 from evalq.runner.suites.answer_key.scenario import submission
 from evalq.runner.suites.file import Source
-from evalq.runner.suites.tabular.tables import Row
+from evalq.runner.suites.tabular.tables import GivenRows, Row
 from evalq.runner.suites.templating.templates import Templates
 from evalq.runner.user_code import variables_for
 from evalq.workers.conversation import with_tools
@@ -27,7 +28,13 @@ from evalq.workers.scenario import SUBMIT
 
 
 class SuiteAgent:
-    def __init__(self, settings: AgentSettings, source: Source, templates: Templates) -> None:
+    def __init__(
+        self,
+        settings: AgentSettings,
+        source: Source,
+        templates: Templates,
+        items_file: Path | GivenRows | None,
+    ) -> None:
         self._settings, self._source, self._templates = settings, source, templates
         self._place = f"{source.path}, [agent]"
         if source.file.scenario or source.file.tools:
@@ -35,11 +42,14 @@ class SuiteAgent:
                 f"{self._place} gives the model real tools, and `scenario` and `tools` give it "
                 "ones that are not run. Keep one kind."
             )
-        if not (settings.tools or settings.mcp or settings.shell or settings.user):
+        self.has_tools = bool(settings.tools or settings.mcp or settings.shell)
+        if not (self.has_tools or settings.user):
             raise InputError(f"{self._place} needs `tools`, `mcp`, `shell` or `user`. Add one.")
         file, _, name = (settings.tools or "").rpartition(":")
         if settings.tools and not (file.endswith(".py") and name):
             raise InputError(f'{self._place}: name a file and a class, as tools = "shop.py:Shop".')
+        if settings.shell and settings.shell.files:
+            self._refuse_answers_in(source.find(settings.shell.files), items_file)
 
     @cached_property
     def setup(self) -> Setup:
@@ -86,6 +96,20 @@ class SuiteAgent:
             moves = [Guess([])] * earlier + self._moves(hint, row) + submission(hint, keys)
             hint = replace(hint, moves=tuple(moves))
         return replace(task, prompt=prompt, turns=(), hint=hint)
+
+    def _refuse_answers_in(self, folder: Path, items_file: Path | GivenRows | None) -> None:
+        """The folder is copied into the sandbox, where the model can read all of it."""
+        source = self._source
+        own = [source.path, *(each / "suite.toml" for each in source.folders), items_file]
+        if not items_file and source.file.items:
+            items = source.find(source.file.items)
+            own += items.parent.glob(items.name) if "*" in items.name else [items]
+        for path in (each for each in own if isinstance(each, Path) and each.is_file()):
+            if path.resolve().is_relative_to(folder.resolve()):
+                raise InputError(
+                    f"[agent.shell]: `files` names {folder}, which holds {path}, so the model "
+                    "could read the answers. Move the model's files into a folder of their own."
+                )
 
     def _moves(self, hint: Hint, row: Row) -> list[Guess]:
         """A simulated model makes the right calls one a turn. When it errs, it omits the last."""

@@ -76,7 +76,9 @@ class Suite:
         self._latest = Row("", Columns(), Path())
         self.image_columns = file.image_columns
         self.key = AnswerKey(source, self._templates)
-        self.agent = SuiteAgent(file.agent, source, self._templates) if file.agent else None
+        self.agent = (
+            SuiteAgent(file.agent, source, self._templates, items_file) if file.agent else None
+        )
         if self.agent:
             self.key.tools.real = self.agent.all_tools
         self._shuffle = Shuffle(file.shuffle, file.seed or 0, self.key) if file.shuffle else None

@@ -10,12 +10,10 @@ from msgspec.structs import replace
 
 from evalq.providers.apps.entry import OwnApp, RelayAddress
 from evalq.providers.errors import Failure
-from evalq.providers.known_secrets import hidden
 from evalq.providers.messages import Reply
 from evalq.providers.model import Access, Model
 from evalq.runner.agents.setup import noted_setup
 from evalq.runner.agents.steps import steps_of_an_app
-from evalq.runner.agents.toolbox import HarnessError
 from evalq.runner.runs.planning.models import ModelChooser
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.options import DEFAULT_BUDGET_USD, nanousd
@@ -86,9 +84,6 @@ class Hosting:
                 else:
                     calling = self._call_app(job, asker, call_app)
                     outcome = await _unless(asker.has_stopped, calling)
-            except HarnessError as error:
-                message, _, trace = hidden(str(error)).partition("\n")
-                return Failure("invalid", "app_error", message, trace=trace, billed_nanousd=0)
             except RunStoppedError:
                 outcome = None
         # An app may have caught the error and answered without its model. That is no reply.
@@ -113,7 +108,7 @@ class Hosting:
                 # Rate limits took its time. Called again, it replays its calls and gets further.
                 outcome = replace(outcome, kind="transient")
             # Its calls are in the ledger, so nothing is unconfirmed.
-            return replace(outcome, billed_nanousd=outcome.billed_nanousd or 0)
+            outcome = replace(outcome, billed_nanousd=outcome.billed_nanousd or 0)
         return replace(outcome, steps=steps_of_an_app(asker.settled))
 
     async def _endpoint(self, run: Run) -> "RelayEndpoint":

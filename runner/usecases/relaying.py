@@ -18,6 +18,7 @@ from evalq.runner.runs.planning.models import ModelChooser
 from evalq.runner.runs.snapshot import Entry, Snapshot
 from evalq.runner.runs.state.pauses import ending_of
 from evalq.runner.runs.state.status import RunStatus, read_status
+from evalq.runner.runs.tags import parse_tags
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.listener import Listener
 from evalq.runner.usecases.local_worker import local_worker
@@ -41,6 +42,8 @@ class RelayOptions:
     """The most to spend, in USD. Default: 100."""
     name: str | None = None
     """A name for the run."""
+    tag: tuple[str, ...] = ()
+    """Label the run, as in step=300."""
     fresh: bool = False
     """Ask again although replies are cached."""
     simulate: bool = False
@@ -74,7 +77,8 @@ async def relaying(
     """
     budget = nanousd(DEFAULT_BUDGET_USD if options.budget is None else options.budget)
     salt = secrets.token_hex(8) if options.fresh else ""
-    run = Run(run_name(options.name, title), title, time.time(), (), salt=salt, relayed=True)
+    name, tags = run_name(options.name, title), parse_tags(options.tag)
+    run = Run(name, title, time.time(), (), salt=salt, relayed=True, tags=tags)
     # With a shared Redis, workers elsewhere may have the API keys.
     require_keys, has_budget = not settings.shared_redis_url, options.budget is not None
     chooser = ModelChooser(

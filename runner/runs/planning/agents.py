@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from evalq.providers.errors import InputError
 from evalq.providers.model import Model
+from evalq.runner.runs.planning.apps import refuse_unseen_tool_results
 from evalq.runner.runs.planning.models import ModelChooser
 from evalq.runner.suites.suite import Suite
 
@@ -27,6 +28,8 @@ def as_agents(
             "--batch cannot be used with [agent]: each turn could wait a day, while its tools keep "
             "running. Drop --batch."
         )
+    if suite.agent and suite.agent.has_tools:
+        refuse_unseen_tool_results(models)
     player = _choose_user(chooser, suite, models, user, judge)
     agent = suite.agent.setup.as_stored(player, home) if suite.agent else None
     return [replace(model, agent=agent) for model in models]

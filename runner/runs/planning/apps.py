@@ -14,7 +14,6 @@ from evalq.workers.job import Run, Task
 from evalq.workers.store.connection import Store
 from evalq.workers.store.state import read_run_state
 
-_EARLIER_TURNS = "the earlier turns"
 _BY_ITEM = ("item", "session")  # A session's id is made from the item's.
 
 
@@ -33,7 +32,8 @@ class Fit:
 
     def __init__(self, models: Sequence[Model]) -> None:
         self._models = models
-        self._needs: dict[str, str] = {}  # For each input that the tasks use, what it carries.
+        # What the tasks hold, under the inputs that can carry it. An app needs one of those.
+        self._needs: dict[tuple[str, ...], str] = {}
         self._takes_item = any(kind_of(it).takes(name) for it in models for name in _BY_ITEM)
         self._has_system_text = False
         self._quoted: set[str] = set()
@@ -41,13 +41,16 @@ class Fit:
 
     def fitted(self, item: Item, task: Task) -> Task:
         prompt = task.prompt
-        if len(prompt.messages) > 1 or task.has_many_turns or prompt.episode:
-            self._needs["messages"] = _EARLIER_TURNS
+        if task.has_many_turns or prompt.episode:
+            # An app that takes `session` remembers the turns in which it took part.
+            self._needs["messages", "session"] = "the earlier turns"
+        if len(prompt.messages) > 1:
+            self._needs["messages",] = "the earlier turns"
             if any(one.role == other.role == "user" for one, other in pairwise(prompt.messages)):
                 self._run_together[item.id] = None
         self._has_system_text |= bool(prompt.system)
         if prompt.tools:
-            self._needs["tools"] = "the tools"
+            self._needs["tools",] = "the tools"
         if fresh := set(item.extras) - self._quoted:
             self._quoted |= fresh
             self._refuse_unkept(fresh)
@@ -63,14 +66,13 @@ class Fit:
 
     @property
     def warnings(self) -> list[str]:
-        found = [
-            f"{model.name} does not take `{name}`, so it is not given {what}."
+        lacks = (
+            f"{model.name} does not take `{names[0]}`, so it is not given {what}."
             for model in self._models
-            for name, what in self._needs.items()
-            if not kind_of(model).takes(name)
-            # An app that takes `session` remembers the conversation itself.
-            and not (what == _EARLIER_TURNS and kind_of(model).takes("session"))
-        ]
+            for names, what in self._needs.items()
+            if not any(map(kind_of(model).takes, names))
+        )
+        found = list(dict.fromkeys(lacks))
         found += [
             f"{model.name} gives no `{name}` for the judge, so it will have no score."
             for model in self._models
@@ -91,6 +93,16 @@ class Fit:
                     f"The judge is to be shown `extra.{name}`, which none of the models gives. "
                     f'Name an app that has keep = {{ {name} = "…" }}, or that returns it.'
                 )
+
+
+def refuse_unseen_tool_results(models: Sequence[Model]) -> None:
+    """A tool's result is only in `messages`, so an app without them would work blind."""
+    if blind := next((it for it in models if not kind_of(it).takes("messages")), None):
+        raise InputError(
+            f"{blind.name} does not take `messages`, so it would never see what the tools of "
+            "[agent] return. Let it take `messages` and `tools`. If the app runs tools of its "
+            "own, remove `tools`, `mcp` and `shell` from [agent]."
+        )
 
 
 def refuse_unread_wording(models: Sequence[Model], option: str) -> None:

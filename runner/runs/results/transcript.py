@@ -63,6 +63,7 @@ def _steps(reading: GradedReading) -> Iterator[ReplyStep]:
         reply = without_reasoning(call.reply)
         yield from (ReplyStep("user", asked), *reply.steps)
         yield ReplyStep("assistant", reply.text, tools=tuple(map(ToolRun, reply.tool_calls)))
+    yield from reading.record.steps
 
 
 def _turns(steps: Iterable[ReplyStep]) -> Iterator[TranscriptTurn]:

@@ -47,6 +47,14 @@ def test_an_apps_calls_are_in_its_readings_cost_and_transcript_and_are_booked_on
     assert [row["cost_usd"], done.spent_usd] == pytest.approx([2 * CALL_USD, 6 * CALL_USD])
 
 
+def test_an_app_that_fails_keeps_the_calls_that_it_had_made(user):
+    user.write("app.py", APP.replace("    return say(relay[", "    1 / 0\n    return say(relay["))
+
+    [row] = run(SUITE, "app.py:answer").rows()
+
+    assert (row["status"], [it["text"] for it in row["transcript"]]) == ("failed", ["first A0"])
+
+
 def test_an_edited_app_pays_only_for_the_calls_that_changed(user, lab):
     run(SUITE, "app.py:answer", orders(3))
     same = run(SUITE, "app.py:answer", orders(3))

@@ -2,6 +2,7 @@
 
 import pytest
 
+import evalq
 from evalq import InputError
 from tests.support.agents import call, in_turns, results, run
 from tests.support.shells import HOME, need_shell
@@ -36,6 +37,24 @@ def test_each_script_is_a_check_that_the_suite_can_weigh(lab):
 def test_another_check_cannot_have_a_scripts_name():
     with pytest.raises(InputError, match="`safe` is in both"):
         run(SUITE | {"checks": {"safe": {"grade": "contains", "value": "Done"}}})
+
+
+@pytest.mark.parametrize(
+    ("suite", "items", "held"),
+    [
+        ("repo/suite.toml", "items.csv", "suite.toml"),
+        ("repo/eval.toml", "items.csv", "eval.toml"),
+        ("suite.toml", "repo/items.csv", "items.csv"),
+        ("suite.toml", "repo/*.csv", "items.csv"),
+    ],
+)
+def test_the_model_is_never_handed_the_suite_or_its_items(user, suite, items, held):
+    user.write("repo/items.csv", "order\nA0\n")
+    files = "." if "/" in suite else "repo"
+    user.write(suite, f'items = "{items}"\nprompt = "Hi"\nagent.shell.files = "{files}"')
+
+    with pytest.raises(InputError, match=f"holds .*{held}, so the model could read the answers"):
+        evalq.run(suite, "lab/m", dry_run=True)
 
 
 def test_a_repeat_starts_no_sandbox_and_a_changed_check_buys_no_call(user, lab, monkeypatch):

@@ -109,6 +109,26 @@ def test_a_fault_of_the_harness_fails_its_own_reading_and_is_never_a_0(user, lin
     assert (first["score"], last["score"]) == (1, 1)
 
 
+def test_a_failed_episode_keeps_its_transcript_up_to_the_call_that_broke_it(user, redis):
+    user.write("shop.py", SHOP.replace('return "Refunded."', "os._exit(1)"))
+
+    done = run()
+
+    [row] = done.rows()
+    calls = [use for turn in row["transcript"] for use in turn["calls"]]
+    assert [(it["tool"], it["kind"]) for it in calls] == [("find", "action"), ("refund", "error")]
+    assert (row["status"], "delivered" in calls[0]["result"]) == ("failed", True)
+    user("cache", "export", done.name, "--file", "run.evalq")
+    redis.flushall()
+    user("cache", "import", "run.evalq")
+    assert user.rows(done.name)[0]["transcript"] == row["transcript"]
+
+
+def test_an_app_that_could_not_see_the_tools_results_is_refused(user):
+    with pytest.raises(InputError, match="never see what the tools of"):
+        run(models=lambda prompt, tools: "Done.")
+
+
 def test_a_value_that_the_model_left_out_of_the_state_is_wrong_and_not_ungraded(user, lab):
     user.write("shop.py", SHOP.replace('{"refunded": self.refunded}', "{}"))
 

@@ -112,13 +112,23 @@ def test_the_user_can_talk_to_a_chat_app_that_keeps_its_own_sessions():
         ("[DONE]", "", True),
         ("Bye. **[done]**", "Bye.", True),
         ("###STOP###", "", True),
-        ("Done.", "", True),
+        ("DONE", "", True),
+        ("Done.", "Done.", False),
         ("Is it done?", "Is it done?", False),
         ("Done with the lamp, now the kettle.", "Done with the lamp, now the kettle.", False),
     ],
 )
 def test_the_end_of_the_conversation_is_recognised(text, said, ends):
     assert read_message(text) == (said, ends)
+
+
+def test_a_user_who_answers_an_instruction_with_done_is_heard_and_ends_by_repeating_it(lab):
+    lab.models["m"] = in_turns("Restart the router.", "Refunded.")
+    lab.models["u"] = lambda _: "Done."
+
+    [row] = run(SUITE, user="lab/u").rows()
+
+    assert (row["reply"], len(lab.asked("m")), len(lab.asked("u"))) == ("Refunded.", 2, 2)
 
 
 def test_run_name_keeps_that_runs_user_and_episodes_although_neither_is_reused_otherwise(user, lab):

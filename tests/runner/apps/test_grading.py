@@ -193,6 +193,18 @@ def test_the_plan_says_what_would_be_run_together_or_not_given():
     assert "not given the earlier turns" in said and "not given the tools" in said
 
 
+def test_a_session_stands_in_only_for_turns_in_which_the_app_took_part():
+    def said(wording):
+        suite = wording | {"checks": {"a": {"grade": "number"}}}
+        return " ".join(run(suite, lambda prompt, session: 4, dry_run=True).status["warnings"])
+
+    roles = ("user", "assistant", "user")
+    assert "earlier turns" in said(
+        {"messages": [{"role": it, "content": "{{ q }}"} for it in roles]}
+    )
+    assert "earlier turns" not in said({"turns": ["Hi.", "{{ q }}"]})
+
+
 def test_a_judge_is_shown_what_the_app_kept_and_nothing_else_of_it(lab):
     asked = judging(lab)
     own = {"name": "own", "judge": "{{ q }} is in {{ title }} and {{ extra.title }}."}

@@ -242,7 +242,7 @@ def test_a_model_that_was_run_again_makes_a_later_run_to_compare_with():
 
 def test_tagged_imports_make_a_trend(user):
     for step, value in [(200, "C"), (100, "I")]:
-        evalq.import_results(write("log.json", scored_log([value])), tags={"step": step})
+        evalq.import_results(write("log.json", scored_log([value])), tag={"step": step})
 
     points = user.json("trend", "talk", "--by=step")["points"]
 

@@ -216,7 +216,7 @@ def ask(relay):
     client = openai.OpenAI(base_url=relay.base_url, api_key=relay.api_key)
     return client.responses.create(model="lab/m", input="Well?").output_text
 async def cell():
-    with evalq.relay(budget=5, name="first") as relay:
+    with evalq.relay(budget=5, name="first", tag={"step": 3}) as relay:
         print(ask(relay))
     with evalq.relay(budget=0) as relay:
         print(ask(relay))
@@ -227,7 +227,7 @@ async def cell():
     try:
         evalq.relay(name="first")
     except evalq.InputError:
-        print(evalq.load("first").state)
+        print(evalq.load("first").state, evalq.runs(tag="step=3")[0]["run"])
 asyncio.run(cell())
 """
     done = subprocess.run(
@@ -237,5 +237,5 @@ asyncio.run(cell())
         capture_output=True,
         text=True,
     )
-    assert done.stdout.split() == ["Yes.", "Yes.", "budget", "done"], done.stderr
+    assert done.stdout.split() == ["Yes.", "Yes.", "budget", "done", "first"], done.stderr
     assert "first is done: 1 call" in done.stderr and simulator.account("m")["requests"] == 1

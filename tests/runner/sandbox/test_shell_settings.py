@@ -53,7 +53,6 @@ def test_the_digest_follows_contents_and_settings_but_not_times(read, tmp_path):
     ("settings", "said"),
     [
         ({"files": "none"}, "`files` names .*none, which is not a folder"),
-        ({"files": "."}, "holds a suite"),
         ({"setup": "none.sh"}, "`setup` names .*none.sh, which cannot be read"),
         ({"checks": {"a": "empty.sh"}}, "`checks.a` names .* empty"),
         ({"disks": {"/work": 1}}, "does not fit the 1 MB of /work"),
@@ -65,7 +64,6 @@ def test_the_digest_follows_contents_and_settings_but_not_times(read, tmp_path):
     ],
 )
 def test_a_mistake_is_named(read, tmp_path, settings, said):
-    (tmp_path / "suite.toml").touch()
     (tmp_path / "empty.sh").touch()
     (tmp_path / "repo/large").write_bytes(bytes(2 << 20))
     with pytest.raises(InputError, match=said):
