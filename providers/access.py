@@ -97,7 +97,7 @@ def _headers(header_env: Mapping[str, str], env: Env) -> dict[str, str]:
 def _secret(variable: str, env: Env) -> str:
     secret = env[variable].strip()
     if not (secret.isascii() and secret.isprintable()):
-        raise InputError(f"{variable} holds characters that no key has. Paste it again.")
+        raise InputError(f"{variable} holds characters that no API key has. Paste it again.")
     return secret
 
 

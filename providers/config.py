@@ -167,8 +167,8 @@ def check_base_url(url: str, place: str) -> None:
         raise InputError(f"{place}: evalq adds {ending[0]} to the base URL itself. Leave it off.")
     if "@" in parts.netloc or "key=" in parts.query.lower():
         raise InputError(
-            f"{place}: the base URL is stored with every run, so it must hold no secret. "
-            "Put the key in a variable, and name that in `api_key_env`."
+            f"{place}: the base URL is stored with every run, so it must hold no secret. Put the "
+            "API key in a variable, and name that in `api_key_env`."
         )
 
 
@@ -181,7 +181,7 @@ def _read_own(path: Path) -> dict[str, Any]:
     own = read_toml(path)
     for key, tables in own.items():
         if key not in _SECTIONS:
-            raise InputError(f"{path}: unknown key `{key}`. {suggest(key, _SECTIONS)}")
+            raise InputError(f"{path}: unknown setting `{key}`. {suggest(key, _SECTIONS)}")
         if not isinstance(tables, dict):
             raise InputError(f"{path}: write `{key}` as tables, such as [{key}.NAME].")
         for name, table in tables.items():
@@ -226,7 +226,7 @@ def _check_provider(name: str, entry: ProviderEntry, written: dict[str, Any], pl
 
 def check_variables(of_keys: Iterable[str], headers: Iterable[str], place: str) -> None:
     if not all(variable.isidentifier() for variable in of_keys):
-        raise InputError(f"{place}: `api_key_env` takes a variable's name, not the key itself.")
+        raise InputError(f"{place}: `api_key_env` takes a variable's name, not the API key itself.")
     for header in headers:
         if not _HEADER_NAME.fullmatch(header):
             raise InputError(f"{place}, header_env: write `{header}` as a header, such as X-Team.")

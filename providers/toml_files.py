@@ -72,12 +72,12 @@ def checked(table: object, shape: type[T], place: str) -> T:
         where = f"{place}, {path.strip('.`')}" if path.strip(".`") else place
         if unknown := _UNKNOWN_KEY.match(problem):
             advice = suggest(unknown[1], _keys_at(msgspec.inspect.type_info(shape), path))
-            raise InputError(f"{where}: unknown key `{unknown[1]}`. {advice}") from None
+            raise InputError(f"{where}: unknown setting `{unknown[1]}`. {advice}") from None
         if problem.startswith("Invalid enum value"):
             wrong = problem.removeprefix("Invalid enum value ")
             advice = suggest(wrong.strip("'"), _keys_at(msgspec.inspect.type_info(shape), path))
             raise InputError(f"{where}: {wrong} is not known. {advice}") from None
-        problem = problem.replace("Object missing required field", "it needs the key")
+        problem = problem.replace("Object missing required field", "it needs the setting")
         raise InputError(f"{where}: {problem[0].lower()}{problem[1:]}. Correct it.") from None
 
 

@@ -366,7 +366,7 @@ class Worker:
             if access := self._access(model):
                 lanes.append(ServedLane.open(router, index, access))
             else:
-                log.info("no key or settings for a lane", run=run.name, model=model.name)
+                log.info("no API key or settings for a lane", run=run.name, model=model.name)
         log.info("serving a run", run=run.name, lanes=len(lanes))
         return lanes
 

@@ -96,9 +96,12 @@ class OwnApp(NamedTuple):
 def read_entry(name: str, table: dict[str, Any], place: str) -> AppEntry:
     entry = checked(table, AppEntry, place)
     if not _NAME.fullmatch(name):
-        raise InputError(f"{place}: --models could not name an app {name!r}. Rename it.")
+        raise InputError(
+            f"{place}: {name!r} cannot be an app's name, because --models could not refer to it. "
+            "Rename it."
+        )
     if sum(map(bool, (entry.url, entry.python, entry.command))) != 1:
-        raise InputError(f"{place}: an app has just one of `url`, `python` and `command`.")
+        raise InputError(f"{place}: an app needs exactly one of `url`, `python` and `command`.")
     for key, kinds in _ONLY_FOR.items():
         if key in table and entry.kind not in kinds:
             advice = f"Remove it{_INSTEAD_OF_RELAY[entry.kind] if key == 'relay' else ''}."
@@ -108,7 +111,9 @@ def read_entry(name: str, table: dict[str, Any], place: str) -> AppEntry:
     if entry.method == "GET" and entry.body is not None:
         raise InputError(f"{place}: a GET has no `body`. Put it in `url`, as ?q={{{{ prompt }}}}.")
     if any("{{" in argument for argument in entry.command or ()):
-        raise InputError(f"{place}: `command` is no template. It gets JSON on stdin; see `body`.")
+        raise InputError(
+            f"{place}: `command` cannot be a template. It gets JSON on stdin; see `body`."
+        )
     if entry.url:
         _check_url(entry.url, place)
     check_variables(filter(None, [entry.api_key_env]), [*entry.headers, *entry.header_env], place)

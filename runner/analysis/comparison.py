@@ -191,7 +191,7 @@ def failure_of(change: Change, measurable: bool, max_drop: float | None) -> str 
     if not failure and change.at_worst and _failure(change, change.at_worst, measurable, max_drop):
         return (
             f"the score may have fallen by {-change.at_worst.value:.3f}, since some readings are "
-            "unclear. `evalq resume RUN --judge MODEL` settles a run's"
+            "unclear. `evalq resume RUN --judge MODEL` settles them"
         )
     return failure
 

@@ -57,7 +57,10 @@ def read_models(
                 f'Two functions are named {given.name}. Name them: models={{"old": f, "new": g}}.'
             )
         if given.name == "lambda" and given.settings.keys() & {"version", "version_env"}:
-            raise InputError("A lambda would share its cache with others. Give it a `name` too.")
+            raise InputError(
+                "A lambda has no name, so it would share cached replies with other lambdas. Give "
+                "it a `name` too."
+            )
         table = {"python": _reference(given.function)} | given.settings
         entry = read_entry(given.name, table, f"The function {given.name}")
         functions[given.name] = OwnApp(entry, Path.cwd(), given.function, loop)

@@ -176,8 +176,8 @@ def settings_with(functions: Mapping[str, OwnApp], detach: bool) -> Settings:
     for name, own in functions.items():
         if detach and not own.file:
             raise InputError(
-                f"{name} exists only in this program, which a detached run outlives. Define it at "
-                "the top of a module that you import, or use `run`."
+                f"{name} exists only in this program, and a background run continues after the "
+                "program ends. Define it at the top of a module that you import, or use `run`."
             )
     return replace(Settings.load(), functions=functions)
 
@@ -197,7 +197,7 @@ def _opened(
     else:
         raise InputError(
             f"The suite is a {type(suite).__name__}. Give a name, a path or a dict of "
-            "suite.toml's keys; rows go in `items`."
+            "suite.toml's settings; rows go in `items`."
         )
     rows = None if items is None else file_or_rows(items, "items")
     return open_suite(reference, items=rows, home=settings.home, changes=options.changes)

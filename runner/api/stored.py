@@ -130,7 +130,9 @@ def label(
     """
     __tracebackhide__ = True
     if (labels is None) == (sample is None):
-        raise InputError("Give `sample=N` to draw readings, or the labelled rows; one of the two.")
+        raise InputError(
+            "Give either `sample=N`, to draw readings, or the labelled rows, to store them."
+        )
     check_numbers(sample=sample)
     source = None if labels is None else file_or_rows(labels, "labels")
 

@@ -111,7 +111,7 @@ def is_exported_run(path: Path) -> bool:
 def _check_version(file: IO[bytes]) -> None:
     line = _FIRST_LINE.fullmatch(file.readline(64))
     if not line:
-        raise InputError(f"{file.name} is no exported run. `evalq cache export` writes one.")
+        raise InputError(f"{file.name} is not an exported run. `evalq cache export` writes one.")
     if int(line[1]) > VERSION:
         raise InputError(
             f"{file.name} has version {int(line[1])}, and this evalq knows only version "

@@ -48,17 +48,19 @@ async def ask(
     *,
     models: Annotated[
         tuple[str, ...],
-        Parameter(alias="-m", help="Comma-separated: a name, name@effort, a glob, or all."),
+        Parameter(
+            alias="-m", help="The models, separated by commas: names, name@effort, globs or all."
+        ),
     ],
     without: Annotated[
         tuple[str, ...], Parameter(name="--except", help="Models to leave out.")
     ] = (),
     file: Annotated[tuple[Path, ...], Parameter(help="An image or PDF to send with it.")] = (),
-    system: Annotated[str | None, Parameter(help="The system text.")] = None,
+    system: Annotated[str | None, Parameter(help="The system prompt.")] = None,
     set: Annotated[
         tuple[str, ...], Parameter(help="Ask at each of these values, as in temperature=0,0.7.")
     ] = (),
-    fresh: Annotated[bool, Parameter(help="Ask again although replies are cached.")] = False,
+    fresh: Annotated[bool, Parameter(help="Ignore cached replies, and ask again.")] = False,
     budget: Annotated[float | None, Parameter(help="The most to spend. Default: $100.")] = None,
     simulate: Annotated[bool, Parameter(help="Call only simulated models.")] = False,
     name: Name = None,

@@ -76,7 +76,7 @@ async def prune(
         int | None, Parameter(help="Keep this many of the newest runs.", validator=Number(gte=0))
     ] = None,
     yes: Annotated[bool, Parameter(alias="-y", help="Delete without asking.")] = False,
-    dry_run: Annotated[bool, Parameter(help="Only show what would go.")] = False,
+    dry_run: Annotated[bool, Parameter(help="Only show what would be deleted.")] = False,
     json: Json = False,
 ) -> None:
     """Delete old runs, and the replies that no kept run needs. Shows what would go first."""
@@ -90,8 +90,8 @@ async def prune(
         await pruning.choose(runs, older_than, keep or 0)
         if labels := await pruning.labels_at_stake():
             warn(
-                f"{counted(labels, 'label')} would go too, and no money buys a person's label "
-                "back. `evalq cache export RUN` keeps a run with its labels."
+                f"{counted(labels, 'label')} would be deleted too, and people's labels cannot be "
+                "recreated. `evalq cache export RUN` keeps a run with its labels."
             )
         result = await (pruning.delete() if yes and not dry_run else pruning.preview())
         asks = sys.stdin.isatty() and sys.stderr.isatty() and not (yes or dry_run or json)
@@ -142,7 +142,9 @@ async def move(*, json: Json = False) -> int:
         is_done = not any(await moves.backlog(store))
     files = f"{counted(usage.files, 'file')} ({decimal(usage.file_bytes)})"
     where = f"in {files} in {place.url}" if place else "in Redis, compressed"
-    print_result(usage, f"Replies rest {where}. Redis takes {decimal(usage.redis_bytes)}.", json)
+    print_result(
+        usage, f"Replies are stored {where}. Redis takes {decimal(usage.redis_bytes)}.", json
+    )
     if not is_done:
         warn("Earlier runs are not all moved. Repeat this command to move the rest.")
     return 0 if is_done else STOPPED_SHORT
@@ -152,7 +154,7 @@ async def move(*, json: Json = False) -> int:
 async def verify(
     *,
     forget: Annotated[
-        bool, Parameter(help="Give up what is lost, so that `evalq resume` buys it again.")
+        bool, Parameter(help="Forget the lost replies, so that `evalq resume` buys it again.")
     ] = False,
     json: Json = False,
 ) -> int:
@@ -180,12 +182,12 @@ def _show_losses(found: verifying.Verified) -> None:
         say(f"  {run}: {counted(count, 'reading')}")
     if not found.forgotten:
         note(
-            "Put the files back, or restore each exported run with `evalq cache import FILE`. "
-            "Failing that, `evalq cache verify --forget` gives up what is lost."
+            "Put the files back, or restore each exported run with `evalq cache import FILE`. If "
+            "you cannot, `evalq cache verify --forget` removes the lost replies from the cache."
         )
         return
     if found.lost_prompts:
-        note("To run the same suite again restores its prompts, images and items.")
+        note("Running the same suite again restores its prompts, images and items.")
     if found.readings:
         note("`evalq resume RUN` buys a run's lost replies again.")
 
@@ -200,7 +202,7 @@ async def relocate(*, json: Json = False) -> None:
     async with open_store(settings.without_replies_url(), reads_replies=False) as store:
         with err.status("Reading the files"):
             files = await upkeep.relocate(store, url)
-    text = f"Replies now rest in {url}, in {counted(files, 'file')}."
+    text = f"Replies are now stored in {url}, in {counted(files, 'file')}."
     print_result({"replies_url": url, "files": files}, text, json)
 
 
@@ -241,14 +243,19 @@ def _show_pruned(result: Pruned) -> None:
     for name in result.runs:
         say(f"  {name}")
     for name in result.unfinished:
-        note(f"{name} stays: it has jobs. `evalq cancel {name}` drops them.", "yellow")
+        note(
+            f"{name} was kept, because it has queued calls. `evalq cancel {name}` drops them.",
+            "yellow",
+        )
     for fault in result.bad_files:
         note(f"{fault}, so it stays. See `evalq cache verify`.", "yellow")
     if result.damaged:
         note(
-            f"No reply goes, since a part of {listed(result.damaged)} is lost. Restore a run with "
-            "`evalq cache import FILE`, or delete it with `evalq cache prune RUN`.",
+            f"No reply is deleted, because a part of {listed(result.damaged)} is lost. Restore a "
+            "run with `evalq cache import FILE`, or delete it with `evalq cache prune RUN`.",
             "yellow",
         )
     if result.postponed:
-        note("A run is at work and may need any reply. Prune again when it has ended.", "yellow")
+        note(
+            "A run is in progress and may need any reply. Prune again when it has ended.", "yellow"
+        )

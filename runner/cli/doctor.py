@@ -20,12 +20,12 @@ _UNITS = {"requests": "rpm", "tokens": "tpm", "input_tokens": "in", "output_toke
 
 async def doctor(
     suite: Annotated[
-        str | None, Parameter(help="Also say how long and how dear this suite would be.")
+        str | None, Parameter(help="Also estimate the time and the cost of this suite.")
     ] = None,
     *,
     models: Annotated[
         tuple[str, ...],
-        Parameter(help="Default: those in evalq.toml, and a cheap one for each key that is set."),
+        Parameter(help="Default: the models in evalq.toml, and a cheap one for each API key."),
     ] = (),
     simulate: Annotated[bool, Parameter(help="Check the simulated models instead.")] = False,
     json: Json = False,
@@ -45,7 +45,9 @@ def show_diagnosis(found: Diagnosis) -> None:
     for warning in redis.warnings:
         say(f"         {warning}", "yellow")
     if replies := found.replies:
-        where = replies.url or "in Redis, compressed. Set EVALQ_REPLIES_URL to spare its memory"
+        where = (
+            replies.url or "in Redis, compressed. Set EVALQ_REPLIES_URL to use less of its memory"
+        )
         say(f"Replies  {replies.reason or f'ok: {where}'}", "" if replies.ok else "red")
     say(f"Prices   {price_list.edition().in_words}")
     if found.models:

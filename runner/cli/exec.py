@@ -53,7 +53,7 @@ async def _run(words: Sequence[str], env: Mapping[str, str], relay: OpenRelay) -
     def on_signal(number: int) -> None:
         if not command.exited.done():
             return command.pass_on(number)
-        note("Leaving at once. Calls in flight will show as unconfirmed.", "yellow")
+        note("Exiting now. Calls in flight may be billed, and will show as unconfirmed.", "yellow")
         os._exit(INTERRUPTED)
 
     for number in _PASSED_ON:

@@ -27,7 +27,11 @@ async def export(
     ] = "jsonl",
     where: ReadingsWhere = (),
     columns: Annotated[
-        tuple[str, ...], Parameter(help="Only these, as in prompt,reply. An item's may be named.")
+        tuple[str, ...],
+        Parameter(
+            help="Write only these columns, as in prompt,reply. An item's own columns can be "
+            "named too."
+        ),
     ] = (),
     item_columns: Annotated[
         bool, Parameter(help="Add each of the item's own columns, as item.NAME.")

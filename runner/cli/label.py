@@ -55,9 +55,10 @@ def _show_sample(stored: StoredRun, rows: list[Unmarked], json: bool) -> None:
         csv.writer(sys.stdout).writerows([COLUMNS, *cells])
     done = sum(row.label is not None for row in rows)
     note(
-        f"The draw has {counted(len(rows), 'reading')} with different replies"
+        f"The sample has {counted(len(rows), 'reading')} with different replies"
         + (f", of which {done:,} have a label already" if done else "")
-        + f". Fill in `label` from 0 to 1, from the top, then `evalq label {stored.name} FILE`."
+        + ". Starting from the top, fill in `label` with a score from 0 to 1. Then run `evalq "
+        f"label {stored.name} FILE`."
     )
 
 

@@ -21,42 +21,42 @@ _EPILOGUE = "With any command, --verbose logs each call to stderr."
 # A command's module is imported only when it runs, which keeps `--help` and `status` quick.
 _COMMANDS = {
     "Run": {
-        "ask:ask": "Ask some models one question, and show the replies side by side.",
+        "ask:ask": "Ask models one question, and show the replies side by side.",
         "start:run": "Run a suite on some models, and print the leaderboard.",
         "start:enqueue": "Start a run in the background.",
-        "start:pick": "Find the cheapest model that is good enough, from few calls.",
-        "exec:exec": "Run any program, with evalq's limits, budget and cache on its calls.",
-        "status:status": "Show how far a run is, and what holds it back.",
-        "start:resume": "Ask again for a run's failed and pending readings.",
-        "start:cancel": "Stop a run. What was paid for is kept.",
-        "start:grade": "Make a run from replies obtained elsewhere.",
-        "importing:import_": "Make runs from the results of Inspect, promptfoo, lm-eval or Kaggle.",
-        "start:duel": "Rate models by a judge's choice between pairs of replies.",
-        "start:regrade": "Show an older run's scores by today's graders, for nothing.",
+        "start:pick": "Find the cheapest model that is good enough, with few calls.",
+        "exec:exec": "Run a program through evalq's rate limits, budget and cache.",
+        "status:status": "Show a run's progress, and what it is waiting for.",
+        "start:resume": "Finish a run: send only the calls that have no reply yet.",
+        "start:cancel": "Stop a run, and keep the replies that it has so far.",
+        "start:grade": "Grade a file of replies that you already have.",
+        "importing:import_": "Import results from Inspect, promptfoo, lm-eval or Kaggle.",
+        "start:duel": "Rank models by having a judge compare pairs of replies.",
+        "start:regrade": "Grade an older run again with the current graders, for free.",
     },
     "Read the results": {
         "report:report": "Print a run's findings.",
         "report:compare": "Show which scores, ranks and items moved between two runs.",
         "trend:trend": "Follow a suite's score from run to run.",
-        "label:label": "Have people grade a random sample, to correct the grader's errors.",
-        "show:show": "Print one item, or those that failed, with replies and grades.",
-        "export:export": "Write one row for each reading.",
+        "label:label": "Have people grade a random sample, to check the grader.",
+        "show:show": "Show the replies and grades for one item, or for the failures.",
+        "export:export": "Export a run, with one row for each answer.",
         "status:runs": "List the runs, with their tags and scores.",
     },
     "Set up": {
-        "doctor:doctor": "Check Redis, keys, models and prices, with two tiny calls a model.",
+        "doctor:doctor": "Check Redis, API keys and models, with two tiny calls each.",
         "listing:init": "Write a small working suite, or a copy of a built-in one.",
         "listing:suites": "List the built-in suites.",
-        "listing:models": "List the known models, their prices and whether you have a key.",
+        "listing:models": "List the known models, their prices and the API keys they need.",
         "trust:trust": "Let a folder's suites and settings use your files and API keys.",
         "listing:completion": "Print a script that gives your shell tab completion.",
     },
     "Services": {
-        "worker:worker": "Work on the jobs of every run in this Redis.",
+        "worker:worker": "Start a worker, which makes the calls of every queued run.",
         "cache:cache": "Measure, check, prune, export or import what is stored.",
-        "serve:serve": "Watch, read, compare and label runs in the browser; serve the metrics.",
+        "serve:serve": "Serve the metrics, and pages to watch, read and label runs.",
         "services:simulator": "Serve the simulated models.",
-        "services:down": "Stop the private Redis and all that runs in the background.",
+        "services:down": "Stop evalq's own Redis and its other background processes.",
     },
 }
 
@@ -165,7 +165,7 @@ def _fail(error: Exception) -> NoReturn:
     from cyclopts import CycloptsError
 
     from evalq.providers.errors import InputError
-    from evalq.runner.cli.output import note, print_json
+    from evalq.runner.cli.output import err, note, print_json, wrapped
     from evalq.runner.local.connect import StoreLostError
 
     message = str(error)
@@ -181,7 +181,7 @@ def _fail(error: Exception) -> NoReturn:
         status, message = FAULT, f"{error.filename or 'evalq'}: {error.strerror}."
     else:
         raise error
-    note(f"Error: {message}", "red")
+    note(wrapped(message, err, "Error: "), "red")
     if "--json" in _own_words():
         print_json({"error": message})
     sys.exit(status)

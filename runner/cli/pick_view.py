@@ -44,8 +44,9 @@ def advice(picker: Picker, status: RunStatus) -> list[str]:
     ]
     if unpriced and picker.goal.at_least is not None:
         warn(
-            f"The cost of {', '.join(unpriced)} is unknown, so it counts as dearer than any that "
-            "is known. Set `price` in evalq.toml; 0 will do for a model of your own."
+            f"The cost of {', '.join(unpriced)} is unknown, so it counts as more expensive than "
+            "any model with a price. Set `price` in evalq.toml. For a model of your own, it can "
+            "be 0."
         )
     if status.state == "done":
         return []

@@ -124,14 +124,14 @@ async def compare(
     ] = None,
     pair: Annotated[
         tuple[str, ...],
-        Parameter(help="Set a model against its successor: OLD=NEW."),
+        Parameter(help="Compare a model with its replacement, as OLD=NEW."),
     ] = (),
     where: Where = (),
     fail_on_regression: Annotated[
-        bool, Parameter(help="Exit 4 if a model is measurably worse.")
+        bool, Parameter(help="Exit with status 4 if a model is measurably worse.")
     ] = False,
     max_drop: Annotated[
-        float | None, Parameter(help="Exit 4 if a model's score falls by more than this.")
+        float | None, Parameter(help="Exit with status 4 if a score falls by more than this.")
     ] = None,
     margin: Annotated[float | None, MARGIN] = None,
     markdown: Markdown = False,

@@ -49,5 +49,6 @@ def down(*, json: Json = False) -> None:
         say("Nothing was running.")
     if settings.shared_redis_url:
         note(
-            "A shared Redis and its workers are left running. SIGTERM stops a worker in good order."
+            "A shared Redis and its workers are left running. To stop a worker cleanly, send it "
+            "SIGTERM."
         )

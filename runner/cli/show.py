@@ -50,7 +50,7 @@ async def show(
     /,
     *,
     failed: Annotated[
-        bool, Parameter(help="Only readings short of a full score, failed or ungraded.")
+        bool, Parameter(help="Show only wrong, partly right, failed and ungraded answers.")
     ] = False,
     where: ReadingsWhere = (),
     limit: Annotated[
@@ -90,7 +90,7 @@ async def show(
 
 def _tally(found: FoundItems) -> str:
     if not found.items:
-        return f"No reading of {found.run} fits."
+        return f"No reading of {found.run} matches."
     counts = f"{counted(found.total_readings, 'reading')} of {counted(found.total_items, 'item')}."
     if len(found.items) == found.total_items:
         return counts

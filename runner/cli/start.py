@@ -44,14 +44,16 @@ async def pick(
     /,
     *,
     at_least: Annotated[
-        float | None, Parameter(help="Find the cheapest model that scores this, from 0 to 1.")
+        float | None, Parameter(help="Find the cheapest model with at least this score (0 to 1).")
     ] = None,
     best: Annotated[bool, Parameter(help="Find the model with the top score instead.")] = False,
-    seed: Annotated[int, Parameter(help="Shuffles the items.")] = 0,
+    seed: Annotated[int, Parameter(help="The seed for the random order of the items.")] = 0,
     new_items: Annotated[
-        bool, Parameter(help="Be sure of the answer for new items too, not only for these.")
+        bool, Parameter(help="Require the result to hold for new items like these too.")
     ] = False,
-    fail_if_none: Annotated[bool, Parameter(help="Exit 4 if no model qualifies.")] = False,
+    fail_if_none: Annotated[
+        bool, Parameter(help="Exit with status 4 if no model qualifies.")
+    ] = False,
     flags: RunFlags,
 ) -> int:
     goal = start.goal_of_a_pick(at_least, best, seed, new_items, fail_if_none)
@@ -69,16 +71,23 @@ async def _start(
 async def grade(
     suite: SuiteName,
     answers: Annotated[
-        Path, Parameter(help="Columns: model, item, reply; optionally repeat and cost_usd.")
+        Path,
+        Parameter(
+            help="A file with the columns model, item, reply, and optionally repeat and cost_usd."
+        ),
     ],
     /,
     *,
     options: Annotated[GradeOptions, Parameter(name="*")] = GradeOptions(),  # noqa: B008
     columns: Annotated[
         tuple[str, ...],
-        Parameter(help="Your names for them, as in item=task_id,reply=completion.", negative=""),
+        Parameter(
+            help="Your names for the columns, as in item=task_id,reply=completion.", negative=""
+        ),
     ] = (),
-    model: Annotated[str | None, Parameter(help="Whose replies they all are.")] = None,
+    model: Annotated[
+        str | None, Parameter(help="The model's name, if the file has no such column.")
+    ] = None,
     json: Json = False,
 ) -> int:
     result = await start.grade(Settings.load(), suite, answers, options, Terminal(), columns, model)
@@ -123,4 +132,4 @@ async def cancel(run: RunName = None, /, *, json: Json = False) -> None:
     print_result(status, headline(status), json)
     if status.state == "cancelled":
         step = "Running its command again" if status.relayed else f"`evalq resume {status.run}`"
-        note(f"Calls in flight are still stored. {step} goes on.")
+        note(f"Replies to calls in flight will still be stored. {step} continues the run.")

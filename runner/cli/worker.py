@@ -34,7 +34,8 @@ async def worker(
         int, Parameter(help="How many workers; each can use one core.", validator=Number(gte=1))
     ] = 1,
     capacity: Annotated[
-        int, Parameter(help="The most calls in flight, for each.", validator=Number(gte=1))
+        int,
+        Parameter(help="The most calls that each worker has in flight.", validator=Number(gte=1)),
     ] = DEFAULT_CAPACITY,
     port: Annotated[
         int | None,
@@ -48,7 +49,9 @@ async def worker(
     json: Json = False,
 ) -> int:
     if run and (port or processes > 1):
-        raise InputError("--run is one process with no port. Drop it, or --processes and --port.")
+        raise InputError(
+            "--run starts one process with no port. Drop either --run, or --processes and --port."
+        )
     if port and port + processes - 1 > _LAST_PORT:
         raise InputError(f"{processes} processes need ports past {_LAST_PORT}. Lower --port.")
     settings = Settings.load()

@@ -61,9 +61,9 @@ async def open_store(
             if not is_outage(error):
                 raise
             raise StoreLostError(
-                f"Redis at {store.address} is away or full: {str(error).rstrip('.')}. What it has "
-                "stored is safe. Mend that (`evalq cache prune` frees memory), then `evalq resume` "
-                "or repeat the command."
+                f"Redis at {store.address} is unreachable or full: {str(error).rstrip('.')}. What "
+                "it has stored is safe. Fix that (`evalq cache prune` frees memory), then run "
+                "`evalq resume` or repeat the command."
             ) from None
 
 

@@ -20,7 +20,7 @@ def claims(picker: Picker, decided: bool) -> list[str]:
     if goal.new_items:
         return _of_new_items(picker)
     items = counted(picker.evidence[0].population, "item")
-    answer = f"The {title} is {leader}" if leader else f"None: no model scores {bar:g} or more"
+    answer = f"The {title} is {leader}" if leader else f"No model scores {bar:g} or more"
     found = [f"{answer}, on these {items} and replies ({_SURE})."]
     beyond = {each.model: each.new_item_bounds for each in picker.evidence}
     if leader is None:
@@ -32,7 +32,7 @@ def claims(picker: Picker, decided: bool) -> list[str]:
     text = f"On new items like these, it scores at least {math.floor(low * 100) / 100:.2f}"
     if low < needed:
         claim = "is the best" if bar is None else f"reaches {bar:g}"
-        text += f": it is not shown that the model {claim}. --new-items asks for that"
+        text += f", which does not prove that it {claim} on them. To require that, add --new-items"
     return [*found, f"{text}."]
 
 
@@ -44,9 +44,11 @@ def _of_new_items(picker: Picker) -> list[str]:
         which = "model" if bar is None else "cheapest model"
         found = [f"The {which} shown {claim} on new items like these is {leader} ({_SURE})."]
     else:
-        found = [f"None: no model is shown {claim} on new items like these."]
+        found = [f"No model is shown {claim} on new items like these."]
     if unproven:
-        found.append(f"The items ran out before {listed(unproven)} could be settled: add more.")
+        found.append(
+            f"The items ran out before {listed(unproven)} could be decided. Add more items."
+        )
     return found
 
 

@@ -26,13 +26,13 @@ def warnings(before: StoredRun, after: StoredRun, comparison: Comparison) -> lis
         )
     if comparison.renewed:
         found.append(
-            f"today's graders score {counted(comparison.renewed, 'reading')} otherwise than the "
-            "earlier evalq that ran them, and their grades have replaced the old ones."
+            f"today's graders score {counted(comparison.renewed, 'reading')} differently from the "
+            "earlier version of evalq that ran them, and their grades have replaced the old ones."
         )
     if any(side.outdated for each in comparison.models for side in (each.before, each.after)):
         found.append(
-            "some grades are an earlier evalq's and could not be made anew, so a change may be "
-            "the grader's. Run that suite again; its replies are cached."
+            "some grades are from an earlier version of evalq and could not be recomputed, so a "
+            "change may come from the grader. Run that suite again; its replies are cached."
         )
     if regraded := [change.label for change in comparison.models if change.regraded]:
         found.append(
@@ -41,8 +41,8 @@ def warnings(before: StoredRun, after: StoredRun, comparison: Comparison) -> lis
         )
     elif comparison.shared_items and _grading(before) != _grading(after):
         found.append(
-            "the runs are graded by different rules, so a change may be the grader's. "
-            "Run the first prompt again with today's checks; its replies are cached."
+            "the runs are graded by different rules, so a change may come from the grader. Run "
+            "the first prompt again with today's checks; its replies are cached."
         )
     return found
 
@@ -66,8 +66,8 @@ def _other_helper(role: str, old: Model | None, new: Model | None) -> list[str]:
         return []
     which = f"{old.name} and {new.name}" if old.name != new.name else f"{old.name}, set differently"
     return [
-        f"the runs had different {role}s ({which}), so a change may be the {role}'s. "
-        f"Run one again with the other's --{role}."
+        f"the runs had different {role}s ({which}), so a change may come from the {role}. Run one "
+        f"again with the other's --{role}."
     ]
 
 
@@ -132,7 +132,7 @@ def gate_notes(comparison: Comparison, measurable: bool, max_drop: float | None)
         passed = not failure_of(change, measurable, max_drop)
         if passed and (measurable or max_drop is not None) and gap.interval[0] < -power.margin:
             found.append(
-                f"{change.label} may pass only for lack of power: a drop of up to "
+                f"{change.label} may pass only because there are too few items: a drop of up to "
                 f"{-gap.interval[0]:.3f} cannot be ruled out. More items would narrow that."
             )
         if max_drop is not None and (chance := change.drop_by_chance or 0) > ALPHA:

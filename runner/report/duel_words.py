@@ -22,13 +22,13 @@ def ratings_grid(duel: Duel) -> tuple[list[str], list[list[str]]]:
 
 def bout_sentences(duel: Duel) -> list[str]:
     found = [
-        f"{counted(duel.bouts, 'bout')}. A reply wins only if the judge prefers it in both orders; "
-        "a tie counts a half."
+        f"{counted(duel.bouts, 'bout')}. A reply wins only if the judge prefers it in both "
+        "orders; a tie counts as half a win."
     ]
     if duel.unjudged:
         found.append(f"Incomplete: these figures leave out {duel.unjudged:,} that lack a verdict.")
     if duel.ratings and duel.ratings[0].rating is None:
-        found.append("Some models are linked to the rest by no bout, so there are no ratings.")
+        found.append("Some models were never compared with the rest, so there are no ratings.")
     return found
 
 
@@ -39,8 +39,10 @@ def judge_sentences(duel: Duel) -> list[str]:
     if first := duel.favours_first:
         found.append(f"When it chooses, it takes the first reply {_share(first)}.")
     if longer := duel.favours_longer:
-        found.append(f"The longer reply wins {_share(longer)}, by merit or by bias.")
-    return [*found, "The ratings take the judge at its word."]
+        found.append(
+            f"The longer reply wins {_share(longer)}, which may be merit or the judge's bias."
+        )
+    return [*found, "The ratings assume that the judge is right."]
 
 
 def _share(leaning: Leaning) -> str:

@@ -90,8 +90,8 @@ class Pick(RunKind):
             "gate": "A pick scores most models on a few items only. Drop --fail-under.",
             "regression gate": "{run} is a pick, which scores most models on a few items only. "
             "Gate a whole run instead.",
-            "detach": "Workers make a pick's calls but do not decide its rounds, so on a shared "
-            "Redis it cannot be detached. Resume it without --detach.",
+            "detach": "On a shared Redis a pick cannot be detached, because the workers do not "
+            "decide its rounds. Resume it without --detach.",
         }
 
 
@@ -138,7 +138,7 @@ class Relayed(RunKind):
             "scores from that command's results."
         )
         self.refusals = {
-            "resume": "{run} holds a command's calls, and only that command can go on. Run it "
+            "resume": "{run} holds a command's calls, so only that command can continue it. Run it "
             "again with `evalq exec`: the calls that were answered are cached.",
             "regression gate": no_scores,
             "label": no_scores,

@@ -61,7 +61,9 @@ class Settings:
         named = self.env.get("EVALQ_CONFIG")
         config = Path(named or "evalq.toml").expanduser()
         if named and not config.is_file():
-            raise InputError(f"EVALQ_CONFIG names {config}, which is no file. Correct or unset it.")
+            raise InputError(
+                f"EVALQ_CONFIG names {config}, which is not a file. Correct or unset it."
+            )
         price_list.keep_at(self.home / "prices.json")
         catalog = Catalog.load(config if config.is_file() else None, self.env, self.untrusted)
         return catalog.with_apps(self.functions, notes=self.home / "apps")

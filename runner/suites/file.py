@@ -171,7 +171,7 @@ def read_source(
         table, folders = {"name": name, "items": path.name, **bare.table()}, [path.parent]
     else:
         raise InputError(
-            f"{path} is no suite. Name a suite.toml, or a file of items such as a CSV."
+            f"{path} is not a suite. Name a suite.toml, or a file of items such as a CSV."
         )
     own = changes.settings(table, path)
     _drop_unfit_options(table.get("checks"), own.get("checks"))
@@ -206,7 +206,9 @@ def _with_bases(
     if not isinstance(table.get("extends"), str):
         return table, [path.parent]
     if not depth:
-        raise InputError(f"{path}: `extends` goes round in a circle. Remove one.")
+        raise InputError(
+            f"{path}: `extends` goes round in a circle. Remove it from one of the suites."
+        )
     extended = locate(table["extends"], path.parent)
     if table["extends"] in reach.typed:
         reach = Reach([extended.parent])

@@ -81,7 +81,7 @@ class Contestants:
             found.append(f"There is no reply for {lacking}, so some bouts are left out.")
         if self._others:
             ids = listed(sorted(self._others))
-            found.append(f"The runs ask different things as {ids}, so they do not meet on those.")
+            found.append(f"The runs ask different things as {ids}, so those items are left out.")
         if self._promptless:
             found.append("No prompts are stored, so the judge is shown the items' columns instead.")
         return found

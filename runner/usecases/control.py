@@ -103,9 +103,9 @@ async def _cancel_batches(settings: Settings, store: Store, run: Run, listener: 
             )
         elif running := sum(not batch.cancelled for batch in left):
             listener.warn(
-                f"{model.name}: {counted(running, 'batch', 'batches')} could not be cancelled, and "
-                f"may still be billed. Repeat {again} where the provider can be reached, with its "
-                "key."
+                f"{model.name}: {counted(running, 'batch', 'batches')} could not be cancelled, "
+                f"and may still be billed. Repeat {again} where the provider can be reached, with "
+                "its API key."
             )
         elif left:
             listener.note(

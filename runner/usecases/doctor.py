@@ -179,8 +179,9 @@ class _Visit:
                 self.diagnosis.notes.append(f"{provider} was not checked. {reason}")
         if not names:
             self.diagnosis.notes.append(
-                "No model was checked. Set a key, such as OPENAI_API_KEY, in the environment or "
-                "in .env; or name a model with --models. `evalq models` lists them."
+                "No model was checked. Set an API key, such as OPENAI_API_KEY, in the "
+                "environment or in .env; or name a model with --models. `evalq models` lists "
+                "them."
             )
         return names
 
@@ -197,7 +198,7 @@ class _Visit:
 
     async def _check(self, model: Model) -> Checkup:
         if variable := self._catalog.missing_key(model):
-            reason = f"It has no key. To mend it, set {variable} in the environment or in .env."
+            reason = f"It has no API key. To mend it, set {variable} in the environment or in .env."
             return Checkup(reason=reason, cause="bad_key")
         try:
             access = self.finder.access(model)

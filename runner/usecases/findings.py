@@ -152,7 +152,7 @@ def parse_pairs(texts: Sequence[str]) -> dict[str, str]:
     renamed = {}
     for text in texts:
         if not (pair := _PAIR.fullmatch(text)):
-            raise InputError(f"{text} is no pair: write OLD=NEW, with a model of each run.")
+            raise InputError(f"{text} is not a pair: write OLD=NEW, with a model of each run.")
         renamed[pair["old"]] = pair["new"]
     return renamed
 

@@ -156,8 +156,8 @@ async def _pools(store: Store, stored: StoredRun, listener: Listener) -> list[li
         elif reading.grade and reading.grade.score is not None:
             pools[reading.model][reading.variant].append(reading.place.number)
     problem = (
-        f"Not wholly graded, so no sample would be a fair one: {listed(list(unfinished))}. "
-        f"Finish with `evalq resume {stored.name}`, then draw again."
+        "A sample would be biased, because these models are not fully graded: "
+        f"{listed(list(unfinished))}. Finish with `evalq resume {stored.name}`, then draw again."
     )
     ready = [list(pool.values()) for model, pool in pools.items() if model not in unfinished]
     if not ready:

@@ -21,9 +21,9 @@ class Options:
     name: str | None = None
     """A name for the run."""
     limit: int | None = None
-    """Only this many items. A larger limit keeps them, and adds more."""
+    """Use only this many items. A larger limit includes the same items, and adds more."""
     where: tuple[str, ...] = ()
-    """Only items with COLUMN=VALUE."""
+    """Use only the items with COLUMN=VALUE."""
     budget: float | None = None
     """The most to spend, in USD. Default: 100."""
     simulate: bool = False
@@ -49,9 +49,9 @@ class GradeOptions(Options):
     items: Path | None = None
     """Use these items instead of the suite's."""
     judge: str | None = None
-    """The model that judges rubrics, and settles unclear readings."""
+    """The model that grades rubrics, and decides replies that the graders find unclear."""
     fail_under: tuple[str, ...] = ()
-    """Exit 4 if a model scores under [FIELD=]SCORE, or macro_f1=SCORE."""
+    """Exit with status 4 if a model scores under SCORE, FIELD=SCORE or macro_f1=SCORE."""
     grade: str | None = None
     """The grader, such as number or contains. Default: one that suits each expected answer."""
     tag: tuple[str, ...] = ()
@@ -73,31 +73,31 @@ class GradeOptions(Options):
 @dataclass(frozen=True, kw_only=True)
 class RunOptions(GradeOptions):
     models: tuple[str, ...]
-    """Comma-separated: a name, name@effort, a glob, run:NAME, or all."""
+    """The models, separated by commas. Each is a name, name@effort, a glob, run:NAME or all."""
     without: tuple[str, ...] = ()
     """Models to leave out."""
     set: tuple[str, ...] = ()
-    """Run each model at each of these values, as in temperature=0,0.7."""
+    """Run each model at each value of a setting, as in temperature=0,0.7."""
     system: str | None = None
-    """The system text, in place of the suite's."""
+    """The system prompt, in place of the suite's."""
     prompt: str | None = None
-    """A template over the columns, as in "Translate: {{ question }}"."""
+    """The prompt, as a template that names columns, as in "Translate: {{ question }}"."""
     columns: tuple[str, ...] = ()
     """Your names for the columns, as in prompt=Task,target=Solution."""
     user: str | None = None
     """The model that plays the simulated user. Default: the judge."""
     repeats: int = 1
-    """How often to ask each item."""
+    """How many times to ask each item."""
     batch: bool = False
-    """Use batch APIs where there are any: half price, within a day."""
+    """Use the providers' batch APIs, which cost half as much and can take a day."""
     fresh: bool = False
-    """Ask again although replies are cached."""
+    """Ignore cached replies, and call the models again."""
     wait: bool = False
-    """Sleep through a pause whose end is known."""
+    """If a limit such as a daily quota pauses the run, wait until it resets."""
     margin: float = DEFAULT_MARGIN
-    """The plan says what it takes to detect this difference in score."""
+    """The gap in score that you want to detect. The plan says how many items that needs."""
     dry_run: bool = False
-    """Print the plan and stop."""
+    """Print the plan and its estimated cost, and call no model."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -118,11 +118,11 @@ class DuelOptions(Options):
     models: tuple[str, ...] = ()
     """Only these of the runs' models, comma-separated."""
     batch: bool = False
-    """Use the judge's batch API: half price, within a day."""
+    """Use the judge's batch API, which costs half as much and can take a day."""
     wait: bool = False
-    """Sleep through a pause whose end is known."""
+    """If a limit such as a daily quota pauses the run, wait until it resets."""
     dry_run: bool = False
-    """Print the plan and stop."""
+    """Print the plan and its estimated cost, and call no model."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -133,15 +133,15 @@ class DuelOptions(Options):
 @dataclass(frozen=True)
 class ResumeOptions:
     budget: float | None = None
-    """The run's new budget in all, in USD."""
+    """The run's new budget in USD, including what it has already spent."""
     judge: str | None = None
-    """The model that settles unclear readings."""
+    """The model that decides replies that the graders find unclear."""
     detach: bool = False
-    """Go on in the background."""
+    """Continue in the background."""
     wait: bool = False
-    """Sleep through a pause whose end is known."""
+    """If a limit such as a daily quota pauses the run, wait until it resets."""
     fail_under: tuple[str, ...] = ()
-    """Exit 4 if a model scores under [FIELD=]SCORE."""
+    """Exit with status 4 if a model scores under SCORE, or under FIELD=SCORE."""
 
 
 def nanousd(budget_usd: float) -> int:

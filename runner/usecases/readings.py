@@ -124,7 +124,7 @@ async def find_items(
 async def read_item(store: Store, stored: StoredRun, item: str, wanted: Wanted) -> ItemResult:
     readings = list(filter(wanted.takes, await _readings_of(store, stored, item)))
     if not readings:
-        raise InputError(f"No reading of item {item} fits. Drop --failed or --where.")
+        raise InputError(f"No reading of item {item} matches. Drop --failed or --where.")
     return await _with_prompts(store, stored, readings)
 
 

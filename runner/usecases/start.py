@@ -59,8 +59,8 @@ async def run(
     """Starts a run, or with a `goal` a pick. With `detach` it returns once workers have it."""
     if detach and options.fail_under:
         raise InputError(
-            "enqueue returns before there are scores. Give --fail-under to `evalq run`, "
-            "or later to `evalq report`."
+            "--fail-under cannot be used here, because `enqueue` returns before there are "
+            "scores. Give --fail-under to `evalq run`, or later to `evalq report`."
         )
     opened = _opened(settings, suite, options)
     gates = parse_gates(options.fail_under, opened.spec, _snapshot(opened, options, goal).kind)

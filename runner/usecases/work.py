@@ -221,7 +221,7 @@ async def _find_workers(
     advice = (
         f"{log_path(settings.home, stored.name)} says why."
         if own
-        else "Start `evalq worker` where that provider's settings and key are."
+        else "Start `evalq worker` where that provider's settings and API key are set."
     )
     if unread := [lane.reason for _, lane in status.lanes if lane.cause == "unreadable"]:
         advice = f"As it is, {unread[0]}"

@@ -15,7 +15,7 @@ from evalq.runner.report import measures
 from evalq.runner.report.differences import MOVES_A_PAGE, ComparisonPage, Pairing, pairing_of
 from evalq.runner.report.environment import templates_of
 from evalq.runner.runs.snapshot import load_run
-from evalq.runner.runs.state.progress import reasons, state_words
+from evalq.runner.runs.state.progress import app_spend_note, reasons, state_words
 from evalq.runner.runs.state.resuming import STARTS_WITHIN_S
 from evalq.runner.runs.state.shortfall import budget_option
 from evalq.runner.runs.state.status import ModelStatus, RunStatus, read_status
@@ -115,6 +115,7 @@ class Pages:
             left_s=max((row.left_s for row in rows if row.left_s), default=None),
             span_s=followed.history.span_s,
             reasons=[] if state == "starting" else reasons(status),
+            app_spend_note=app_spend_note(status),
             command=None if state == "starting" else _resume_command(status),
             failures=_once_each(await recent_failures(store, run.name), names)[:_FAILURES_SHOWN],
             now_ms=await store.now_ms(),

@@ -115,7 +115,7 @@ def test_the_first_signal_stops_a_run_whose_redis_is_gone_between_calls(
     own_redis.kill()
     evalq.hear(command, "waiting for Redis")
     command.send_signal(signal.SIGTERM)
-    assert "is away" in evalq.finish(command, None).stderr
+    assert "is unreachable" in evalq.finish(command, None).stderr
 
 
 async def test_a_stopping_worker_waits_for_redis_while_it_holds_a_reply(

@@ -28,7 +28,7 @@ async def test_a_budget_under_one_reservation_is_explained_in_its_own_figures(ri
     status = await rig.run(100, budget=0.05)
     reason = status.models["lab/m"].reason
     assert "Of $0.0500, $0.00 is spent, which leaves $0.0500" in reason
-    assert "reserves its worst case, $0.065" in reason
+    assert "the most that it could cost: $0.065" in reason
 
     status = await rig.resume(rig.latest, budget=advised_usd(reason))
     assert status.state == "done"

@@ -14,7 +14,7 @@ A_HANDFUL = 8
     ("refusal", "advice"),
     [
         ("no_credit", "Add credit"),
-        ("bad_key", "Correct the key"),
+        ("bad_key", "Correct the API key"),
         ("unknown_model", "Check its id"),
         ("no_vision", "takes no images"),
     ],

@@ -124,7 +124,7 @@ def test_a_model_that_cannot_be_used_is_refused_with_the_next_step(load, name, w
     [
         (LAB + "rmp = 1", r"\[providers.lab\].*rmp.*rpm"),
         (LAB + "rpm = 0", r"\[providers.lab\].*rpm"),
-        (LAB + 'api_key_env = "sk-123"', "a variable's name, not the key"),
+        (LAB + 'api_key_env = "sk-123"', "a variable's name, not the API key"),
         (LAB.replace("/v1", "/v1/chat/completions"), "Leave it off"),
         (LAB.replace("//", "//me:secret@"), "must hold no secret"),
         (LAB.replace("openai-chat", "openai"), "protocol"),

@@ -87,7 +87,7 @@ def test_the_leaderboard_shows_an_unread_reply_and_names_a_kinder_grader(evalq, 
 
     evalq.write("suite.toml", SUMS.replace("number", "exact"))
     said = evalq("grade", ".", answers(evalq, mine=["1.", "**2**", "4"])).stdout
-    assert "`exact` fails 2 answers of mine" in said
+    assert "`exact` grader failed 2 answers of mine" in said
     assert "remove `grade`" in " ".join(said.split())
 
 

@@ -23,9 +23,9 @@ class LostError(UnreadableError):
             "backup of the run."
         )
         super().__init__(
-            f"Redis has lost {what}, as it may in a failover, in a restart without "
-            "`appendonly yes`, or without `maxmemory-policy noeviction`. Start the run anew: only "
-            "the replies that are gone are bought again. `evalq cache prune RUN` deletes what is "
+            f"Redis has lost {what}, as it may in a failover, in a restart without `appendonly "
+            "yes`, or without `maxmemory-policy noeviction`. Start the run anew: only the "
+            "replies that are gone are bought again. `evalq cache prune RUN` deletes what is "
             "left." + (forgotten if may_be_forgotten else "")
         )
 
@@ -39,9 +39,9 @@ class BadFileError(UnreadableError):
 
     def __str__(self) -> str:
         return (
-            f"{self.fault}. It holds replies or prompts, and none is bought again unasked. "
-            "Put the file back, or restore an exported run with `evalq cache import FILE`. "
-            "`evalq cache verify` shows what is lost, and with --forget gives it up."
+            f"{self.fault}. It holds replies or prompts, and evalq will not buy them again unless "
+            "you ask. Put the file back, or restore an exported run with `evalq cache import "
+            "FILE`. `evalq cache verify` shows what is lost, and with --forget gives it up."
         )
 
 
@@ -51,8 +51,8 @@ class StorageAwayError(UnreadableError):
     def __str__(self) -> str:
         url, why = self.args
         return (
-            f"Cannot use {url}, where replies rest: {why.rstrip('.')}. "
-            "Check that it is up or mounted here, and that this process may read and write it."
+            f"Cannot use {url}, where replies are stored: {why.rstrip('.')}. Check that it is up "
+            "or mounted here, and that this process may read and write it."
         )
 
 

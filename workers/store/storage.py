@@ -37,7 +37,7 @@ def normal_url(written: str) -> str:
         raise InputError(f"EVALQ_REPLIES_URL is no URL. {_FORMS}") from error
     if "@" in url.netloc or url.query or url.fragment:
         raise InputError(
-            f"EVALQ_REPLIES_URL takes no key and no options. {_FORMS} For S3, set "
+            f"EVALQ_REPLIES_URL takes no credentials and no options. {_FORMS} For S3, set "
             "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
         )
     if url.scheme == "file" and url.netloc in ("", "localhost") and url.path.startswith("/"):

@@ -131,7 +131,7 @@ async def stale_passes(store: Store, run: Run) -> list[str]:
                 else "give it a `version`"
             )
             found.append(
-                f"{model.name} passed wholly from the cache: {run.name} did not call it. If what "
-                f"answers under that name has changed, {step}, or use --fresh."
+                f"{model.name} passed on cached replies alone: {run.name} did not call it. If the "
+                f"model or app behind that name has changed, {step}, or use --fresh."
             )
     return found

@@ -104,9 +104,9 @@ class Draft:
             return typos
         return [
             *typos,
-            f"{len(self._unscored):,} of {counted(self.item_count, 'item')} cannot "
-            f"be scored, as the expected answer is empty ({listed(self._unscored)}). The replies "
-            "are still bought, and no gate can pass. Fill it in, or leave them out with --where.",
+            f"{len(self._unscored):,} of {counted(self.item_count, 'item')} cannot be scored, as "
+            f"the expected answer is empty ({listed(self._unscored)}). Their calls are still paid "
+            "for, and no gate can pass. Fill it in, or leave them out with --where.",
         ]
 
     def pages(self) -> Iterator[tuple[int, DraftPage]]:

@@ -120,7 +120,7 @@ class ModelChooser:
         name = name or self.catalog.default_judge(self.simulate, tested)
         if not name:
             raise InputError(
-                f"This suite needs a {role}, and no provider with a default judge has a key. "
+                f"This suite needs a {role}, and no provider with a default judge has an API key. "
                 f"Name one with --{role} MODEL."
             )
         judges = self.select([name], needs_vision, Params(), _JUDGE_OUTPUT_CAP).models
@@ -157,7 +157,10 @@ class ModelChooser:
         if self.simulate and not model.simulated:
             raise InputError(f"--simulate calls no real model, but that run has {model.name}.")
         if not kind_of(model).is_called:
-            raise InputError(f"{model.name} only labels replies obtained elsewhere. Name a model.")
+            raise InputError(
+                f"{model.name} is only a name for replies that were obtained elsewhere, so it "
+                "cannot be called. Name a model."
+            )
         model = as_budgeted(model, self.has_budget)
         if self.fresh:
             return salted(replace(self._as_today(model), replies_from=None))

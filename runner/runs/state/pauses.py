@@ -8,31 +8,39 @@ from evalq.workers.job import Run
 from evalq.workers.store.state import Cuts, Ending, Pause, RunState
 
 _PAUSES = {
-    "no_credit": ("no credit left", "Add credit or raise the spending limit, then `{resume}`."),
-    "daily_quota": ("daily quota reached", "When it has reset, `{resume}`."),
-    "bad_key": ("the API key was refused", "Correct the key, then `{resume}`."),
-    "unknown_model": ("unknown model", "Check its id and your access to it, then `{resume}`."),
-    "no_vision": ("the model takes no images", "Serve one that does, or use --except."),
-    "forbidden": ("the provider refuses these calls", "Mend that, then `{resume}`."),
-    "bad_certificate": ("the server's certificate is not trusted", "Then `{resume}`."),
-    "rate_limit": ("rate limited for too long", "Check the account's limits, then `{resume}`."),
-    "outage": ("the provider keeps failing", "When it is back, `{resume}`."),
-    "bad_request": ("every call is rejected", "Mend the suite or the settings and run again."),
-    "stopped": ("a model call that it waits for could not be made", "`{resume}` goes on."),
+    "no_credit": ("no credit left", "Add credit or raise the spending limit, then run `{resume}`."),
+    "daily_quota": ("daily quota reached", "When it has reset, run `{resume}`."),
+    "bad_key": ("the API key was refused", "Correct the API key, then run `{resume}`."),
+    "unknown_model": ("unknown model", "Check its id and your access to it, then run `{resume}`."),
+    "no_vision": (
+        "the model takes no images",
+        "Use a model that does, or leave this one out with --except.",
+    ),
+    "forbidden": ("the provider refuses these calls", "Fix that, then run `{resume}`."),
+    "bad_certificate": ("the server's certificate is not trusted", "Then run `{resume}`."),
+    "rate_limit": ("rate limited for too long", "Check the account's limits, then run `{resume}`."),
+    "outage": ("the provider keeps failing", "When it is back, run `{resume}`."),
+    "bad_request": ("every call is rejected", "Correct the suite or the settings and run again."),
+    "stopped": ("a model call that it waits for could not be made", "To continue, run `{resume}`."),
     "batch_unsure": (
         "it is not known whether a batch was bought, so its calls are not sent again",
-        "`{resume}` looks again. If it cannot tell, cancel the run first to give the batch up.",
+        "To check again, run `{resume}`. If that cannot tell, cancel the run first, which "
+        "abandons the batch.",
     ),
     "batch_gone": (
         "the provider does not know a batch that was bought",
-        "`{resume}` with that account's key, or cancel the run first to buy its calls again.",
+        "Set the API key of the account that bought it, then run `{resume}`. To buy its calls "
+        "again instead, cancel the run first.",
     ),
     "batch_results_deleted": (
         "the provider has deleted a batch's results, as it does after about a month",
-        "To buy its calls again, cancel the run and then `{resume}`.",
+        "To buy its calls again, cancel the run and then run `{resume}`.",
     ),
-    "unreadable": ("a worker cannot read its batch", "Then `{resume}`."),
-    "batch_fault": ("a fault in evalq", "The worker's log has the details; `{resume}` goes on."),
+    "unreadable": ("a worker cannot read its batch", "Then run `{resume}`."),
+    "batch_fault": (
+        "a fault in evalq",
+        "The worker's log has the details. To continue, run `{resume}`.",
+    ),
 }
 RUN_AGAIN = "run the command again: the calls that were answered are cached"
 _OWN_LIMITS = ("timeout_s", "silence_s")  # A failure's message names the one that ended its call.
@@ -84,10 +92,10 @@ def pause_reason(run: Run, state: RunState, index: int, pause: Pause) -> str:
     if pause.until_ms:
         moment = datetime.fromtimestamp(pause.until_ms / 1000).astimezone()
         what = f"{what}, until {moment:%Y-%m-%d %H:%M %Z}"
-        goes_on = "A detached run goes on by itself then; so does `{resume} --wait`."
+        goes_on = "A background run continues by itself then. Otherwise, run `{resume} --wait`."
         advice = advice if run.relayed else goes_on
     if run.relayed:
-        return f"{what}{said}. {advice.replace('`{resume}`', RUN_AGAIN)}"
+        return f"{what}{said}. {advice.replace('run `{resume}`', RUN_AGAIN)}"
     return f"{what}{said}. {advice.format(resume=f'evalq resume {run.name}')}"
 
 

@@ -170,7 +170,7 @@ def _reason_lines(by_name: dict[str, str]) -> list[str]:
 
 
 def unbatched_words(lane: ModelStatus) -> str:
-    return f"called live, at the standard price: it has no batch API ({lane.unbatched})."
+    return f"it has no batch API ({lane.unbatched}), so it is called live, at the standard price."
 
 
 def state_words(lane: ModelStatus) -> str:

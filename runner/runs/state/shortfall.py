@@ -62,15 +62,15 @@ def shortfall_words(state: RunState) -> str:
         used += f" and {usd(unconfirmed / 1e9)} unconfirmed"
     figures = f"Of {usd(ledger.budget / 1e9)}, {used}"
     if least <= left:  # Some write-off has been taken back since, or evalq 0.1 paused it.
-        return f"the budget could not cover another call's worst case. {figures}"
+        return f"the budget could not cover the most that another call could cost. {figures}"
     left_text, least_text = usd(left), usd(least)
     if left_text == least_text:
         left_text, least_text = f"${left:,.6f}", f"${least:,.6f}"
     if len(set(map(usd, (each / 1e9 for each in reservations)))) > 1:
         least_text += " or more"
     return (
-        f"the budget cannot cover another call. {figures}, which leaves {left_text}; "
-        f"a call reserves its worst case, {least_text}, until it is billed"
+        f"the budget cannot cover another call. {figures}, which leaves {left_text}. Until a call "
+        f"is billed, evalq reserves the most that it could cost: {least_text}"
     )
 
 

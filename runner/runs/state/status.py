@@ -21,8 +21,8 @@ from evalq.workers.store.state import Ending, Lane, RunState, read_run_state
 State = Literal["running", "paused", "cancelled", "done"]
 
 _REDIS_FULL = (
-    "Redis is full, so no call starts. Free it with `evalq cache prune`, or raise its `maxmemory`; "
-    "the run then goes on by itself."
+    "Redis is full, so no call starts. Free it with `evalq cache prune`, or raise its "
+    "`maxmemory`; the run then continues by itself."
 )
 
 
@@ -370,12 +370,12 @@ def _lane_status(run: Run, state: RunState, index: int, pending: int) -> ModelSt
     else:
         status.state, status.cause = "paused", "no_worker"
         status.reason = (
-            f"nothing is working on it. `evalq resume {run.name}` goes on; "
-            "so does an `evalq worker` that has its settings and key."
+            f"nothing is working on it. To continue, run `evalq resume {run.name}`, or start an "
+            "`evalq worker` that has its settings and API key."
         )
         if lane.batches:
             status.reason = (
-                f"its batches are with the provider. `evalq resume {run.name}` collects."
+                f"its batches are with the provider. `evalq resume {run.name}` collects them."
             )
     return status
 

@@ -97,7 +97,7 @@ def _check_names(table: dict[str, Any], key: str, place: str) -> None:
     advice = suggest(option, [*taken, "ready"])
     if isinstance(table[option], dict) and key.startswith("[fields"):
         advice += f' A nested field is written [fields."{key[8:-1]}.{option}"].'
-    raise InputError(f"{place}: unknown key `{option}`. {advice}")
+    raise InputError(f"{place}: unknown setting `{option}`. {advice}")
 
 
 def _with_its_value(table: dict[str, Any], kind: type[Grader], place: str) -> dict[str, Any]:
@@ -122,4 +122,7 @@ def _check_subject(rule: Grader, is_field: bool, place: str) -> None:
         raise InputError(f"{place}: {JUDGE_SEES}")
     has_no_turns = "calls" not in rule.looks_at and rule.turn != "last"
     if not reads_text and (rule.on or rule.extract or has_no_turns):
-        raise InputError(f"{place}: `{rule.grade}` reads no text. Remove what says where to look.")
+        raise InputError(
+            f"{place}: `{rule.grade}` does not read the reply's text. Remove the settings that "
+            "say where to find the answer."
+        )

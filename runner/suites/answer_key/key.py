@@ -86,7 +86,10 @@ class AnswerKey:
         conduct = staged.conduct if staged else None
         names = {*self.written, *(criterion.name for criterion in criteria)}
         if conduct and (both := names.intersection(conduct.weights)):
-            raise InputError(f"{row.place}: `{min(both)}` is a grade of conduct. Rename yours.")
+            raise InputError(
+                f"{row.place}: `{min(both)}` is the name of a built-in conduct grade. Rename your "
+                "field or check."
+            )
         columns, cluster = dict(row.columns), self._cluster(row)
         item = Item(
             item_id,

@@ -108,7 +108,9 @@ def ready(table: dict[str, Any], place: str) -> tuple[dict[str, Any], str, str]:
     """Expand `ready`: return the other settings, the statement, and the name that it quotes."""
     name, context = str(table["ready"]), str(table.get("context", "context"))
     if name not in READY:
-        raise InputError(f"{place}: no criterion is ready as `{name}`. {suggest(name, READY)}")
+        raise InputError(
+            f"{place}: there is no ready-made criterion `{name}`. {suggest(name, READY)}"
+        )
     if not context.isidentifier():
         raise InputError(f"{place}: `context` takes a name in `extra`, such as sources.")
     rest = {key: value for key, value in table.items() if key not in ("ready", "context")}

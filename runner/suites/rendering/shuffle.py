@@ -28,7 +28,7 @@ class Shuffle:
     def of(self, item: Item, row: Row, repeat: int) -> Item:
         """Return the item as this repeat sees it. `item` and `row` must be in the file's order."""
         if not isinstance(options := structured(row.cell(self._column, "`shuffle`")), list):
-            raise InputError(f"{row.place}: `{self._column}` is no list. In a cell, write JSON.")
+            raise InputError(f"{row.place}: `{self._column}` is not a list. In a cell, write JSON.")
         order, first = (safe_order(options, self._seed, item.id, n) for n in (repeat, 0))
         if any(_A_LETTER.search(text) or names_an_option(text) for text in self._rubric(item)):
             order = first = list(range(len(options)))

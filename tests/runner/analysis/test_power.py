@@ -64,7 +64,7 @@ def test_a_plan_agrees_with_the_textbook_and_widens_for_clusters():
 def test_a_gate_that_passes_for_lack_of_power_says_so(items, says_so):
     comparison = compare_runs(quiz({"m": items}, items), quiz({"m": items - 3}, items), {})
     assert not regressions(comparison, True, None)
-    assert any("lack of power" in note for note in gate_notes(comparison, True, None)) == says_so
+    assert any("too few items" in note for note in gate_notes(comparison, True, None)) == says_so
     assert not gate_notes(comparison, False, None)
     assert bool(weak_passes([Gate(None, 0.85)], [comparison.models[0].after])) == says_so
 

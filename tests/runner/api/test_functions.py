@@ -275,7 +275,7 @@ def test_a_score_that_may_be_the_checks_doing_is_shown_with_that_doubt():
     exact = {"checks": {"a": {"grade": "exact"}}}
     in_sentences = ["It ships from Lima in 3 days.", "Lima", "From Limassol."]
 
-    assert "`exact` fails 1 answer of m" in repr(graded(exact, in_sentences, "Lima"))
+    assert "`exact` grader failed 1 answer of m" in repr(graded(exact, in_sentences, "Lima"))
     assert "Every reading scores 0" in repr(graded(exact, ["Oslo"] * 5, "Lima"))
     assert "at fault" not in repr(graded(exact, ["Lima", *["Oslo"] * 5], "Lima"))
 

@@ -99,14 +99,14 @@ def test_only_a_version_lets_a_run_reuse_an_apps_responses(user, service, capsys
     assert wrong == [2, None] and "nothing at `data.anser`" in errors(failed)["one"]
     assert calls('version = "1"\nreply = "data.anser"')[:2] == (0, None)
     assert calls('version = "1"\nreply = "data.other"')[:2] == (0, 0)
-    assert "wholly from the cache" not in capsys.readouterr().err
+    assert "on cached replies alone" not in capsys.readouterr().err
     assert calls('version = "1"\nreply = "data.answer"', fail_under=0.1)[:2] == (0, 1)
-    assert "bot passed wholly from the cache" in capsys.readouterr().err
+    assert "bot passed on cached replies alone" in capsys.readouterr().err
     with pytest.raises(evalq.InputError, match="SHA, which is not set"):
         calls('version_env = "SHA"')
     monkeypatch.setenv("SHA", "abc")
     assert calls('version_env = "SHA"\nreply = "data.answer"', fail_under=0.1)[:2] == (2, 1)
-    assert "wholly from the cache" not in capsys.readouterr().err
+    assert "on cached replies alone" not in capsys.readouterr().err
 
 
 def test_a_paid_response_with_no_reply_is_not_called_saved_by_each_resume(user):
@@ -137,7 +137,7 @@ def test_a_servers_version_joins_its_keys_and_a_stale_gate_says_so(user, lab):
     lab.models["m"] = lambda _: "4"
     first, second = run("lab/m"), run("lab/m")
     [note] = evalq.compare(first, second, fail_on_regression=True)["gate_notes"][-1:]
-    assert "lab/m passed wholly from the cache" in note and len(lab.requests) == 2
+    assert "lab/m passed on cached replies alone" in note and len(lab.requests) == 2
 
     user.settings('[models."lab/m"]\nversion = 2')
     run(f"run:{first.name}")
@@ -292,7 +292,7 @@ def test_code_comes_only_from_a_workers_own_settings_or_arguments(user, monkeypa
     [
         ('url = "localhost:8000"', "write `url` in full"),
         ('url = "http://{{ item.host }}/"', "Only its path and query"),
-        ('url = "http://127.0.0.1/"\npython = "a.py:f"', "just one of"),
+        ('url = "http://127.0.0.1/"\npython = "a.py:f"', "exactly one of"),
         ('url = "http://127.0.0.1/"\nreply = "data..answer"', "not JMESPath"),
         ('url = "http://127.0.0.1/"\nbody = { q = "{{ question }}" }', "`item.question`"),
         ('url = "http://127.0.0.1/"\nbody = { q = "fixed" }', "the same for every item"),
@@ -302,7 +302,7 @@ def test_code_comes_only_from_a_workers_own_settings_or_arguments(user, monkeypa
         ('python = "app.py:two"', "needs `expected`"),
         ('python = "lacking.py:f"', "pipx inject"),
         ('command = ["no-such-program"]', "no program"),
-        ('command = ["sh", "{{ prompt }}"]', "no template"),
+        ('command = ["sh", "{{ prompt }}"]', "cannot be a template"),
     ],
 )
 def test_a_mistake_in_an_app_is_named_before_anything_is_queued(user, table, words):

@@ -131,7 +131,7 @@ def with_a_changed_image(data, records):
         (lambda data, _: data[:300] + bytes([data[300] ^ 1]) + data[301:], "is damaged"),
         (lambda data, _: data + b"more", "is damaged"),
         (lambda data, _: data.replace(b"version 3", b"version 4", 1), "Upgrade evalq"),
-        (lambda data, _: b"", "is no exported run"),
+        (lambda data, _: b"", "is not an exported run"),
         (with_a_changed_image, "does not match its hash"),
         (without(Blob), "a prompt is missing"),
         (without(Replies), "a reply is missing"),

@@ -52,7 +52,7 @@ def test_the_command_says_both_things_and_can_fail_ci(evalq, simulator):
     arguments = ("pick", evalq.questions(12), "--models=lab/m", "--at-least=0.9", "--fail-if-none")
     said = evalq(*arguments).stdout
     assert "is lab/m, on these 12 items" in said
-    assert "it is not shown that the model reaches 0.9" in said
+    assert "does not prove that it reaches 0.9" in said
     strict = evalq.json(*arguments, "--new-items", status=4)
     assert (strict["state"], strict["model"]) == ("done", None)
     assert strict["pick"]["models"]["lab/m"]["verdict"] == "unproven"

@@ -26,7 +26,7 @@ PICTURES = 'items = "items.csv"\nprompt = "?"\nimages = ["file"]\n'
 @pytest.mark.parametrize(
     ("right", "wrong", "words"),
     [
-        ("prompt =", "promt =", r"suite.toml: unknown key `promt`.*mean `prompt`"),
+        ("prompt =", "promt =", r"suite.toml: unknown setting `promt`.*mean `prompt`"),
         ('"number"', '"number"\nrelativ = 1', r"\[fields.total\]: .*`relativ`.*mean `relative`"),
         ('"number"', '"numbr"', r"\[fields.total\].*mean `number`"),
         ('"number"', '"number"\nrelative = -1', r"\[fields.total\], relative.*>= 0"),

@@ -34,11 +34,11 @@ def load(folder, files):
         ('arguments.tray = "2" }', 'arguments.tray = "3" }', "one of 1, 2"),
         ("max_turns = 8", "max_turns = 3", "Raise max_turns"),
         ("max_turns = 8", "max_turns = 0", "max_turns"),
-        ("max_turns = 8", "max_turn = 8", "unknown key `max_turn`"),
+        ("max_turns = 8", "max_turn = 8", "unknown setting `max_turn`"),
         ("tools.clear]", "tools.submit]", "made from the suite's fields"),
         ("tools.clear]", 'tools."clear it"]', "tools"),
         ("Ready.", "{{ nope }}", "column `nope`"),
-        ("[fields.cause]", '[fields.steps]\nexpected = "cause"', "grade of conduct"),
+        ("[fields.cause]", '[fields.steps]\nexpected = "cause"', "conduct grade"),
     ],
 )
 def test_a_faulty_scenario_is_refused_with_its_cause(tmp_path, right, wrong, words):
