@@ -22,7 +22,7 @@ run := $(if $(RUN),"$$RUN")
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-demo: $(ENV)  ## The whole main job on 30 simulated models; needs no key
+demo: $(ENV)  ## The whole main job on 30 simulated models; needs no API key
 	@$(EVALQ) run dashboard --models all --simulate --yes
 	@$(EVALQ) report --html "$$HTML" > /dev/null
 
@@ -62,7 +62,7 @@ bench: $(DEV_ENV)  ## Measure against the targets: ONLY= takes parts, such as li
 harnesses: $(DEV_ENV)  ## Run the real Inspect, promptfoo, lm-eval and Kaggle SDK through evalq
 	$(PYTHON) -m tests.harnesses $(ONLY)
 
-live: $(ENV)  ## Run doctor and ten items for each key that is set; spends under $1
+live: $(ENV)  ## Run doctor and ten items for each API key that is set; spends under $1
 	@$(PYTHON) deploy/live/check.py
 
 local-model: $(ENV)  ## Serve a small real vision model, and have it read 14 panels
