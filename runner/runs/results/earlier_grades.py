@@ -84,9 +84,9 @@ async def _grades_in(
             numbered.append((item * earlier.readings_an_item + offset, reading))
     page_size = earlier.items_a_page * earlier.readings_an_item
     for page, group in groupby(numbered, lambda pair: pair[0] // page_size):
-        if not (kept := await load_grades(store, earlier.name, page)):
+        kept = await load_grades(store, earlier.name, page)
+        if not (pairs := [(number, reading) for number, reading in group if number in kept]):
             continue
-        pairs = [(number, reading) for number, reading in group if number in kept]
         entries = await earlier.page(store, page)
         records = await runs.get_readings(store, earlier.name, [number for number, _ in pairs])
         same_entry = None
