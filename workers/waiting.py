@@ -299,6 +299,10 @@ class Asker:
         self.stopped: RunStoppedError | None = None
         self.has_stopped = asyncio.Event()
         self._queued_s = 0.0
+        # What to add to the asker's running time, so that each call counts for as long as its
+        # model took to reply: no less if it was cached, and no more if it waited for a rate limit.
+        self.time_correction_s = 0.0
+        self._last_reply_at = -math.inf  # On the corrected clock.
         self._waiting_since: dict[_Call, float] = {}
         # For `run:NAME`: by that run's name and a `request_digest`, the cache keys of its replies.
         self.earlier: dict[str, Mapping[str, list[str]]] = {}
@@ -385,12 +389,17 @@ class Asker:
 
     async def _outcome(self, call: _Call) -> Settled:
         self._waiting_since[call] = time.monotonic()
+        asked_at = time.monotonic() + self.time_correction_s
         try:
             outcome = await asyncio.shield(call.outcome)
         finally:
             self._queued_s += time.monotonic() - self._waiting_since.pop(call)
-        if isinstance(outcome, Settled) and outcome.stored and not outcome.cached:
-            self._queued_s -= (outcome.stored.latency_ms or 0) / 1000
+        if isinstance(outcome, Settled) and outcome.stored:
+            latency_s = (outcome.stored.latency_ms or 0) / 1000
+            self._queued_s -= 0 if outcome.cached else latency_s
+            # Calls that were made side by side end with the slowest of them.
+            self._last_reply_at = max(self._last_reply_at, asked_at + latency_s)
+            self.time_correction_s = self._last_reply_at - time.monotonic()
         if isinstance(outcome, RunStoppedError):
             self.note_stop(outcome)
             raise RunStoppedError(outcome.cause, outcome.message, outcome.lane)

@@ -1,6 +1,7 @@
 """Runs a worker's jobs that wait for model calls: episodes, and apps that use the relay."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -102,13 +103,19 @@ class Hosting:
             relay = RelayAddress(base_url=grant.base_url, api_key=grant.api_key)
             environment = command_environment(self._settings, grant) if own.entry.relay else None
             own = own._replace(relay=relay, environment=environment)
+            started = time.monotonic()
             outcome = await call_app(replace(job.access, app=own))
+            took_s = time.monotonic() - started
         if isinstance(outcome, Failure):
             if outcome.cause == "timeout" and asker.queued_s > job.access.timeout_s / 2:
                 # Rate limits took its time. Called again, it replays its calls and gets further.
                 outcome = replace(outcome, kind="transient")
             # Its calls are in the ledger, so nothing is unconfirmed.
             outcome = replace(outcome, billed_nanousd=outcome.billed_nanousd or 0)
+        elif asker.settled:
+            took_s = took_s if outcome.took_ms is None else outcome.took_ms / 1000
+            took_ms = round((took_s + asker.time_correction_s) * 1000)
+            outcome = replace(outcome, took_ms=max(took_ms, 0))
         return replace(outcome, steps=steps_of_an_app(asker.settled))
 
     async def _endpoint(self, run: Run) -> "RelayEndpoint":

@@ -4,6 +4,7 @@ import pytest
 
 from evalq.runner.grading.grade import SuiteGrader
 from evalq.runner.runs import snapshot
+from evalq.runner.runs.results.grade_pages import load_grades, save_grades
 
 SUITE = 'name = "sums"\nitems = "items.csv"\nprompt = "{{ q }}"\n[checks.a]\n'
 ITEMS = "id,q,a\n" + "".join(f"i{number},Sum {number}?,{number}\n" for number in range(7))
@@ -47,6 +48,15 @@ async def test_a_changed_answer_option_or_reply_is_graded_anew(rig, scores):
     rig.simulator.put("m", replies=["The answer is 6."])
     assert await scores(fresh=True) == ([("lab/m", "i6")], 7)
     assert await scores() == ([("lab/m", "i6")], 0)
+
+
+async def test_an_earlier_run_that_graded_only_other_readings_is_passed_over(rig, scores):
+    await scores(models="lab/m,lab/n")
+    grades = await load_grades(rig.store, rig.latest.name, 0)
+    of_the_other_model = {number: grade for number, grade in grades.items() if number % 2}
+    await save_grades(rig.store, rig.latest.name, 0, of_the_other_model)
+
+    assert await scores() == ([("lab/m", "i3")], 2)
 
 
 async def test_a_python_grader_is_always_asked_again(rig, scores, monkeypatch):
