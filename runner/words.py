@@ -26,7 +26,7 @@ def simulated_notice(*runs: HasModels) -> str:
         return _SIMULATED
     return (
         f"SIMULATED in part: the replies and costs of {listed(names)} are made up. "
-        "The other models are real, and so is what they cost."
+        "Any other model or app is real, and so is its cost."
     )
 
 

@@ -51,8 +51,8 @@ def plan_lines(plan: Plan) -> dict[str, str]:
         counts = plan.misses.reasons.most_common()
         why = ", ".join(f"{count:,} because {reason}" for reason, count in counts)
         lines["Uncached"] = f"{why} (compared with {plan.misses.against})"
-    if anew := _asked_anew(plan):
-        lines["Cache"] = _how_to_keep_replies(anew)
+    if advice := _cache_advice(plan):
+        lines["Cache"] = advice
     if plan.detects:
         lines["Detects"] = plan.detects
     if snapshot.spec.has_episodes and plan.cached < plan.readings:
@@ -143,7 +143,7 @@ def dry_run_details(plan: Plan) -> dict[str, object]:
         "one_wave_budget_usd": one_wave_usd(plan.buying),
         "cache_misses": dict(plan.misses.reasons) if plan.misses else {},
         "asked_anew": _asked_anew(plan),
-        "cache_advice": _how_to_keep_replies(anew) if (anew := _asked_anew(plan)) else None,
+        "cache_advice": _cache_advice(plan) or None,
         "power": plan.power,
         "auto_chose": {name: dict(counts) for name, counts in plan.auto_chose.items()},
         "not_in_budget": _unpriced(plan.all_lanes),
@@ -190,6 +190,24 @@ def _asked_anew(plan: Plan) -> dict[str, str]:
     """The models whose replies later runs will not reuse, each with the reason."""
     models = (lane.model for lane in plan.lanes if lane.calls and lane.model.salt)
     return {model.name: why for model in models if (why := why_asked_anew(model))}
+
+
+def _cache_advice(plan: Plan) -> str:
+    anew = _asked_anew(plan)
+    # A `version` would save such an app nothing, and a forgotten one would hide its edits.
+    relaying = [
+        lane.model.name
+        for lane in plan.lanes
+        if lane.model.name in anew and kind_of(lane.model).takes("relay")
+    ]
+    others = {name: why for name, why in anew.items() if name not in relaying}
+    advice = [_how_to_keep_replies(others)] if others else []
+    if relaying:
+        advice.append(
+            f"Each run calls {listed(relaying)} again. The model calls that go through the relay "
+            "are cached, so you pay only for those that changed."
+        )
+    return " ".join(advice)
 
 
 def _how_to_keep_replies(reasons: Mapping[str, str]) -> str:

@@ -44,7 +44,10 @@ async def last_two(store: Store, after: str | None = None) -> tuple[str, str]:
                 if await _is_comparable(store, name):
                     return name, run.name
     lack = f"{after} follows no other run of its suite" if after else "No suite has two runs"
-    raise InputError(f"{lack}. Name the two runs to compare; `evalq runs` lists them.")
+    raise InputError(
+        f"{lack}. Name the two runs to compare; `evalq runs` lists them. To compare the models "
+        "of one run, use `evalq report`."
+    )
 
 
 async def _is_comparable(store: Store, name: str) -> bool:

@@ -1,6 +1,7 @@
 """Apps that make their own model calls through the relay, and apps that take `session`."""
 
 import sys
+import time
 
 import pytest
 
@@ -64,6 +65,25 @@ def test_an_edited_app_pays_only_for_the_calls_that_changed(user, lab):
     assert (same.spent_usd, len(lab.requests)) == (0, 9)
     assert edited.spent_usd == pytest.approx(3 * CALL_USD)
     assert edited.rows()[0]["cost_usd"] == pytest.approx(2 * CALL_USD)
+
+
+def test_the_plan_says_that_an_apps_relayed_calls_are_cached(user):
+    user.write("items.csv", "question,answer\nHello?,second\n")
+
+    plan = user.json("run", "items.csv", "--models", "app.py:answer", "--dry-run")
+
+    assert "you pay only for those that changed" in plan["cache_advice"]
+    assert "version" not in plan["cache_advice"]
+
+
+def test_cached_calls_count_in_an_apps_latency_for_as_long_as_they_first_took(lab):
+    lab.models["m"] = lambda _: time.sleep(0.3) or "second"
+    suite = SUITE | {"checks": {"quick": {"grade": "latency", "at_most": 0.5}}}
+
+    [first], [again] = (run(suite, "app.py:answer").rows() for _ in range(2))
+
+    assert (first["score"], again["score"], len(lab.requests)) == (0, 0, 2)
+    assert again["latency_s"] >= sum(it["latency_s"] for it in again["transcript"]) - 0.01
 
 
 def test_identical_requests_are_counted_within_the_reading_and_its_repeat_joins_their_keys(lab):
