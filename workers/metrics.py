@@ -41,6 +41,7 @@ class LaneView(NamedTuple):
     oldest_call_s: float
     condition: Condition
     unpriced_calls: int
+    runs_episodes: bool  # Its jobs are episodes, whose calls are counted in other lanes.
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,10 @@ def _calls(view: LaneView) -> dict[str, float]:
     return {"reply": replies, "refused": refused, "failed": sum(calls.values()) - replies - refused}
 
 
+def _episodes(view: LaneView) -> dict[str, float]:
+    return {"finished": view.lane.calls.get("reply", 0), **_failures(view)}
+
+
 def _per_second(per_minute: float | None) -> float | None:
     return None if per_minute is None else per_minute / 60
 
@@ -91,16 +96,6 @@ _FAMILIES = (
     _Family(Gauge, "readings", "Readings by state.", _readings, "state"),
     _Family(Gauge, "cached_readings", "Readings answered with no call.", lambda v: v.lane.cached),
     _Family(Gauge, "queued_jobs", "Jobs that wait to be called.", lambda v: v.queued),
-    _Family(Counter, "calls", "Finished calls. Refused is rate limited.", _calls, "outcome"),
-    _Family(Counter, "failures", "Calls that gave no reply, by cause.", _failures, "cause"),
-    _Family(Counter, "retries", "Calls that repeated a failed one.", lambda v: v.lane.retries),
-    _Family(Gauge, "calls_in_flight", "Calls sent and not settled.", lambda v: v.lane.in_flight),
-    _Family(
-        Gauge,
-        "oldest_call_age_seconds",
-        "The age of the oldest call in flight, or 0.",
-        lambda v: v.oldest_call_s,
-    ),
     _Family(
         Counter,
         "tokens",
@@ -131,6 +126,22 @@ _FAMILIES = (
         lambda v: _per_second(v.limit.tpm),
     ),
 )
+_CALL_FAMILIES = (
+    _Family(Counter, "calls", "Finished calls. Refused is rate limited.", _calls, "outcome"),
+    _Family(Counter, "failures", "Calls that gave no reply, by cause.", _failures, "cause"),
+    _Family(Counter, "retries", "Calls that repeated a failed one.", lambda v: v.lane.retries),
+    _Family(Gauge, "calls_in_flight", "Calls sent and not settled.", lambda v: v.lane.in_flight),
+    _Family(
+        Gauge,
+        "oldest_call_age_seconds",
+        "The age of the oldest call in flight, or 0.",
+        lambda v: v.oldest_call_s,
+    ),
+)
+_EPISODE_FAMILIES = (
+    _Family(Gauge, "episodes_in_flight", "Episodes being played.", lambda v: v.lane.in_flight),
+    _Family(Counter, "episodes", "Ended episodes, finished or by cause.", _episodes, "outcome"),
+)
 
 
 class StoreCollector(Collector):
@@ -148,16 +159,18 @@ class StoreCollector(Collector):
         yield from self._of_runs()
         yield from (family.collect(self._lanes) for family in _FAMILIES)
         yield self._lane_states()
-        yield self._times(
-            "evalq_call_duration_seconds",
-            "How long replies took.",
-            lambda lane: (lane.latencies, lane.latency_ms),
-        )
-        yield self._times(
-            "evalq_first_token_seconds",
+        calling = [view for view in self._lanes if not view.runs_episodes]
+        yield from (family.collect(calling) for family in _CALL_FAMILIES)
+        yield _times("call_duration", "How long replies took.", calling, _durations)
+        yield _times(
+            "first_token",
             "How long streamed replies took to begin.",
+            calling,
             lambda lane: (lane.first_tokens, lane.first_token_ms),
         )
+        playing = [view for view in self._lanes if view.runs_episodes]
+        yield from (family.collect(playing) for family in _EPISODE_FAMILIES)
+        yield _times("episode_duration", "How long episodes took.", playing, _durations)
         yield from self._of_workers()
         yield from self._of_the_store()
 
@@ -183,18 +196,6 @@ class StoreCollector(Collector):
             family.add_metric((*view.labels, *view.condition), 1)
         return family
 
-    def _times(
-        self, name: str, meaning: str, read: Callable[[Lane], tuple[Mapping[str, int], int]]
-    ) -> Metric:
-        family = Histogram(name, meaning, labels=_LANE_LABELS)
-        bounds = [*map(str, LATENCY_BUCKETS_S[:-1]), "+Inf"]
-        for view in self._lanes:
-            by_bound, total_ms = read(view.lane)
-            counts = (by_bound.get(str(bound), 0) for bound in LATENCY_BUCKETS_S)
-            buckets = list(zip(bounds, accumulate(counts), strict=True))
-            family.add_metric(view.labels, buckets, total_ms / 1000)
-        return family
-
     def _of_workers(self) -> Iterator[Metric]:
         yield Gauge("evalq_workers", "Live workers.", len(self._workers))
         saturation = Gauge(
@@ -217,6 +218,26 @@ class StoreCollector(Collector):
         yield Counter("evalq_failed_moves", "Files that could not be written.", held.failed_moves)
 
 
+def _durations(lane: Lane) -> tuple[Mapping[str, int], int]:
+    return lane.latencies, lane.latency_ms
+
+
+def _times(
+    name: str,
+    meaning: str,
+    lanes: Sequence[LaneView],
+    read: Callable[[Lane], tuple[Mapping[str, int], int]],
+) -> Metric:
+    family = Histogram(f"evalq_{name}_seconds", meaning, labels=_LANE_LABELS)
+    bounds = [*map(str, LATENCY_BUCKETS_S[:-1]), "+Inf"]
+    for view in lanes:
+        by_bound, total_ms = read(view.lane)
+        counts = (by_bound.get(str(bound), 0) for bound in LATENCY_BUCKETS_S)
+        buckets = list(zip(bounds, accumulate(counts), strict=True))
+        family.add_metric(view.labels, buckets, total_ms / 1000)
+    return family
+
+
 def _lanes(view: RunView) -> Iterator[LaneView]:
     run, stored = view.run, view.stored
     for index, (model, lane) in enumerate(zip(run.lane_models, stored.lanes, strict=True)):
@@ -228,4 +249,5 @@ def _lanes(view: RunView) -> Iterator[LaneView]:
             stored.oldest_call_s.get(lane.id, 0),
             view.conditions[index],
             lane.calls_of_unknown_cost(model),
+            bool(model.agent),
         )

@@ -201,6 +201,43 @@ def _cost() -> Panels:
     ]
 
 
+def _agents() -> Panels:
+    graphs = [
+        graph(
+            "Calls a minute by role",
+            "`agent` is the model in an episode, `user` a simulated user, and `app` an app's own "
+            "call. The calls of `evalq exec` have the role `model`.",
+            "short",
+            {"{{role}}": f"60 * {_rate('calls_total', by='role')}"},
+        ),
+        graph(
+            "Spend by role",
+            "By the ledger.",
+            _USD,
+            {"{{role}}": _total("spent_usd_total", by="role")},
+        ),
+        graph(
+            "Episodes in flight",
+            "With `[agent.shell]`, each has one sandbox, or waits for another run to free one.",
+            "none",
+            {"{{model}}": _total("episodes_in_flight", by="model")},
+        ),
+        graph(
+            "Episode duration",
+            "p95, with the sandbox's setup and checks.",
+            "s",
+            {"{{model}}": _latency(0.95, "le, model", "episode_duration")},
+        ),
+        graph(
+            "Episodes ended",
+            "Since the run began. `app_error` means that a tool or a sandbox broke.",
+            "short",
+            {"{{outcome}}": _total("episodes_total", by="outcome")},
+        ),
+    ]
+    return [each.span(12) for each in graphs[:2]] + graphs[2:]
+
+
 def _workers() -> Panels:
     return [
         graph("Live workers", "For all runs.", "none", {"workers": "max(evalq_workers)"}),
@@ -298,6 +335,7 @@ def build() -> str:
         "Failures": _failures(),
         "Latency": _latencies(),
         "Cost": _cost(),
+        "Agents, apps and the relay": _agents(),
         "Workers": _workers(),
         "Store": _store(),
     }

@@ -23,6 +23,11 @@ tests:
       - {series: 'evalq_run_info{run="stuck", state="running"}', values: 1x30}
       - {series: 'evalq_calls_total{run="slow", outcome="reply"}', values: 1x9 2x9 3x10}
       - {series: 'evalq_run_info{run="slow", state="running"}', values: 1x30}
+      - {series: 'evalq_lane_state{run="stuck", model="a", reason="command"}', values: 1x30}
+      - {series: 'evalq_lane_state{run="stuck", model="b", reason="requests"}', values: 1x30}
+      - {series: 'evalq_calls_total{run="idle", outcome="reply"}', values: 7x30}
+      - {series: 'evalq_run_info{run="idle", state="running"}', values: 1x30}
+      - {series: 'evalq_lane_state{run="idle", reason="command"}', values: 1x30}
       - {series: 'evalq_calls_total{run="over", outcome="reply"}', values: 7x30}
       - {series: 'evalq_run_info{run="over", state="done"}', values: 1x30}
     promql_expr_test:

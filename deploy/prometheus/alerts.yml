@@ -18,6 +18,8 @@ groups:
         expr: |
           sum by (run) (increase(evalq_calls_total{outcome="reply"}[5m])) == 0
             and on (run) evalq_run_info{state="running"}
+            # A relay whose command asks for nothing is idle, and not stalled.
+            unless on (run) (evalq_lane_state unless on (run) evalq_lane_state{reason!="command"})
         # Longer than the default timeout, so one slow call is no stall.
         for: 15m
         labels:

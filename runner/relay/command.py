@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from evalq.providers import watchdog
 from evalq.providers.errors import InputError
+from evalq.runner.relay.environment import refuse_outer_env_file
 
 _TIME_TO_EXIT_S = 5
 _AFTER_A_SIGNAL = 128  # A shell reports a command that a signal ended as this plus its number.
@@ -20,6 +21,7 @@ def check_command(words: Sequence[str]) -> None:
         raise InputError("Name the command after `--`, as in `evalq exec -- python eval.py`.")
     if not shutil.which(words[0]):
         raise InputError(f"There is no program {words[0]}. Check its name and your PATH.")
+    refuse_outer_env_file()
 
 
 class Command:

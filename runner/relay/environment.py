@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Mapping
+from io import StringIO
+from pathlib import Path
 from typing import Protocol
 
-from dotenv import dotenv_values
+from dotenv import dotenv_values, find_dotenv
 
 from evalq.providers import known_secrets
+from evalq.providers.errors import InputError
 from evalq.providers.untrusted import built_in_secrets
 from evalq.runner.settings import Settings, env_file
 
@@ -17,6 +20,7 @@ _TOKEN_VARIABLES = (
 )
 # With these, Google's SDK would go to Vertex AI and pass the relay by.
 _DETOURS = ("GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE")
+_NO_DOTENV = "PYTHON_DOTENV_DISABLED"  # With this, python-dotenv loads no file.
 
 
 class _Granted(Protocol):
@@ -51,8 +55,32 @@ def command_environment(
         if name not in names and name not in _DETOURS and not any(key in value for key in keys)
     }
     # Harnesses read `.env` too, and would take the real API keys from it for variables not set.
-    in_file = names.intersection(dotenv_values(env_file.FILE, encoding="utf-8-sig"))
-    return env | dict.fromkeys(in_file, own["OPENAI_API_KEY"]) | own | _no_proxy(env, own)
+    in_file = _variables_in(env_file.FILE)
+    env |= dict.fromkeys(names & in_file, own["OPENAI_API_KEY"])
+    if in_file & {*names, *own, *_DETOURS}:
+        # Some, such as kaggle-benchmarks, even let the file override the environment. They need
+        # not load it, because evalq has already copied its other variables into the environment.
+        env[_NO_DOTENV] = "1"
+    return env | own | _no_proxy(env, own)
+
+
+def refuse_outer_env_file() -> None:
+    """Harnesses also look for `.env` in the folders above, which evalq does not read."""
+    found = find_dotenv(usecwd=True)
+    if not found or env_file.FILE.is_file() or os.environ.get(_NO_DOTENV):
+        return
+    addresses = pointing_at("", "").keys() - _TOKEN_VARIABLES
+    if named := sorted(addresses & _variables_in(Path(found))):
+        raise InputError(
+            f"{found} sets {named[0]}. If the command loads that file, its calls could skip evalq "
+            f"and its budget. Run evalq in that folder, remove that line, or set {_NO_DOTENV}=1."
+        )
+
+
+def _variables_in(file: Path) -> set[str]:
+    # Only the names are needed, and they are ASCII in any encoding that a harness can load.
+    text = file.read_text("utf-8-sig", errors="replace") if file.is_file() else ""
+    return set(dotenv_values(stream=StringIO(text), interpolate=False))
 
 
 def _no_proxy(env: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:

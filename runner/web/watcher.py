@@ -10,7 +10,7 @@ from redis.exceptions import RedisError
 
 from evalq.providers.errors import InputError
 from evalq.runner.runs.state.progress import Pace
-from evalq.runner.runs.state.status import summarise
+from evalq.runner.runs.state.status import read_status, summarise
 from evalq.runner.web.history import History
 from evalq.workers.job import run_of
 from evalq.workers.metrics import Condition, RunView, StoreCollector
@@ -80,7 +80,7 @@ class Watcher:
     async def _view(self, name: str) -> RunView:
         run = await runs.find_run(self._store, name)
         state = await read_run_state(self._store, run)
-        status = summarise(run, state, {})
+        status = await read_status(self._store, run)
         conditions = [
             Condition(lane.state, lane.cause or lane.waiting_for or "none")
             for _, lane in status.of_lanes(run)

@@ -55,7 +55,8 @@ def behave(stack, model, **behaviour):
 
 
 def wait_for_every_query_to_return_data(stack):
-    empty = {name: query for name, query in QUERIES.items() if "max_memory" not in query}
+    # This Redis has no memory limit, and this run has no agent.
+    empty = {name: it for name, it in QUERIES.items() if not re.search("max_memory|episode", it)}
 
     def all_have():
         for name, query in list(empty.items()):

@@ -83,6 +83,7 @@ async def test_the_run_page_says_why_a_run_stopped_and_offers_only_a_command_tha
         evalq.configure(wrong)
         asked, stuck = len(wrong.requests), (await resume(rig, "half")).status
         assert (stuck.models["lab/m"].cause, len(wrong.requests)) == ("moved", asked)
+        assert 'reason="moved"' in await (await client.get("/metrics")).text()
         await expect(page.locator("#advice")).to_contain_text(f"came from {right.url}")
         await expect(page.locator("#command")).to_have_count(0)
         await expect(page.locator("#paused")).not_to_contain_text("no need to act")
