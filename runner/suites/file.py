@@ -8,7 +8,7 @@ from msgspec import Meta, Struct, field
 
 from evalq.providers.errors import InputError
 from evalq.providers.model import Params
-from evalq.providers.toml_files import checked, merged, read_toml, suggest
+from evalq.providers.toml_files import checked, merged, nearest, read_toml
 from evalq.runner.agents.settings import AgentSettings
 from evalq.runner.columns import column_pairs
 from evalq.runner.grading.graders import options_for
@@ -138,9 +138,9 @@ def locate(reference: str, base: Path = Path()) -> Path:
         return built_in[0] / "suite.toml"
     if path.is_dir():
         raise InputError(f"{path} has no suite.toml. `evalq init {path}` writes one.")
-    raise InputError(
-        f"There is no suite, folder or file {reference}. {suggest(reference, built_in_names())}"
-    )
+    meant = nearest(reference, built_in_names())
+    advice = f"Did you mean `{meant}`?" if meant else "Check the path, or see `evalq suites`."
+    raise InputError(f"There is no suite, folder or file {reference}. {advice}")
 
 
 def read_source(

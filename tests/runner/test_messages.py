@@ -3,9 +3,11 @@
 import pytest
 from cyclopts import CycloptsError
 from markdown_it import MarkdownIt
+from rich.console import Console
 
 from evalq.providers.toml_files import nearest
 from evalq.runner.cli.main import build_app
+from evalq.runner.cli.output import wrapped
 from evalq.runner.cli.usage import usage_message
 from evalq.runner.grading.graders import BUILT_IN
 from evalq.runner.report.markdown import _warning
@@ -70,3 +72,14 @@ def test_a_runs_name_is_printed_once(evalq, simulator):
     said = evalq("run", evalq.questions(1), "--models=lab/m", "--name=only-once")
 
     assert (said.stdout + said.stderr).count("only-once") == 1
+
+
+def test_a_terminal_gets_a_message_in_whole_words_and_commands_and_a_log_gets_one_line():
+    text = "It is paused. Run `evalq resume first --budget 2` to finish it."
+
+    assert wrapped(text, Console(force_terminal=True, width=40), "Error: ").splitlines() == [
+        "Error: It is paused. Run",
+        "       `evalq resume first --budget 2`",
+        "       to finish it.",
+    ]
+    assert wrapped(text, Console(force_terminal=False, width=40), "Error: ") == f"Error: {text}"

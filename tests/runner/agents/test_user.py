@@ -176,3 +176,12 @@ def test_the_plan_estimates_the_model_and_the_user_from_episodes_that_it_has_see
 
     assert unseen["estimated_range_usd"][0] < seen < unseen["estimated_range_usd"][1]
     assert more["estimated_usd"] == pytest.approx(4 * seen, rel=0.05)
+
+
+def test_a_dry_run_counts_an_agents_episodes_and_not_its_calls(user):
+    user.write("items.csv", "order\nA0\nA1\n")
+    user.write("suite.toml", 'prompt = "{{ order }}"\nitems = "items.csv"\n[agent]\nuser = "Hi."')
+
+    shown = user("run", ".", "--models", "lab/m", "--user", "lab/u", "--dry-run").stderr
+
+    assert "2 episodes" in shown and "calls to buy" not in shown
