@@ -20,6 +20,7 @@ def split_name(typed: str, place: str = "") -> tuple[str, str | None, dict[str, 
         rest, _, last = name.rpartition("@")
         if "=" in last:
             setting, _, value = (part.strip().lower() for part in last.partition("="))
+            value = f"0{value}" if value.startswith(".") else value  # People write .7 for 0.7.
         elif last.isalpha() and last != "latest":
             setting, value = "effort", last.lower()
         else:  # An @ before a date, `latest` or a path is part of the model's id.

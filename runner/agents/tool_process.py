@@ -134,10 +134,12 @@ class _Reading:
             faults = (f"{'.'.join(map(str, it['loc']))}: {it['msg']}" for it in error.errors())
             return f"the arguments are wrong. {'; '.join(faults)}", True
         try:
-            value = self._awaited(getattr(self._instance, name)(**arguments))
+            value = self._awaited(_called(getattr(self._instance, name), arguments))
         except Exception as error:
             # No file or line is named, or each edit of the file would change the later prompts.
             return _encodable(f"{type(error).__name__}: {error}"), True
+        if isinstance(value, bytes):
+            return value.decode(errors="replace"), False
         if value is None or isinstance(value, str):
             return _encodable(value or ""), False
         return _as_json(value).decode(), False
@@ -152,6 +154,14 @@ class _Reading:
 
     def _awaited(self, value: Any) -> Any:
         return self._loop.run_until_complete(value) if inspect.isawaitable(value) else value
+
+
+def _called(method: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    """A generator is run to its end here, so that what it raises goes back to the model too."""
+    parameters = inspect.signature(method).parameters.values()
+    unnamed = [arguments.pop(it.name) for it in parameters if it.kind is it.POSITIONAL_ONLY]
+    value = method(*unnamed, **arguments)
+    return list(value) if inspect.isgenerator(value) else value
 
 
 def _as_json(value: object) -> bytes:

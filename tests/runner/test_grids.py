@@ -61,6 +61,10 @@ def test_a_wrong_setting_is_refused(setting, complaint):
         names(setting)
 
 
+def test_a_value_may_leave_out_its_leading_zero():
+    assert split_name("m@temperature=.7") == ("m", None, {"temperature": 0.7})
+
+
 def test_an_app_has_no_settings():
     with pytest.raises(InputError, match=r"settings of app\.py:answer"):
         names("seed=1", models=["m", "app.py:answer"])

@@ -124,6 +124,24 @@ def test_a_failed_episode_keeps_its_transcript_up_to_the_call_that_broke_it(user
     assert user.rows(done.name)[0]["transcript"] == row["transcript"]
 
 
+def test_a_tool_may_yield_return_bytes_or_take_its_arguments_by_position(user, lab):
+    more = """
+    def lines(self, count: int, step: int = 1, /):
+        yield from range(0, 6 // count, step)
+
+    def read(self):
+        return b"caf\\xe9"
+"""
+    user.write("shop.py", SHOP + more)
+    calls = [call("lines", count=3), call("lines", count=0), call("read")]
+    lab.models["m"] = in_turns(calls, "Done.")
+
+    run()
+
+    listed, raised, read = results(lab.requests[1])
+    assert (listed, raised[:24], read) == ("[0,1]", "Error: ZeroDivisionError", "caf\ufffd")
+
+
 def test_an_app_that_could_not_see_the_tools_results_is_refused(user):
     with pytest.raises(InputError, match="never see what the tools of"):
         run(models=lambda prompt, tools: "Done.")
