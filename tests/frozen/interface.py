@@ -1,6 +1,8 @@
 """What users' programs and caches depend on, as today's evalq has it."""
 
 import inspect
+import json
+import sys
 import typing
 
 from msgspec.structs import replace
@@ -35,6 +37,11 @@ _COMMANDS = (
     "show printer 1",
     "export printer",
     "runs",
+    "trend capitals --by=step",
+    "ask Hello? --simulate --models=alder-nano",
+    "status relayed",
+    "status shop",
+    "export shop",
     "models",
     "suites",
     "init",
@@ -51,6 +58,15 @@ _COMMANDS = (
     "cache import receipts.evalq --name=imported",
     "down",
 )
+
+
+def commands(frozen):
+    """By a run's name, the words of the command that made it. Formats 1 and 2 list none."""
+    listed = frozen / "commands.json"
+    return {
+        name: [word.format(python=sys.executable) for word in command.split()]
+        for name, command in (json.loads(listed.read_text()) if listed.exists() else {}).items()
+    }
 
 
 def flags():

@@ -6,18 +6,29 @@ from pathlib import Path
 
 import pytest
 
-from tests.frozen.interface import MODELS, flags, json_shapes, keys, metrics, python, routes
+from tests.frozen.interface import (
+    MODELS,
+    commands,
+    flags,
+    json_shapes,
+    keys,
+    metrics,
+    python,
+    routes,
+)
+
+FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
+@pytest.fixture(params=FORMATS, ids=lambda path: path.name)
 def frozen(request):
     return request.param
 
 
 @pytest.fixture
 def opened(frozen, private_evalq):
-    for name in ("home", "suites"):
-        shutil.copytree(frozen / name, private_evalq.folder / name)
+    for folder in filter(Path.is_dir, frozen.iterdir()):
+        shutil.copytree(folder, private_evalq.folder / folder.name)
     return private_evalq
 
 
@@ -43,6 +54,15 @@ def test_a_stored_data_folder_opens_whole_and_its_replies_are_not_bought_again(f
     resumed = opened.json("resume", "paused", "--budget=10")
 
     assert (resumed["state"], resumed["cached"]) == ("done", resumed["readings"] / 2)
+
+
+@pytest.mark.parametrize("frozen", [it for it in FORMATS if commands(it)], ids=lambda it: it.name)
+def test_runs_of_other_kinds_find_their_replies_again(frozen, opened):
+    for name, (command, *rest) in commands(frozen).items():
+        if command != "import" and "--fresh" not in rest:
+            opened(command, f"--name={name}-again", *rest)
+
+            assert opened.json("status", f"{name}-again")["spent_usd"] in (0, None), name
 
 
 def test_an_exported_run_opens_whole(frozen, evalq):

@@ -49,7 +49,7 @@ def is_outage(error: BaseException) -> bool:
         exceptions.MasterDownError,
     )
     refused_write = isinstance(error, exceptions.ResponseError) and str(error).startswith(
-        ("MISCONF", "BUSY", "NOREPLICAS")
+        ("MISCONF", "BUSY", "NOREPLICAS", "UNBLOCKED")
     )
     return isinstance(error, passing) or refused_write
 
