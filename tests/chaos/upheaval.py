@@ -39,7 +39,7 @@ def upheaval(seed, items=3000, kills=6):
         lines = [f"{draw.randbytes(300).hex()},yes\n" for _ in range(items)]
         for name, its_lines in (("old", lines), ("kept", lines[::2])):
             suite = at.evalq.write(f"{name}.csv", "prompt,target\n" + "".join(its_lines))
-            at.evalq("run", suite, "--models=lab/m", f"--name={name}", NO_BUDGET)
+            at.evalq("run", suite, "--models=lab/m", "--grade=exact", f"--name={name}", NO_BUDGET)
         asyncio.run(_as_format_1(at.redis))
         for file in place.glob("*/*"):
             file.unlink()

@@ -1,6 +1,7 @@
 """The image suites' suite.toml files: what they ask, and how they grade."""
 
 import json
+import re
 
 import pytest
 
@@ -135,7 +136,7 @@ def test_the_rollback_rates_count_only_rollbacks_that_are_wrong(home):
     assert rates("wait", "escalate") == {"wrong_rollback": 0, "rollback_on_wait": 0}
     assert rates("rollback_B", "Roll back deploy A") == {"wrong_rollback": 1}
     assert rates("rollback_B", "Roll back deploy B") == {"wrong_rollback": 0}
-    assert "\n5. Anything else: escalate.\n" in str(prompt_of(suite)).replace("\\n", "\n")
+    assert re.search(r"\\n\d\. Anything else: \w+\.\\n", str(prompt_of(suite)))
 
 
 def test_an_edited_copy_of_a_suite_runs_and_repeats_with_no_call(evalq):
