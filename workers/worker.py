@@ -23,12 +23,12 @@ from evalq.workers.job import run_of
 from evalq.workers.lane import ServedLane
 from evalq.workers.logs import is_verbose, log
 from evalq.workers.retry import through_outages, unless_outage
-from evalq.workers.steps import Router
-from evalq.workers.store import queue, runs
+from evalq.workers.serving import Serving
+from evalq.workers.store import queue
 from evalq.workers.store.connection import FORMAT_VERSION, Store
 from evalq.workers.store.errors import UnreadableError
 from evalq.workers.store.queue import Result, Ticket
-from evalq.workers.store.state import Hold, Presence, read_run_state
+from evalq.workers.store.state import Hold, Presence
 from evalq.workers.store.waited import Notices
 
 DEFAULT_CAPACITY = 2048
@@ -36,7 +36,6 @@ DEFAULT_CAPACITY = 2048
 _BATCH = 256
 _MAX_IMAGE_BYTES_IN_FLIGHT = 256 * 2**20
 _LOOK_FOR_LANES_EVERY_S = 1
-_FIRST_RETRY_S, _LONGEST_RETRY_S = 2, 600  # The waits before an unreadable run is tried again.
 # A round trip to Redis costs more than the jobs in it, so a busy worker lets them gather.
 _TICK_S, _TICK_FROM_CALLS = 0.01, 16
 # A caller sends its next call only once it has a reply, so there each tick would be lost time.
@@ -64,12 +63,6 @@ class _Lease(NamedTuple):
     since: float
 
 
-class _LeftAlone(NamedTuple):
-    why: str
-    wait_s: float
-    retry_at: float
-
-
 class Worker:
     """Serves every lane that `access` gives it a way to call, or only those of `only_run`."""
 
@@ -93,10 +86,7 @@ class Worker:
         self._only_run = only_run
         self._capacity = capacity
         self._lease_ms = lease_ms
-        self._runs: dict[str, list[ServedLane]] = {}
-        self._routers: dict[str, Router] = {}  # By run, also where it can serve no lane.
-        self._lanes: dict[str, ServedLane] = {}
-        self._left_alone: dict[str, _LeftAlone] = {}
+        self._serving = Serving(store, access, only_run)
         self._refusal: InputError | None = None
         self._held: dict[str, _Lease] = {}  # The leases to renew, by cache key, oldest first.
         self._finished: list[Result] = []
@@ -107,7 +97,7 @@ class Worker:
         self._waits_for_a_result = False
         self._verbose = is_verbose()
         self._stopping = asyncio.Event()
-        self._told = self._serving()
+        self._told = self._serving.summary()
         self._beat_at = 0.0
         self._look_at = 0.0
         self._held_until = 0.0
@@ -132,7 +122,7 @@ class Worker:
     def look_again(self) -> None:
         """Looks for new jobs at once. Call it after queueing some."""
         self._look_at = 0.0
-        for lane in self._lanes.values():
+        for lane in self._serving.lanes.values():
             lane.ask_at = math.inf  # The look resets this for each lane that has jobs.
         self._alarm.set()
 
@@ -155,14 +145,14 @@ class Worker:
             beating = tasks.create_task(self._keep_beating())
             listening = tasks.create_task(self._listen_for_arrivals())
             batching = Batching(caller, self._access, self.id, self._lease_ms)
-            batched = tasks.create_task(batching.work(lambda: self._lanes, self._stopping))
+            batched = tasks.create_task(batching.work(lambda: self._serving.lanes, self._stopping))
             while not self._stopping.is_set() or self.in_flight:
                 await self._settle()
                 fed, self._fed = self._fed, set()
-                if time.monotonic() >= self._look_at or any(map(self._is_new, fed)):
+                if time.monotonic() >= self._look_at or any(map(self._serving.is_new, fed)):
                     await through_outages(self._look_for_lanes)
                     self._look_at = time.monotonic() + _LOOK_FOR_LANES_EVERY_S
-                for lane in filter(None, map(self._lanes.get, fed)):
+                for lane in filter(None, map(self._serving.lanes.get, fed)):
                     if lane.hold in _OUT_OF_JOBS or lane.ask_at == math.inf:
                         lane.ask_at = 0.0
                 if self._has_room(caller):
@@ -185,10 +175,6 @@ class Worker:
                     self._alarm.set()
         finally:
             await arrivals.close()
-
-    def _is_new(self, lane_id: str) -> bool:
-        router = self._routers.get(run_of(lane_id))
-        return router is None or lane_id not in router.lane_ids
 
     async def _leave_if_redis_is_gone(self) -> None:
         """A stopping worker waits for Redis only while it has calls to record.
@@ -231,7 +217,7 @@ class Worker:
         """Sleeps until a lane is due to be asked, or a result is due to be stored."""
         if self._stopping.is_set() and not self.in_flight:
             return
-        lanes = [lane for lane in self._lanes.values() if lane.ask_at < math.inf]
+        lanes = [lane for lane in self._serving.lanes.values() if lane.ask_at < math.inf]
         has_room, holds = self._has_room(caller), {lane.hold for lane in lanes}
         self._waits_for_a_result = not (has_room and holds.isdisjoint(_FREED_BY_A_RESULT))
         if self.in_flight or not holds <= _AT_A_STANDSTILL:
@@ -262,13 +248,13 @@ class Worker:
 
     def _ask_again_after(self, batch: list[Result]) -> None:
         fed = {result.move.lane if result.move else result.lane for result in batch}
-        for name, lane in self._lanes.items():
+        for name, lane in self._serving.lanes.items():
             if lane.hold in _FREED_BY_A_RESULT or (name in fed and lane.hold in _OUT_OF_JOBS):
                 lane.ask_at = 0.0
 
     async def _admit(self, caller: Caller, tasks: asyncio.TaskGroup) -> None:
         now = time.monotonic()
-        due = [lane for lane in self._lanes.values() if lane.ask_at <= now + _ASKED_EARLY_S]
+        due = [lane for lane in self._serving.lanes.values() if lane.ask_at <= now + _ASKED_EARLY_S]
         if not due:
             return
         # The last lane gets any room that the others leave, so the order varies.
@@ -294,7 +280,7 @@ class Worker:
 
     async def _start(self, tickets: list[Ticket], caller: Caller, tasks: asyncio.TaskGroup) -> None:
         try:
-            prepared, finished = await caller.prepare(tickets, self._lanes)
+            prepared, finished = await caller.prepare(tickets, self._serving.lanes)
         except UnreadableError as error:
             if len(tickets) > 1:
                 for ticket in tickets:  # Try them one at a time, to find the unreadable ones.
@@ -302,7 +288,7 @@ class Worker:
                 return
             prepared, finished = [], [results.handed_back(tickets[0], str(error))]
         for result in finished:
-            self._finish(self._lanes[result.lane], result)
+            self._finish(self._serving.lanes[result.lane], result)
         for each in prepared:
             tasks.create_task(self._call(caller, each))
 
@@ -311,15 +297,8 @@ class Worker:
         self._finish(prepared.lane, result, has_caller=bool(prepared.ticket.job.caller))
 
     def _leave_alone(self, run: str, why: str) -> None:
-        """Skips an unreadable run. It is retried at growing intervals, in case it gets fixed."""
-        before, now = self._left_alone.get(run), time.monotonic()
-        if before and before.retry_at > now:
-            return
-        if not before:
-            log.warning("leaving alone a run that cannot be read", run=run, reason=why)
-        wait_s = min(2 * before.wait_s, _LONGEST_RETRY_S) if before else _FIRST_RETRY_S
-        self._left_alone[run] = _LeftAlone(why, wait_s, now + wait_s)
-        self._look_at = 0.0
+        if self._serving.leave_alone(run, why):
+            self._look_at = 0.0
 
     async def _look_for_lanes(self) -> None:
         try:
@@ -328,47 +307,9 @@ class Worker:
             self._refusal = error
             self.stop()
             return
-        active, now = await queue.active_lanes(self._store), time.monotonic()
-        names = {self._only_run} if self._only_run else set(map(run_of, active))
-        self._left_alone = {name: left for name, left in self._left_alone.items() if name in names}
-        names -= {name for name, left in self._left_alone.items() if left.retry_at > now}
-        for lane_id in filter(self._is_new, active):  # A run gains lanes for a judge and callees.
-            self._runs.pop(run_of(lane_id), None)
-        # `resume` may have corrected the address of a model that this worker could not serve.
-        for name in set(map(run_of, active - self._lanes.keys())) & self._runs.keys():
-            if await runs.get_runs(self._store, [name]) != [self._routers[name].run]:
-                del self._runs[name]
-        # All of a run's lanes are opened together, since its judge's lane has no jobs at first.
-        for name in names - self._runs.keys():
-            try:
-                self._runs[name] = await self._open_lanes(name)
-            except UnreadableError as error:
-                self._leave_alone(name, str(error))
-        self._runs = {name: lanes for name, lanes in self._runs.items() if name in names}
-        self._routers = {name: it for name, it in self._routers.items() if name in names}
-        self._lanes = {lane.terms.lane: lane for lanes in self._runs.values() for lane in lanes}
-        for name, lane in self._lanes.items():
-            if name not in active:
-                lane.ask_at = math.inf
-            elif lane.ask_at == math.inf:
-                lane.ask_at = 0.0
-        if self._told != self._serving():
+        await self._serving.look()
+        if self._told != self._serving.summary():
             await self._beat()
-
-    async def _open_lanes(self, run_name: str) -> list[ServedLane]:
-        run = await runs.get_run(self._store, run_name)
-        if run is None:
-            return []
-        await read_run_state(self._store, run)  # It refuses a run with a part missing.
-        router, lanes = Router(run), []
-        self._routers[run_name] = router
-        for index, model in enumerate(run.lane_models):
-            if access := self._access(model):
-                lanes.append(ServedLane.open(router, index, access))
-            else:
-                log.info("no API key or settings for a lane", run=run.name, model=model.name)
-        log.info("serving a run", run=run.name, lanes=len(lanes))
-        return lanes
 
     async def _keep_beating(self) -> None:
         interval_s = self._lease_ms / 4000
@@ -386,14 +327,9 @@ class Worker:
             self.saturation = min(1.0, max(cpu_share, self.in_flight / self._capacity))
 
     async def _beat(self) -> None:
-        lanes, left = self._serving()
+        lanes, left = self._serving.summary()
         presence = Presence(self.id, lanes, self.in_flight, self.saturation, FORMAT_VERSION, left)
         held = {call_key: lease.attempt for call_key, lease in self._held.items()}
         for silent in await queue.heartbeat(self._store, presence, held, self._lease_ms):
             log.info("worker lost", lost=silent)
         self._told, self._beat_at = (lanes, left), time.time()
-
-    def _serving(self) -> tuple[list[str], dict[str, str]]:
-        """The lanes that this worker serves, and why it skips each run that it cannot read."""
-        left = {run: each.why for run, each in self._left_alone.items() if run not in self._runs}
-        return list(self._lanes), left

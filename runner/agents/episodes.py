@@ -26,9 +26,9 @@ from evalq.runner.sandbox.bubblewrap import SandboxError
 from evalq.runner.sandbox.shell import most_at_once, open_shell
 from evalq.runner.settings import Settings
 from evalq.runner.user_code import variables_for
+from evalq.workers.asking import Asker
 from evalq.workers.job import Role, Task
 from evalq.workers.scenario import SUBMIT
-from evalq.workers.waiting import Asker
 
 _AT_ONCE, _AT_ONCE_WITH_A_COMMAND = 64, 16  # An MCP command is a whole program for each episode.
 _MODELS_AT_FULL_SPEED = 4

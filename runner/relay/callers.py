@@ -20,8 +20,9 @@ from evalq.runner.relay.translation import Translator
 from evalq.runner.runs.planning.models import FROM_RUN
 from evalq.runner.runs.queueing.reuse import relayed_replies
 from evalq.runner.runs.snapshot import load_run
+from evalq.workers.asking import Asker
 from evalq.workers.job import Role, StoredReply
-from evalq.workers.waiting import Asker, Settled
+from evalq.workers.waiting import Settled
 
 # SDKs retry these statuses, and the relay has already retried all that is worth it.
 _RETRIED_BY_SDKS = (408, 409, 429)

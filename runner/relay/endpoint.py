@@ -22,8 +22,9 @@ from evalq.runner.relay.errors import RequestError, error_body
 from evalq.runner.relay.models import Models
 from evalq.runner.relay.routes import SERVED, RelayRoute, listed_model, route_of
 from evalq.runner.runs.planning.models import ModelChooser
+from evalq.workers.asking import Asker
 from evalq.workers.job import Role
-from evalq.workers.waiting import Asker, RunStoppedError
+from evalq.workers.waiting import RunStoppedError
 
 LOOPBACK = "127.0.0.1"
 MAX_BODY_BYTES = 50 * 2**20  # As OpenAI's limit, which is the highest of the vendors'.

@@ -18,12 +18,13 @@ from evalq.runner.agents.steps import steps_of_an_app
 from evalq.runner.runs.planning.models import ModelChooser
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.options import DEFAULT_BUDGET_USD, nanousd
+from evalq.workers.asking import Asker
 from evalq.workers.calls import Prepared
 from evalq.workers.job import Run
 from evalq.workers.retry import through_outages
 from evalq.workers.store.connection import Store
 from evalq.workers.store.state import read_run_state
-from evalq.workers.waiting import Asker, RunStoppedError, WaitedCalls
+from evalq.workers.waiting import RunStoppedError, WaitedCalls
 
 if TYPE_CHECKING:
     from evalq.runner.agents.episodes import Episodes
@@ -76,7 +77,7 @@ class Hosting:
 
     async def run(self, job: Prepared, call_app: Callable[[Access], Awaitable[Outcome]]) -> Outcome:
         async with self._waited_calls(job.lane.router.run) as calls:
-            asker, model = calls.asker(job.ticket.job.repeat), job.model
+            asker, model = Asker(calls, job.ticket.job.repeat), job.model
             try:
                 if model.agent:
                     episodes, call = self._episodes[model.agent.address], job.call

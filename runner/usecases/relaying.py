@@ -25,12 +25,13 @@ from evalq.runner.usecases.local_worker import local_worker
 from evalq.runner.usecases.moving import finish_moving
 from evalq.runner.usecases.options import DEFAULT_BUDGET_USD, nanousd
 from evalq.runner.words import counted
+from evalq.workers.asking import Asker
 from evalq.workers.job import Run
 from evalq.workers.retry import through_outages, unless_outage
 from evalq.workers.store import runs, waited
 from evalq.workers.store.connection import Store
 from evalq.workers.store.state import Ending, read_run_state
-from evalq.workers.waiting import Asker, RunStoppedError, WaitedCalls
+from evalq.workers.waiting import RunStoppedError, WaitedCalls
 
 _RENEW_EVERY_S, _OPEN_FOR_MS = 0.5, 10_000
 _LOOK_EVERY_S = 0.05
@@ -99,7 +100,7 @@ async def relaying(
             local_worker(settings, store, listener, run.name),
             WaitedCalls(store, run, _entry) as calls,
         ):
-            asker = calls.asker()
+            asker = Asker(calls)
             keeping = asyncio.create_task(_keep_open(store, calls, asker))
             try:
                 with endpoint.grant(asker, "model", waits_at_a_stop=stops_its_caller) as grant:

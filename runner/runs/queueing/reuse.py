@@ -9,11 +9,11 @@ from evalq.providers.apps.responses import NoReplyError
 from evalq.providers.messages import Reply
 from evalq.runner.grading.grade import SuiteGrader
 from evalq.runner.runs.snapshot import ReadingPlace, StoredRun, load_run
+from evalq.workers.asking import request_digest
 from evalq.workers.job import Role, Run, Task
 from evalq.workers.steps import RoutedCall, Router
 from evalq.workers.store import cache, runs
 from evalq.workers.store.connection import Store
-from evalq.workers.waiting import request_digest
 
 # A call of a run, and the cache key of the reply that the run has for it. That is not the call's
 # own key if the reply came from a `--fresh` run, from `run:NAME` or from an imported file.
