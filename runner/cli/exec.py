@@ -32,6 +32,8 @@ async def exec(
         note(f"Run {relay.name}. `evalq status --watch` follows its calls.", "dim")
         exit_status = await _run(command, command_environment(settings, relay.grant), relay)
     assert relay.status
+    if exit_status and not relay.asker.stopped:
+        note(f"The command exited with status {exit_status}.", "yellow")
     if notice := simulated_notice(relay.status):
         note(notice, "magenta")
     note(relay_summary(relay.status, relay.turned_away), "bold")

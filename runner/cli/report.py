@@ -21,7 +21,6 @@ from evalq.runner.cli.options import MARGIN, FailUnder, Json, RunName, Where
 from evalq.runner.cli.output import note, out, plain, print_json, say, say_if_simulated, table, warn
 from evalq.runner.report import changes
 from evalq.runner.report.headlines import Headline, headlines
-from evalq.runner.report.junit import report_junit
 from evalq.runner.report.markdown import comparison_markdown, report_markdown
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.findings import compare as read_comparison
@@ -46,13 +45,19 @@ async def report(
 ) -> int:
     _refuse_two_formats(json, markdown)
     result = await read_report(
-        Settings.load(), run, where=where, fail_under=fail_under, html=bool(html), margin=margin
+        Settings.load(),
+        run,
+        where=where,
+        fail_under=fail_under,
+        html=bool(html),
+        junit=bool(junit),
+        margin=margin,
     )
     stored, findings = result.stored, result.findings
     if html:
         _write("--html", html, result.html)
     if junit:
-        _write("--junit", junit, report_junit(stored, result.book, result.gates))
+        _write("--junit", junit, result.junit)
     if json:
         print_json(result.as_json())
     elif markdown:

@@ -6,6 +6,7 @@ from typing import Annotated
 import msgspec
 from cyclopts import Parameter
 from cyclopts.validators import Number
+from rich.rule import Rule
 
 from evalq.providers.errors import InputError
 from evalq.runner.cli.options import Json, RunName
@@ -34,6 +35,7 @@ ReadingsWhere = Annotated[
 
 _ITEMS_SHOWN = 20
 _LONGEST_VALUE = 80
+_RULE_IN_A_PIPE = 80
 _MARKS = {1.0: ("✓", "green"), 0.0: ("✗", "red")}
 _CALL_STYLES = {
     "evidence": "cyan",
@@ -97,10 +99,16 @@ def _tally(found: FoundItems) -> str:
     return f"{counts} Above are those of the first {len(found.items):,}; --limit shows more."
 
 
+def _heading(title: str) -> None:
+    """Output to a pipe is very wide, and a rule that long would wrap in a CI log."""
+    width = None if out.is_terminal else max(_RULE_IN_A_PIPE, len(title) + 4)
+    out.print(Rule(plain(title, "bold"), align="left"), width=width)
+
+
 def _show_item(found: ItemResult, repeated: bool) -> None:
     rows, reference = found.readings, found.reference
     for variant, prompt in found.prompts.items():
-        out.rule(plain(f"{found.item} {variant}".strip(), "bold"), align="left")
+        _heading(f"{found.item} {variant}".strip())
         say(prompt.rstrip())
     if rows[0].expected:
         say(f"\n[expected]\n{msgspec.json.encode(rows[0].expected).decode()}")
@@ -143,7 +151,7 @@ def _show_row(row: ExportedRow, repeated: bool) -> None:
     title += [row.outcome if row.outcome != "ok" else None]
     title += [usd(row.cost_usd)] if row.reply is not None and row.cost_usd is not None else []
     out.print()
-    out.rule(plain(", ".join(filter(None, title)), "bold"), align="left")
+    _heading(", ".join(filter(None, title)))
     _show_transcript(row.transcript)
     if row.reasoning and not any(turn.reasoning for turn in row.transcript if not turn.model):
         say(f"[reasoning]\n{row.reasoning}\n[reply]", "dim")

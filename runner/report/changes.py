@@ -103,7 +103,8 @@ def summary(comparison: Comparison, below_items: bool = True) -> list[str]:
     ]
     if powers := {change.label: change.power for change in comparison.models if change.power}:
         noisiest = max(powers, key=lambda label: powers[label].detectable or 1)
-        whose = f"{noisiest} is the noisiest. " if len(comparison.models) > 1 else ""
+        differ = len({power.detectable for power in powers.values()}) > 1
+        whose = f"{noisiest} is the noisiest. " if differ else ""
         lines.append(whose + power_words(powers[noisiest], "drop"))
     if any(_is_partial(change) for change in comparison.models):
         lines.append("The scores are over the items that both runs graded; ranks are over all.")

@@ -140,6 +140,7 @@ class Relayed(RunKind):
         self.refusals = {
             "resume": "{run} holds a command's calls, so only that command can continue it. Run it "
             "again with `evalq exec`: the calls that were answered are cached.",
+            "gate": no_scores.format(run="This run"),
             "regression gate": no_scores,
             "label": no_scores,
             "duel": no_scores,

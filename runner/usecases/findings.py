@@ -23,7 +23,9 @@ from evalq.runner.report.differences import (
     setting_changes,
 )
 from evalq.runner.report.headlines import headlines
+from evalq.runner.report.junit import failure_details, report_junit
 from evalq.runner.runs.planning.apps import stale_passes
+from evalq.runner.runs.results.readings import graded_pages
 from evalq.runner.runs.snapshot import StoredRun, load_run
 from evalq.runner.runs.state.listing import last_two, unfinished_among
 from evalq.runner.settings import Settings
@@ -43,6 +45,7 @@ class ReportResult:
     gate_failures: list[str]
     gate_notes: list[str]
     html: str = ""  # Only if it was asked for.
+    junit: str = ""  # Likewise.
 
     def as_json(self) -> dict[str, object]:
         stored = self.stored
@@ -92,6 +95,7 @@ async def report(
     where: Sequence[str] = (),
     fail_under: Sequence[str] = (),
     html: bool = False,
+    junit: bool = False,
     served: bool = False,
     margin: float = DEFAULT_MARGIN,
 ) -> ReportResult:
@@ -108,6 +112,9 @@ async def report(
             from evalq.runner.report.build import build_page
 
             result.html = await build_page(store, stored, book, result.findings, where, served)
+        if junit:
+            details = await failure_details(stored.name, graded_pages(store, stored, where))
+            result.junit = report_junit(stored, book, gates, details)
     return result
 
 
