@@ -51,7 +51,6 @@ class GradeKeywords(_Keywords, total=False):
     fail_under: Gates
     grade: str | None
     tag: Names | Mapping[str, object]
-    tags: Names | Mapping[str, object]  # Another name for `tag`.
 
 
 class RunKeywords(GradeKeywords, total=False):

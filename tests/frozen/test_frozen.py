@@ -17,10 +17,8 @@ from tests.frozen.interface import (
     routes,
 )
 
-FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 
-
-@pytest.fixture(params=FORMATS, ids=lambda path: path.name)
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
 def frozen(request):
     return request.param
 
@@ -50,19 +48,14 @@ def test_a_stored_data_folder_opens_whole_and_its_replies_are_not_bought_again(f
     for suite in (frozen / "suites").iterdir():
         again = opened.json("run", suite, "--simulate", MODELS)
         assert (again["state"], again["calls"]) == ("done", 0)
+    for name, (command, *rest) in commands(frozen).items():
+        if command != "import" and "--fresh" not in rest:
+            opened(command, f"--name={name}-again", *rest)
+            assert not opened.json("status", f"{name}-again")["spent_usd"], name
 
     resumed = opened.json("resume", "paused", "--budget=10")
 
     assert (resumed["state"], resumed["cached"]) == ("done", resumed["readings"] / 2)
-
-
-@pytest.mark.parametrize("frozen", [it for it in FORMATS if commands(it)], ids=lambda it: it.name)
-def test_runs_of_other_kinds_find_their_replies_again(frozen, opened):
-    for name, (command, *rest) in commands(frozen).items():
-        if command != "import" and "--fresh" not in rest:
-            opened(command, f"--name={name}-again", *rest)
-
-            assert opened.json("status", f"{name}-again")["spent_usd"] in (0, None), name
 
 
 def test_an_exported_run_opens_whole(frozen, evalq):
