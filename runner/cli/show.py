@@ -133,6 +133,8 @@ def _show_transcript(turns: list[TranscriptTurn]) -> None:
             notes = [use.kind, use.shows and f"shows {use.shows}", use.state and f"now {use.state}"]
             notes += [seconds(use.latency_s) if isinstance(use.latency_s, float) else None]
             heading = f"  {use.tool} {use.arguments}  ({', '.join(filter(None, notes))})"
+            if turn.model:  # An app runs its own tools, and evalq does not see whether it did.
+                heading = f"  {use.tool} {use.arguments}"
             say(heading, _CALL_STYLES[use.kind])
             if use.result:
                 say(indent(use.result.rstrip(), "    "), "dim")
