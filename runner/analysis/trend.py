@@ -12,6 +12,7 @@ from evalq.providers.model import Model
 from evalq.providers.toml_files import suggest
 from evalq.runner.analysis.scoring import current_scores
 from evalq.runner.runs.snapshot import StoredRun, load_run
+from evalq.runner.runs.state.status import read_status
 from evalq.runner.runs.tags import has_tags, in_order, tags_text
 from evalq.runner.words import listed, row_label
 from evalq.workers.job import Run
@@ -151,7 +152,31 @@ async def _trend_of(
             "so their scores may differ for that reason alone. `evalq compare A B` uses only the "
             "items that two runs share."
         )
+    if by and (replayed := await _replayed(store, trend, chosen)):
+        trend.warnings.append(
+            f"Every reply at {by} {listed(replayed)} came from the cache, so the score only "
+            "repeats an earlier run's. If the model's weights had changed, serve them again and "
+            "rerun with --fresh, or give each checkpoint its own `version` in evalq.toml."
+        )
     return trend
+
+
+async def _replayed(store: Store, trend: Trend, chosen: Sequence[Run]) -> list[str]:
+    """The places whose runs called no model, and only repeat the score of another place.
+
+    This happens when new weights are served under a name whose replies are cached. A cached
+    baseline in a run that also calls a new checkpoint is expected, so it does not count.
+    """
+    first_places: dict[tuple[str, float], str] = {}
+    repeats: dict[str, list[bool]] = defaultdict(list)
+    places = {point.run: trend.place(point) for point in trend.points}
+    for point in sorted(trend.points, key=lambda point: point.created):
+        first = first_places.setdefault((point.label, point.score), places[point.run])
+        repeats[point.run].append(first != places[point.run])
+    suspects = [run for run in chosen if run.name in repeats and all(repeats[run.name])]
+    statuses = {run.name: await read_status(store, run) for run in suspects}
+    cached = (name for name, it in statuses.items() if it.cached == it.readings)
+    return list(dict.fromkeys(places[name] for name in cached))
 
 
 async def _points(

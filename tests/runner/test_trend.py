@@ -205,3 +205,13 @@ def test_any_text_gives_tags_that_read_back_the_same_or_a_clear_error(texts):
 )
 def test_a_tags_values_come_in_the_order_that_people_expect(used, ordered):
     assert in_order(used.split()) == ordered.split()
+
+
+def test_a_step_that_only_repeats_cached_replies_is_pointed_out(grade, simulator):
+    simulator.put("alder-nano", skill=1)
+    for step, fresh in ((100, False), (200, True), (300, False)):
+        api.run(SUITE, "sim/alder-nano", tag={"step": step}, fresh=fresh, limit=2, progress=False)
+
+    [warning] = api.trend(by="step")["warnings"]
+
+    assert warning.startswith("Every reply at step 300 came from the cache")
