@@ -22,6 +22,10 @@ _TRY_THE_DEMO = (
 )
 
 
+class MissingApiKeyError(InputError):
+    """A model was named whose API key is not set on this machine."""
+
+
 @dataclass
 class Selection:
     models: list[Model] = field(default_factory=list)
@@ -158,7 +162,7 @@ class Selector:
         if self.require_keys and (variable := self.catalog.missing_key(model)):
             routed = self._by_any_key(model.plain_name, effort)
             instead = f"Or name {routed.name}." if routed.name != model.name else _TRY_THE_DEMO
-            raise InputError(
+            raise MissingApiKeyError(
                 f"{model.name} needs an API key. Set {variable} in the environment or in .env. "
                 f"{instead}"
             )

@@ -66,7 +66,7 @@ def headlines(stored: StoredRun, findings: Findings) -> list[Headline]:
         ("Repeats", "repeats", _repeats(findings)),
         ("Blind", "blind", blind_sentences(findings.leaderboard)),
         ("Answer key", "audit", _audit(findings)),
-        ("Caution", "leaderboard", _cautions(findings)),
+        ("Caution", "leaderboard", _cautions(stored, findings)),
     )
     return [
         Headline(topic, text, section)
@@ -256,7 +256,7 @@ def _audit(findings: Findings) -> Iterator[str]:
     yield f"Check the expected answers of {listed(audit.items)}."
 
 
-def _cautions(findings: Findings) -> Iterator[str]:
+def _cautions(stored: StoredRun, findings: Findings) -> Iterator[str]:
     for answered_by, models in findings.twins.items():
         yield f"{listed(models)} were answered by one model, {answered_by}."
     for each in findings.serving:
@@ -267,6 +267,11 @@ def _cautions(findings: Findings) -> Iterator[str]:
             "These models have no rank, because some of their readings have no grade: "
             f"{listed(partial)}."
         )
+        if any(row.answered < row.readings for row in findings.leaderboard):
+            yield (
+                f"The run lacks some replies. `evalq status {stored.name}` says whether it is "
+                "still going, and how to finish it."
+            )
     if 0 < findings.items < FEW_ITEMS and any(row.scored for row in findings.leaderboard):
         yield (
             f"With {counted(findings.items, 'item')} a score says little, so look at the result "

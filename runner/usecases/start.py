@@ -12,7 +12,7 @@ from typing import IO
 import msgspec
 
 from evalq.providers.errors import InputError
-from evalq.providers.selection import Selection
+from evalq.providers.selection import MissingApiKeyError, Selection
 from evalq.runner.analysis.detection import supposed_power
 from evalq.runner.analysis.gates import checked_margin, parse_gates
 from evalq.runner.grading.spec import Item
@@ -68,7 +68,15 @@ async def run(
     # Opening the store may install Redis, so what can be refused without it is refused first.
     if opened.source.bare:
         opened.source.bare.refuse_without_a_prompt()
-    _chooser(settings, options, require_keys).check(opened, options.models, options.set)
+    try:
+        _chooser(settings, options, require_keys).check(opened, options.models, options.set)
+    except MissingApiKeyError as error:
+        if goal or not settings.shared_redis_url:
+            raise
+        raise InputError(
+            f"{error} To use the API keys of the workers on the shared Redis, start the run with "
+            "`evalq enqueue`."
+        ) from error
     async with open_store(settings) as store:
         stored, plan = await start_run(
             settings, store, opened, options, listener, goal, require_keys=require_keys
