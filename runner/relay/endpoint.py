@@ -18,7 +18,7 @@ from evalq.providers.protocols.wire import ODD_SHAPE, Json, parsed
 from evalq.runner.relay import streams
 from evalq.runner.relay.callers import RelayCaller, RelayResponse
 from evalq.runner.relay.environment import pointing_at
-from evalq.runner.relay.errors import RequestError, error_body
+from evalq.runner.relay.errors import RequestError, SetupError, error_body
 from evalq.runner.relay.models import Models
 from evalq.runner.relay.routes import SERVED, RelayRoute, listed_model, route_of
 from evalq.runner.runs.planning.models import ModelChooser
@@ -160,7 +160,12 @@ class RelayEndpoint:
         try:
             return await holder.caller.answer(route, body, request.headers)
         except RequestError as error:
-            return self._turned_away(route.protocol, error)
+            refusal = self._turned_away(route.protocol, error)
+            if isinstance(error, SetupError) and holder.waits_at_a_stop:
+                # Every call to this model would fail, and a harness would score each as wrong.
+                holder.caller.asker.note_stop(RunStoppedError(error.cause, str(error)))
+                await asyncio.Event().wait()
+            return refusal
         except RecursionError:
             return self._turned_away(route.protocol, RequestError("The body is nested too deeply."))
         except RunStoppedError as stop:

@@ -20,6 +20,14 @@ class RequestError(Exception):
         self.status = status
 
 
+class SetupError(RequestError):
+    """The request is sound, but its model cannot be called until the user sets something up."""
+
+    def __init__(self, message: str, cause: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
 def error_body(protocol: Protocol, status: int, message: str) -> Json:
     kind, google_status = _KINDS.get(status, ("invalid_request_error", "INVALID_ARGUMENT"))
     if protocol == "gemini":

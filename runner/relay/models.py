@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from evalq.providers.errors import InputError
 from evalq.providers.model import Model, Params, Protocol
@@ -9,7 +10,7 @@ from evalq.providers.name_settings import split_name
 from evalq.providers.prices import rates
 from evalq.providers.protocols.wire import Json
 from evalq.providers.selection import Selector
-from evalq.runner.relay.errors import RequestError
+from evalq.runner.relay.errors import RequestError, SetupError
 from evalq.runner.runs.planning.models import FROM_RUN, ModelChooser
 from evalq.runner.runs.planning.pricing import refuse_unpriced
 from evalq.workers.job import Run
@@ -84,22 +85,37 @@ class Models:
         if plain == "all" or any(sign in plain for sign in "*?[,"):
             raise InputError(f"{name} may stand for several models. Name one.")
         try:
-            return self._chooser.select([name], False, Params()).models[0]
+            return _selected(self._chooser, name, protocol)
+        except InputError:
+            # If the name is right, then only its API key or its cloud's login is missing.
+            model = _selected(replace(self._chooser, require_keys=False), name, protocol)
+        try:
+            return _selected(self._chooser, model.name, protocol)
         except InputError as error:
-            # A vendor's SDK is given the vendor's own id, and evalq's catalog has only some.
-            with suppress(InputError):
-                at_vendor = f"{_VENDORS.get(protocol, 'openai')}/{name}"
-                model = self._chooser.select([at_vendor], False, Params()).models[0]
-                if "/" not in name and rates(model):
-                    return model
-            raise error
+            raise SetupError(str(error), "bad_key") from None
 
     def _checked(self, model: Model) -> Model:
         if model.app:
             raise _is_an_app(model.name)
         if self._chooser.has_budget:
-            refuse_unpriced([model])
+            try:
+                refuse_unpriced([model])
+            except InputError as error:
+                raise SetupError(str(error), "budget") from None
         return model
+
+
+def _selected(chooser: ModelChooser, name: str, protocol: Protocol) -> Model:
+    try:
+        return chooser.select([name], False, Params()).models[0]
+    except InputError as error:
+        # A vendor's SDK is given the vendor's own id, and evalq's catalog has only some.
+        with suppress(InputError):
+            at_vendor = f"{_VENDORS.get(protocol, 'openai')}/{name}"
+            model = chooser.select([at_vendor], False, Params()).models[0]
+            if "/" not in name and rates(model):
+                return model
+        raise error
 
 
 def _is_an_app(name: str) -> InputError:
