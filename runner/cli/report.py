@@ -62,6 +62,8 @@ async def report(
         print_json(result.as_json())
     elif markdown:
         print(report_markdown(stored, findings, result.gate_failures, result.gate_notes))
+    elif not stored.run.models:
+        note(f"{stored.name} made no call through evalq, so there is nothing to report.")
     elif findings.duel:
         show_duel(stored, findings.duel, in_report=True)
         _show_headlines(headlines(stored, findings))

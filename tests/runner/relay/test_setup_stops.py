@@ -23,3 +23,4 @@ def test_a_model_with_no_api_key_or_price_stops_the_command(
     assert words in stopped.stderr and "HTTP Error" not in stopped.stderr
     assert private_evalq.json("status")["state"] == "paused"
     assert not simulator.total("billed_calls")
+    assert "made no call through evalq" in private_evalq("report").stderr
