@@ -3,10 +3,8 @@
 import time
 from base64 import b64encode
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from operator import itemgetter
 from typing import NamedTuple, Protocol, TypeVar
 
-from cachetools import LRUCache
 from msgspec.structs import replace
 
 from evalq.providers.client import Client
@@ -26,6 +24,7 @@ from evalq.workers.store import cache
 from evalq.workers.store.connection import Store
 from evalq.workers.store.errors import Found, LostError, UnreadableError
 from evalq.workers.store.queue import Result, Ticket
+from evalq.workers.store.recent import Recent
 
 _HOPELESS = {
     "exhausted": Failure(
@@ -47,9 +46,7 @@ _HOPELESS = {
     ),
 }
 _LOST = Failure("invalid", "garbled", "Redis has lost this call's prompt or image; start a new run")
-_TASK_BYTES, _IMAGE_BYTES = 4 * 2**20, 192 * 2**20
-# The least that a kept task counts as, since its objects outweigh its stored bytes.
-_BYTES_TO_KEEP_ONE = 4096
+_IMAGE_BYTES = 192 * 2**20
 
 T = TypeVar("T")
 
@@ -117,9 +114,7 @@ class Caller:
         self.store, self.client, self._host = store, client, host
         self.image_bytes_in_flight = 0
         self.hosted = 0  # Jobs in flight that wait for calls of their own.
-        # Recent tasks and images are kept in memory, so that each is fetched and encoded once.
-        self._tasks: LRUCache[str, tuple[Task, int]] = LRUCache(_TASK_BYTES, itemgetter(1))
-        self._images: LRUCache[str, tuple[bytes, int]] = LRUCache(_IMAGE_BYTES, itemgetter(1))
+        self._images = Recent[bytes](_IMAGE_BYTES)
         self._verbose = is_verbose()
 
     async def prepare(
@@ -128,7 +123,9 @@ class Caller:
         """Fetches what tickets need. Returns the calls to make, and the other tickets' results."""
         if unreadable := next((each.unreadable for each in tickets if each.unreadable), None):
             raise UnreadableError(unreadable)
-        tasks = await self._fetch(self._tasks, cache.decode_task, {t.job.task for t in tickets})
+        tasks = await self._fetch(
+            self.store.recent_tasks, cache.decode_task, {t.job.task for t in tickets}
+        )
         shown = {
             each.digest for task in tasks.values() if with_images for each in task.prompt.images
         }
@@ -206,15 +203,14 @@ class Caller:
             self.hosted -= 1
 
     async def _fetch(
-        self, kept: LRUCache[str, tuple[T, int]], decode: Callable[[bytes], T], digests: set[str]
+        self, kept: Recent[T], decode: Callable[[bytes], T], digests: set[str]
     ) -> Found[T]:
-        found = Found((digest, kept[digest][0]) for digest in digests if digest in kept)
+        found = Found(kept.among(digests))
         if missing := digests - found.keys():
             blobs = await through_outages(lambda: cache.get_blobs(self.store, missing))
             for digest, data in blobs.items():
                 found[digest] = decode(data)
-                if (size := len(data) + _BYTES_TO_KEEP_ONE) <= kept.maxsize:
-                    kept[digest] = (found[digest], size)
+                kept.add(digest, found[digest], len(data))
         return found
 
 

@@ -24,7 +24,7 @@ class _LeftAlone(NamedTuple):
     retry_at: float
 
 
-class Serving:
+class ServedRuns:
     def __init__(
         self, store: Store, access: Callable[[Model], Access | None], only_run: str | None
     ) -> None:

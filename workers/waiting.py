@@ -193,6 +193,7 @@ class WaitedCalls:
         cap = HIGHER_CAP if call.cut_off else None
         job = Job(number, call.key, name, tokens, call.repeat, cap=cap, replaces=call.replaces)
         self._queued[number] = call
+        self.store.recent_tasks.add(name, call.task, len(task))
         return Asked(
             number, call.lane.id, as_json(replace(job, caller=self._id, bounds=call.bounds)), record
         )

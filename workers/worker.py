@@ -23,7 +23,7 @@ from evalq.workers.job import run_of
 from evalq.workers.lane import ServedLane
 from evalq.workers.logs import is_verbose, log
 from evalq.workers.retry import through_outages, unless_outage
-from evalq.workers.serving import Serving
+from evalq.workers.serving import ServedRuns
 from evalq.workers.store import queue
 from evalq.workers.store.connection import FORMAT_VERSION, Store
 from evalq.workers.store.errors import UnreadableError
@@ -86,7 +86,7 @@ class Worker:
         self._only_run = only_run
         self._capacity = capacity
         self._lease_ms = lease_ms
-        self._serving = Serving(store, access, only_run)
+        self._serving = ServedRuns(store, access, only_run)
         self._refusal: InputError | None = None
         self._held: dict[str, _Lease] = {}  # The leases to renew, by cache key, oldest first.
         self._finished: list[Result] = []

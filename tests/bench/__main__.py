@@ -1,32 +1,15 @@
 """`make bench`: each figure beside its target. It fails if one is missed."""
 
 import sys
-from importlib import import_module
+from multiprocessing import get_context
+from time import monotonic
 
-from tests.support.harness import show
+from tests.support.harness import measure
 
 PARTS = (
-    "scale",
-    "memory",
-    "paced",
-    "limits",
-    "fleet",
-    "latency",
-    "cpu",
-    "streams",
-    "apps",
-    "episodes",
-    "grading",
-    "scores",
-    "shell",
-    "peers",
-    "relay",
-    "workbench",
-    "findings",
-    "growth",
-    "replies",
-    "limiters",
-    "error_rates",
+    *("paced", "cpu", "relay", "fleet", "shell", "episodes", "workbench", "memory", "findings"),
+    *("growth", "peers", "limits", "latency", "streams", "apps", "grading", "scores", "scale"),
+    *("replies", "limiters", "error_rates"),
 )
 QUICK = ("memory", "paced", "cpu", "shell", "workbench")  # ONLY=quick takes under five minutes.
 
@@ -35,12 +18,17 @@ def main(only=None):
     parts = QUICK if only == "quick" else only.split(",") if only else PARTS
     if unknown := set(parts) - set(PARTS):
         return f"There is no benchmark {min(unknown)}. Choose quick, or from {', '.join(PARTS)}."
-    print("Against the simulator, on loopback.")
-    missed = False
+    print("Against the simulator, on loopback.", flush=True)
+    missed = []
     for part in parts:
         print(f"\n{part}", flush=True)
-        missed |= not show(import_module(f"tests.bench.{part}").figures())
-    return missed
+        # A command's peak memory starts at its parent's, so each part gets a new process.
+        process, started = get_context("spawn").Process(target=measure, args=(part,)), monotonic()
+        process.start()
+        process.join()
+        print(f"  ({monotonic() - started:.0f} s)", flush=True)
+        missed += [part] if process.exitcode else []
+    return f"\nThese parts failed: {', '.join(missed)}." if missed else 0
 
 
 if __name__ == "__main__":

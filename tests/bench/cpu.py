@@ -23,10 +23,11 @@ def prepare(at):
     items = list(suite.items())
     prompt = suite.task(items[0], None, hinted=False).prompt
     [folder] = {path.parent for path in home.glob("generated/*/00335-*.png")}
+    [column] = suite.image_columns
     return {
         "url": f"{at.simulator.url}/v1",
         "models": MODELS,
-        "images": [str(folder / item.columns[suite.image_columns[0]]) for item in items],
+        "images": [str(folder / item.columns[column]) for item in items],
         "prompt": prompt.messages[0].parts[-1].text,
         "schema": prompt.schema,
         "cap": suite.params.max_output_tokens or DEFAULT_OUTPUT_CAP,

@@ -19,7 +19,7 @@ from tests.support.waiting import until
 _LOAD = (sys.executable, Path(__file__).with_name("relay_load.py"))
 _FORWARDER = Path(__file__).with_name("bare_forwarder.py")
 _TOKEN = "sk-bench-0123456789"
-_STARTS = 5
+_ROUNDS, _STARTS = 3, 5
 # LiteLLM would download these at its start. With this it uses the copies that it comes with.
 _LOCAL_COPIES = (
     *("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS"),
@@ -32,14 +32,8 @@ def figures():
     with harness() as at:
         at.serve({"m": {}})
         direct = _load(at, at.simulator.url, at.simulator.process.pid)
-        port = free_port()
-        with _serving(at, [sys.executable, _FORWARDER, at.simulator.url, port], port) as (pid, _):
-            bare = _load(at, f"http://127.0.0.1:{port}", pid)
-        port = free_port()
-        with _serving(at, _litellm_command(at, litellm, port), port) as (pid, their_start_s):
-            theirs = _load(at, f"http://127.0.0.1:{port}", pid)
-        ours = json.loads(at.evalq("exec", NO_BUDGET, "--", *_LOAD, "lab/m").stdout)
-        assert at.evalq.json("status")["calls"] == ours["calls"]  # None came from the cache.
+        rounds = [_round(at, litellm) for _ in range(_ROUNDS)]
+        bare, theirs, ours = map(_medians, zip(*rounds, strict=True))
         start_s = median(_start_s(at) for _ in range(_STARTS))
 
     for name, other, least in (("a bare forwarder", bare, 1 / 3), ("LiteLLM", theirs, 10)):
@@ -57,8 +51,25 @@ def figures():
         "delay added to a call, over LiteLLM's", found, "≤ 0.33×", added <= theirs_added / 3
     )
     yield Figure("  a bare forwarder adds", f"{bare_added:.1f} ms")
-    found = f"{start_s:.2f} s (LiteLLM: {their_start_s:.1f} s)"
+    found = f"{start_s:.2f} s (LiteLLM: {theirs['start_s']:.1f} s)"
     yield Figure("time to start", found, "< 1 s", start_s < 1)
+
+
+def _round(at, litellm):
+    port = free_port()
+    with _serving(at, [sys.executable, _FORWARDER, at.simulator.url, port], port) as (pid, _):
+        bare = _load(at, f"http://127.0.0.1:{port}", pid)
+    port = free_port()
+    with _serving(at, _litellm_command(at, litellm, port), port) as (pid, start_s):
+        theirs = _load(at, f"http://127.0.0.1:{port}", pid) | {"start_s": start_s}
+    at.redis.client.flushall()
+    ours = json.loads(at.evalq("exec", NO_BUDGET, "--", *_LOAD, "lab/m").stdout)
+    assert at.evalq.json("status")["calls"] == ours["calls"]  # None came from the cache.
+    return bare, theirs, ours
+
+
+def _medians(rounds):
+    return {name: median(each[name] for each in rounds) for name in rounds[0]}
 
 
 def _load(at, origin, pid):

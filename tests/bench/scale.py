@@ -17,7 +17,7 @@ def figures():
             peak = redis.info("memory")["used_memory_peak"] - empty
             status_s = min(at.timed("status").wall_s for _ in range(3))
             # A process's peak starts at its parent's, which must not be what is measured.
-            assert at.timed("--help").peak_mb < cost.peak_mb, "run this part first"
+            assert at.timed("--help").peak_mb < cost.peak_mb
             redis_us = at.redis_cpu_s() / readings * 1e6
         each_s = cost.wall_s / readings
         ratio = each_s / (smallest_s := smallest_s or each_s)

@@ -8,7 +8,8 @@ from hashlib import sha256
 
 import msgspec
 
-from evalq.runner.runs.results.readings import graded_pages
+from evalq.runner.grading.grade import SuiteGrader
+from evalq.runner.runs.results.readings import graded_page, graded_pages
 from evalq.runner.runs.results.rows import to_row
 from evalq.runner.runs.snapshot import load_run
 from evalq.workers.store import cache, runs
@@ -111,11 +112,12 @@ async def _as_format_1(redis):
     client = redis.client
     async with Store(redis.url) as store:
         for name in await runs.names(store):
-            stored, page = await load_run(store, name), 0
-            async for readings in graded_pages(store, stored):
+            stored = await load_run(store, name)
+            async for page, entries in stored.pages(store):
+                grader = SuiteGrader(stored.snapshot.spec)
+                readings = await graded_page(store, stored, page, entries, grader)
                 grades = {each.place.number: each.grade for each in readings}
                 client.hset(f"evalq:grades:{name}", page, msgspec.msgpack.encode(grades))
-                page += 1
             items = await runs.get_items(store, name, 0, stored.snapshot.item_count)
             client.pipeline().delete(key := f"evalq:items:{name}").rpush(key, *items).execute()
         for kind in ("reply", "blob"):

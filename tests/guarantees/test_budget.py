@@ -75,7 +75,7 @@ async def test_a_model_with_no_price_costs_unknown_and_the_plan_warns(rig, simul
     provider = f'[providers.lab]\nprotocol = "openai-chat"\nbase_url = "{simulator.url}/v1"\n'
     rig.evalq.write("evalq.toml", provider)
     status = await rig.run(2)
-    assert "budget cannot cover" in " ".join(capsys.readouterr().err.split())
+    assert "budget cannot limit" in " ".join(capsys.readouterr().err.split())
     assert (status.state, status.spent_usd, rig.plan.estimated_usd) == ("done", None, None)
 
 

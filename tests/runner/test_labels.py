@@ -144,7 +144,7 @@ async def test_a_label_follows_its_reply_but_only_a_runs_own_draw_corrects(store
 async def test_labels_travel_with_a_run_and_prune_warns_of_them(evalq, store, make_run):
     stored, _, before = await labelled_run(store, make_run)
     await export_run(store, stored, path := evalq.folder / "one.evalq")
-    assert "80 labels would go" in evalq("cache", "prune", "one").stderr
+    assert "80 labels would be deleted" in evalq("cache", "prune", "one").stderr
     await make_run("twin")
     assert (await Pruning(store, ["one"]).delete()).labels == 0
     assert (await Pruning(store, ["twin"]).delete()).labels == 80

@@ -58,7 +58,7 @@ def test_a_named_judge_passes_the_expected_answer_in_other_words(evalq, simulato
     judged = evalq.json("run", "q.csv", "--models=lab/m", "--judge=lab/judge", "--name=judged")
     again = evalq.json("run", "q.csv", "--models=lab/m", "--judge=lab/judge")
 
-    assert "target: text" in plain.stderr
+    assert "expected answers: text." in plain.stderr
     assert row_of(evalq, "plain")["score_range"] == [0, 0]
     assert (judged["calls"], judged["models"]["lab/m"]["score"]) == (2, 1)
     assert (again["calls"], again["models"]["lab/m"]["score"]) == (0, 1)

@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import NamedTuple
@@ -33,6 +34,11 @@ def show(figures):
         print(f"  {measure:<46}{found:<48}{target:<17}{verdict}".rstrip(), flush=True)
         all_met &= holds
     return all_met
+
+
+def measure(part):
+    """Runs one part of the benchmark, and exits with status 1 if it missed a target."""
+    sys.exit(not show(import_module(f"tests.bench.{part}").figures()))
 
 
 class Cost(NamedTuple):

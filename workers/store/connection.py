@@ -14,6 +14,7 @@ from redis.asyncio import Redis
 from evalq.providers.errors import InputError
 from evalq.workers.store.files import Files
 from evalq.workers.store.pool import SENTINEL_FORM, open_pool
+from evalq.workers.store.recent import Recent
 
 FORMAT_VERSION = 3
 
@@ -27,6 +28,7 @@ ALSO_NEEDS = {"admit": ("budget",), "batch_gather": ("budget",)}
 # When Redis is full no new work starts, but replies that were paid for still land, and
 # runs can be read and deleted.
 _REFUSED_WHEN_FULL = {"keep", "put", "ask", "reopen", "admit", "batch_gather", "batch_intend"}
+_RECENT_TASK_BYTES = 4 * 2**20
 _COMMAND_WHEN_FULL = "#!lua flags=allow-oom\nreturn redis.call(unpack(ARGV))"
 
 
@@ -69,6 +71,8 @@ class Store:
         self.redis: Any = Redis.from_pool(open_pool(url))
         self.address = without_secrets(url)
         self.files = Files(self.redis, replies_url, default_replies_url)
+        # The tasks that this process has just fetched, or has queued and will want again.
+        self.recent_tasks: Recent[Any] = Recent(_RECENT_TASK_BYTES)
         self._clock_ms = clock_ms
 
     async def __aenter__(self) -> Self:

@@ -110,6 +110,8 @@ def test_cancel_ends_the_episodes_in_flight(user, halfway):
     process, released = halfway
 
     user("cancel", "r", status=None)
+    # The reply is the episode's last, so it would still finish one that had not yet ended.
+    until(lambda: not user.json("status", "r", status=None)["models"]["lab/m"]["in_flight"])
     released.set()
 
     user.finish(process, status=None)

@@ -27,7 +27,7 @@ def test_a_model_that_answered_two_of_ten_has_bounds_no_rank_and_fails_a_gate():
     )
     (row,) = book.standings
     assert row.rank is None
-    assert row.notes == ["2 of 10 answered, between 20% and 100%"]
+    assert row.notes == ["2 of 10 answered, so it scores between 20% and 100%"]
     assert breaches([Gate(None, 0.1)], [row]) == ["a: only 2 of 10 readings are graded"]
 
 
@@ -47,7 +47,7 @@ def test_ungraded_readings_are_shown_and_leave_a_model_unranked():
     judged = Item("j", criteria=(Criterion("sound", judge="It is sound."),))
     (row,) = gradebook(QUIZ, [*quiz_items(3), judged], ["a"], lambda *_: "yes").standings
     assert row.rank is None
-    assert row.notes == ["4 of 4 answered, 1 ungraded, between 75% and 100%"]
+    assert row.notes == ["4 of 4 answered, 1 ungraded, so it scores between 75% and 100%"]
 
 
 def test_truncated_replies_score_nothing_and_are_counted_beside_the_score():

@@ -289,7 +289,7 @@ def test_json_with_none_of_the_fields_is_not_taken_for_invention(reply, blind):
 def test_a_notebooks_leaderboard_has_pass_at_k():
     run = evalq.run(SUMS | {"pass_at_k": [1, 2]}, items=ITEMS, models="lab/m", repeats=2)
     assert "<th>pass@2</th>" in run._repr_html_()
-    assert run._repr_html_().count("0.500 (") == 2
+    assert run._repr_html_().count("0.500 (") == 3  # pass@1, pass@2 and pass^2.
 
 
 def test_bad_input_is_not_buried_under_evalqs_own_frames():

@@ -105,14 +105,14 @@ def test_a_duel_does_not_count_a_tie_as_missed(chromium_tab, served, seven):
     settings = f'[providers.lab]\nprotocol = "openai-chat"\nbase_url = "{judge.url}"\n'
     config = str(evalq.write("judge.toml", settings))
     try:
-        asked = ("--models", ",".join(SEVEN[:2]), "--judge=lab/j", "--name=bouts")
+        asked = ("--models", ",".join(SEVEN[:2]), "--judge=lab/j", "--name=ties")
         evalq("duel", "seven", *asked, EVALQ_CONFIG=config)
     finally:
         judge.close()
-    assert fetch(f"{served.url}/api/runs/bouts").status == 200
-    tab.goto(f"{served.url}/runs/bouts/readings")
+    assert fetch(f"{served.url}/api/runs/ties").status == 200
+    tab.goto(f"{served.url}/runs/ties/readings")
     expect(tab.locator("#count")).to_have_text("120 readings, 2 missed")
-    assert evalq.json("show", "bouts", "--failed")["total_readings"] == 2
+    assert evalq.json("show", "ties", "--failed")["total_readings"] == 2
 
 
 def test_a_suites_trend_is_shown_by_time_or_by_a_tag(chromium_tab, served, seven, many):
