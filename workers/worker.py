@@ -43,7 +43,7 @@ _TICK_FROM_WAITED_CALLS = 256
 _ASKED_EARLY_S = 0.003  # A lane that is due this soon joins the round trip.
 # For the same reason a reply waits to be stored with others, for a share of the time that its call
 # took. The share is small if something else waits for that reply.
-_LONGEST_LINGER_S, _LINGER_SHARE, _AWAITED_LINGER_SHARE = 0.2, 0.25, 0.03
+_LONGEST_LINGER_S, _LINGER_SHARE, _AWAITED_LINGER_SHARE = 0.2, 0.25, 0.035
 _LONG_CALL_S = 0.9  # A little under LONG_CALL_MS in leases.lua.
 _FREED_BY_A_RESULT = {"slots", "budget", "first_reply", "outage"}
 _REDIS_AWAY: tuple[int, Hold] = (500, "worker")

@@ -1,10 +1,12 @@
 """Makes a new run, in five steps: choose its models, render its items, plan, store and queue."""
 
+import asyncio
 import secrets
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
@@ -79,7 +81,14 @@ async def run(
         ) from error
     async with open_store(settings) as store:
         stored, plan = await start_run(
-            settings, store, opened, options, listener, goal, require_keys=require_keys
+            settings,
+            store,
+            opened,
+            options,
+            listener,
+            goal,
+            require_keys=require_keys,
+            calls_here=not detach,
         )
         if stored is None:
             return RunResult(plan.stored, plan.status, plan=plan)
@@ -129,6 +138,7 @@ async def start_run(
     goal: Goal | None = None,
     *,
     require_keys: bool = True,
+    calls_here: bool = False,
 ) -> tuple[StoredRun | None, Plan]:
     """Returns the stored run, which is not yet queued, or None for a dry run, and its plan."""
     checked_margin(options.margin)
@@ -191,6 +201,9 @@ async def start_run(
         if suite.agent and plan.cached < plan.readings:
             with listener.busy("Getting the tools ready"):
                 suite.agent.setup.require_tools(settings)
+        if plan.cached < plan.readings and calls_here:
+            # The HTTP client is slow to load, and storing the run mostly waits for the disk.
+            asyncio.get_running_loop().run_in_executor(None, import_module, "aiohttp")
         budget = nanousd(options.budget_usd)
         stored = await draft.save(store, plan.stored, suite.image_bytes, budget, plan.costs_a_job)
         listener.started(stored.name)

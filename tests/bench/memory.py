@@ -15,7 +15,7 @@ _COMMANDS = {
 def figures():
     with harness() as at:
         at.serve({name: {"noise_characters": REPLY_CHARACTERS} for name in MODELS[:MODEL_COUNT]})
-        at.run(at.evalq.questions(ITEMS))
+        at.run(at.evalq.questions(ITEMS), "--grade=exact")
         for name, command in _COMMANDS.items():
             peak_mb = timed(at, command).peak_mb
             yield Figure(name, _share(peak_mb), "≤ 1×", peak_mb <= REPLIES_MB)

@@ -4,6 +4,7 @@ from tests.support.harness import MODELS, NO_BUDGET, Figure, harness
 
 REPLY_CHARACTERS = 30_000  # Random, and 64 different ones, so zstd saves only a quarter.
 READINGS, LARGE_READINGS, REDIS_CAP_MB = 10_080, 100_000, 512
+_GRADER = "--grade=exact"  # Its grades quote the whole reply, which is the hard case to store.
 
 
 def figures():
@@ -27,6 +28,7 @@ def _kept_in_redis(models):
             at.evalq.questions(READINGS // len(models)),
             "--models=lab/*",
             "--fresh",
+            _GRADER,
             NO_BUDGET,
         )
         each_kb = (_memory(at)["used_memory"] - before) / READINGS / 1000
@@ -39,14 +41,14 @@ def _larger_than_redis(models):
         _serve(at, models)
         at.redis.client.config_set("maxmemory", REDIS_CAP_MB * 10**6)
         suite = at.evalq.questions(LARGE_READINGS // len(models))
-        ran = at.run(suite)
+        ran = at.run(suite, _GRADER)
         answered, peak_mb = (
             at.evalq.json("status")["answered"],
             _memory(at)["used_memory_peak"] / 1e6,
         )
         reported = at.timed("report", "--html=report.html")
         graded = sum(row["answered"] for row in at.evalq.json("report")["leaderboard"])
-        repeated = at.run(suite)
+        repeated = at.run(suite, _GRADER)
         calls, stats = at.simulator.total("billed_calls"), at.evalq.json("cache", "stats")
     yield Figure(
         f"{LARGE_READINGS:,} of them, Redis capped at {REDIS_CAP_MB} MB",

@@ -31,7 +31,7 @@ def show(figures):
     all_met = True
     for measure, found, target, holds in figures:
         verdict = "" if holds else "MISSED"
-        print(f"  {measure:<46}{found:<48}{target:<17}{verdict}".rstrip(), flush=True)
+        print(f"  {measure:<47} {found:<48} {target:<16} {verdict}".rstrip(), flush=True)
         all_met &= holds
     return all_met
 
@@ -55,8 +55,8 @@ class Harness(NamedTuple):
     def timed(self, *arguments):
         return cost_of(lambda output: self.evalq.start(*arguments, output=output))
 
-    def run(self, suite):
-        return self.timed("run", suite, "--models=lab/*", NO_BUDGET)
+    def run(self, suite, *options):
+        return self.timed("run", suite, "--models=lab/*", NO_BUDGET, *options)
 
     def serve(self, behaviours, provider="", each=""):
         """evalq is told the models' names, and only the settings in `provider` and `each`."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from evalq.runner.grading.readers.reader import FoundValue, Reader
 from evalq.runner.grading.readers.stated import (
@@ -28,6 +29,13 @@ _LAST_WORD = lazy_pattern(r"\b(?:(?P<true>yes)|no)\W*\Z", re.I)
 _NO_OF_A_THING = lazy_pattern(rf"no[ -](?!{words('after_a_no')})\w", re.I)
 
 
+@lru_cache(maxsize=4)
+def _first_word_at(text: str) -> int:
+    """Several rules look through a reply, and searching a long one that has no answer is slow."""
+    found = _TRUTH.search(text)
+    return found.start() if found else len(text)
+
+
 class Truths(Reader[bool]):
     def whole(self, text: str) -> bool | None:
         if alone := _TRUTH_ALONE.match(text):
@@ -35,7 +43,7 @@ class Truths(Reader[bool]):
         return super().whole(text)
 
     def mentions(self, text: str) -> Iterator[Mention[bool]]:
-        for found in _TRUTH.finditer(text):
+        for found in _TRUTH.finditer(text, _first_word_at(text)):
             if not _NO_OF_A_THING.match(text, found.start()):
                 yield Mention(*found.span(), bool(found["true"]) != bool(found["negated"]))
 

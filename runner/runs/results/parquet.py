@@ -27,7 +27,8 @@ async def write_parquet(table: Table, output: IO[bytes]) -> None:
 
     pool = arrow.system_memory_pool()  # Arrow's own keeps what it has freed.
     parsing = json.ParseOptions(explicit_schema=schema)
-    with parquet.ParquetWriter(output, schema, compression="zstd", memory_pool=pool) as writer:
+    writing = {"compression": "zstd", "use_dictionary": False, "memory_pool": pool}
+    with parquet.ParquetWriter(output, schema, **writing) as writer:
         async for rows in table.pages:
             if not rows:
                 continue

@@ -13,6 +13,9 @@ for _, dead in ipairs(gone) do
   redis.call('ZREM', key('worker-leases'), dead)
 end
 
+local held_keys = {}
+for call_key in pairs(request.held) do held_keys[#held_keys + 1] = call_key end
+fetch(HOLDERS, held_keys)
 for call_key, attempt_id in pairs(request.held) do
   local attempt = holder(call_key)
   if attempt and attempt.id == attempt_id then set_score(LEASES, call_key, now + request.lease_ms) end
