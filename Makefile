@@ -56,7 +56,7 @@ lint: $(DEV_ENV)  ## Check format, lint, types, imports and the Lua
 chaos: $(DEV_ENV)  ## Kill workers and Redis at random, and check the books: SEEDS=20
 	$(PYTHON) -m tests.chaos.storm --seeds $(or $(SEEDS),20)
 
-bench: $(DEV_ENV)  ## Measure against the targets: ONLY= takes parts, such as limits,cpu
+bench: $(DEV_ENV)  ## Measure against the targets: ONLY= takes quick, or parts such as limits,cpu
 	$(PYTHON) -m tests.bench $(ONLY)
 
 harnesses: $(DEV_ENV)  ## Run the real Inspect, promptfoo, lm-eval and Kaggle SDK through evalq
