@@ -143,6 +143,8 @@ class Keeper:
         if is_whole := len(report) == 3 and report[0].isdigit() and report[2] == end.encode():
             status, self._restore = int(report[0][:3]), report[1]
         elif status is None:
+            # The shell stops first, or it would go on with the command once its child is dead.
+            send_signal([shell], signal.SIGSTOP)
             self._processes.end_new(old, parents=(shell, self._adopter))
             send_signal([shell], signal.SIGKILL)
             self._shell = 0

@@ -14,10 +14,13 @@ def test_a_link_keeps_its_run_as_the_list_grows_and_a_lost_server_is_in_view(
     server = evalq.start("serve", "--port=0")
     tab.set_viewport_size({"width": 900, "height": 250})
     tab.goto(server.stdout.readline().strip())
-    tab.get_by_role("link", name="two", exact=True).focus()
+    newest = tab.locator("#runs tbody th a").first  # Other tests push older runs off the page.
+    address = newest.get_attribute("href")
+    newest.focus()
     run = evalq.start("run", evalq.questions(1), "--models=lab/slow")
+    expect(newest).not_to_have_attribute("href", address)
     expect(tab.locator("#runs tbody .pill").first).to_have_text("running")
-    expect(tab.locator(":focus")).to_have_attribute("href", "/runs/two")
+    expect(tab.locator(":focus")).to_have_attribute("href", address)
 
     tab.evaluate("scrollTo(0, 9999)")
     server.terminate()
