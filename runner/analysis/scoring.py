@@ -12,7 +12,7 @@ from evalq.runner.grading.version import GRADERS_VERSION
 from evalq.runner.runs.results.labels import load_draw
 from evalq.runner.runs.results.readings import GradedReading, graded_pages
 from evalq.runner.runs.snapshot import StoredRun
-from evalq.runner.runs.state.status import RowScore, Score, stored_scores
+from evalq.runner.runs.state.scores import RowScore, Score, stored_scores
 from evalq.workers.store import labels, runs
 from evalq.workers.store.connection import Store
 from evalq.workers.store.state import Lane, read_run_state

@@ -20,8 +20,8 @@ from evalq.runner.report.doubts import doubts
 from evalq.runner.report.measures import interval_text, measures, score_text
 from evalq.runner.runs.planning.plan_words import plan_lines
 from evalq.runner.runs.snapshot import load_run
+from evalq.runner.runs.state.lanes import State
 from evalq.runner.runs.state.progress import headline, reasons
-from evalq.runner.runs.state.status import State
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.exporting import exported_table
 from evalq.runner.usecases.work import RunResult, graded

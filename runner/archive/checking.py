@@ -11,7 +11,7 @@ from evalq.runner.runs.kinds import Choice
 from evalq.runner.runs.results.grade_pages import KeptGrades
 from evalq.runner.runs.results.labels import Draw
 from evalq.runner.runs.snapshot import StoredRun
-from evalq.runner.runs.state.status import Score
+from evalq.runner.runs.state.scores import Score
 from evalq.runner.words import counted
 from evalq.workers.job import Job
 from evalq.workers.store import batches

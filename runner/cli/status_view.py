@@ -9,7 +9,8 @@ from evalq.runner.cli.progress import following, render
 from evalq.runner.exits import STOPPED_SHORT
 from evalq.runner.local.connect import open_store
 from evalq.runner.runs.state.progress import Pace, reasons
-from evalq.runner.runs.state.status import RunStatus, has_outdated_scores, read_status
+from evalq.runner.runs.state.scores import has_outdated_scores
+from evalq.runner.runs.state.status import RunStatus, read_status
 from evalq.runner.settings import Settings
 from evalq.workers.job import Run
 from evalq.workers.store.connection import Store

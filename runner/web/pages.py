@@ -15,10 +15,11 @@ from evalq.runner.report import measures
 from evalq.runner.report.differences import MOVES_A_PAGE, ComparisonPage, Pairing, pairing_of
 from evalq.runner.report.environment import templates_of
 from evalq.runner.runs.snapshot import load_run
+from evalq.runner.runs.state.lanes import ModelStatus
 from evalq.runner.runs.state.progress import app_spend_note, reasons, state_words
 from evalq.runner.runs.state.resuming import STARTS_WITHIN_S
 from evalq.runner.runs.state.shortfall import budget_option
-from evalq.runner.runs.state.status import ModelStatus, RunStatus, read_status
+from evalq.runner.runs.state.status import RunStatus, read_status
 from evalq.runner.runs.tags import tags_text
 from evalq.runner.settings import Settings
 from evalq.runner.web.history import RateChart, draw

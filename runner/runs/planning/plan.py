@@ -18,7 +18,8 @@ from evalq.runner.runs.planning.misses import CacheMisses
 from evalq.runner.runs.queueing.reuse import named_replies
 from evalq.runner.runs.queueing.walk import UNSTARTED, Cursor, decode_tasks, walk
 from evalq.runner.runs.snapshot import StoredRun, load_run
-from evalq.runner.runs.state.status import ModelStatus, RunStatus
+from evalq.runner.runs.state.lanes import ModelStatus
+from evalq.runner.runs.state.status import RunStatus
 from evalq.workers.job import Run
 from evalq.workers.judging import judge_task
 from evalq.workers.second_ask import standing_replies

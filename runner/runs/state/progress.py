@@ -5,7 +5,8 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from evalq.runner.runs.state.status import ModelStatus, RunStatus
+from evalq.runner.runs.state.lanes import ModelStatus
+from evalq.runner.runs.state.status import RunStatus
 from evalq.runner.words import counted, duration, spent, usd
 
 _RATE_OVER_S, _FEWEST_FOR_A_RATE = 20, 5

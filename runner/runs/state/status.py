@@ -1,7 +1,5 @@
 """Where a run stands. It only reads counters, so it costs the same for a run of any size."""
 
-from typing import Literal
-
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
@@ -11,45 +9,22 @@ from evalq.runner.runs.kinds import Choice
 from evalq.runner.runs.snapshot import NO_ROW
 from evalq.runner.runs.state import resuming
 from evalq.runner.runs.state.failures import why_readings_failed
-from evalq.runner.runs.state.pauses import RUN_AGAIN, after_cuts, pause_reason, steady_cuts
+from evalq.runner.runs.state.lanes import (
+    ModelStatus,
+    State,
+    calls_status,
+    judge_status,
+    known_spend_usd,
+    missing_words,
+    model_status,
+)
+from evalq.runner.runs.state.pauses import RUN_AGAIN
+from evalq.runner.runs.state.scores import Score, decoded_scores
 from evalq.runner.runs.state.shortfall import finishing_budget_usd
 from evalq.workers.job import Run
 from evalq.workers.store import runs
 from evalq.workers.store.connection import Store
 from evalq.workers.store.state import Ending, Lane, RunState, read_run_state
-
-State = Literal["running", "paused", "cancelled", "done"]
-
-_REDIS_FULL = (
-    "Redis is full, so no call starts. Free it with `evalq cache prune`, or raise its "
-    "`maxmemory`; the run then continues by itself."
-)
-
-
-class ModelStatus(Struct):
-    state: State
-    reason: str | None  # Why it is paused or losing calls, and the next step.
-    answered: int
-    failed: int
-    pending: int
-    spent_usd: float | None
-    score: float | None = None  # With variants, their mean.
-    variant_scores: dict[str, float] = {}
-    readings: int = 0
-    cached: int = 0
-    unconfirmed_usd: float = 0.0
-    in_flight: int = 0
-    oldest_call_s: float | None = None
-    waiting_for: str | None = None  # What holds a running model back.
-    cause: str | None = None  # Why it is paused, in one word.
-    resumes_at: float | None = None  # When a pause ends by itself, in seconds since the epoch.
-    limit_rpm: float | None = None
-    batches: int = 0  # Batches that are not yet collected. Their calls count as in flight.
-    batch_finished: int = 0  # How many of those calls the provider is done with.
-    unbatched: str | None = None  # Why its calls are sent live in a run with --batch.
-    simulated: bool = False
-    saved_usd: float = 0.0
-    unpriced_calls: int = 0  # Their cost is unknown, and so not in `spent_usd`.
 
 
 class RunStatus(Struct):
@@ -120,36 +95,11 @@ class RunStatus(Struct):
         return sum(lane.spent_usd or 0.0 for _, lane in self.lanes if lane.simulated)
 
 
-class RowScore(Struct, array_like=True):
-    """What a trend shows of one leaderboard row. It is stored, so a trend reads no replies."""
-
-    variant: str | None
-    score: float
-    interval: tuple[float, float]
-    fields: dict[str, float]
-    macro_f1: dict[str, float]
-    notes: list[str]
-
-
-class Score(Struct, array_like=True):
-    """A model's stored score. It is out of date once the lane's counts differ from these."""
-
-    value: float | None
-    answered: int
-    unjudged: int
-    ungraded: int = 0  # Includes the unjudged readings.
-    graders_version: int = 0
-    variants: dict[str, float] = {}  # `value` is their mean.
-    rows: list[RowScore] = []  # Empty unless all of the model's readings are graded.
-    items_hash: int = 0
-    label_changes: int | None = None  # The store's count of those when the score was made.
-
-
 async def read_status(store: Store, run: Run) -> RunStatus:
     state = await read_run_state(store, run, ("scores", "pick", resuming.PART))
     if state.has_grown:
         return await read_status(store, await runs.find_run(store, run.name))
-    stored = _decoded_scores(state.parts.get("scores"))
+    stored = decoded_scores(state.parts.get("scores"))
     scores = {name: it for name, it in stored.items() if it.graders_version == GRADERS_VERSION}
     status = summarise(run, state, scores)
     if choice := state.parts.get("pick"):
@@ -177,7 +127,7 @@ async def _add_errors(store: Store, run: Run, status: RunStatus) -> None:
     for index, error in (await why_readings_failed(store, run, failed.keys())).items():
         lane = failed[index]
         if kind_of(run.models[index]).is_called:
-            lane.reason = _missing_words(run, lane, f"failed ({error})")
+            lane.reason = missing_words(run, lane, f"failed ({error})")
         elif error != NO_ROW:
             lane.cause = "imported"
             lane.reason = (
@@ -200,23 +150,10 @@ def _add_choice(status: RunStatus, state: RunState, choice: Choice) -> None:
         status.state = "running" if status.between_rounds else "paused"
 
 
-async def has_outdated_scores(store: Store, run: Run) -> bool:
-    scores = await stored_scores(store, run)
-    return any(each.graders_version < GRADERS_VERSION for each in scores.values())
-
-
-async def stored_scores(store: Store, run: Run) -> dict[str, Score]:
-    return _decoded_scores(await runs.get_part(store, run.name, "scores"))
-
-
-def _decoded_scores(packed: bytes | None) -> dict[str, Score]:
-    return msgspec.json.decode(packed, type=dict[str, Score]) if packed else {}
-
-
 def summarise(run: Run, state: RunState, scores: dict[str, Score]) -> RunStatus:
-    judge = _judge_status(run, state) if run.judge else None
+    judge = judge_status(run, state) if run.judge else None
     models = {
-        model.name: _model_status(run, state, index, judge, scores.get(model.name))
+        model.name: model_status(run, state, index, judge, scores.get(model.name))
         for index, model in enumerate(run.models)
     }
     if judge and judge.state == "done":
@@ -234,7 +171,7 @@ def summarise(run: Run, state: RunState, scores: dict[str, Score]) -> RunStatus:
         failed=sum(lane.failed for lane in lanes),
         pending=sum(model.pending for model in models.values()),
         cached=sum(lane.cached for lane in lanes),
-        spent_usd=_spent_usd(lanes, unpriced_calls),
+        spent_usd=known_spend_usd(lanes, unpriced_calls),
         unconfirmed_usd=sum(lane.unconfirmed for lane in lanes) / 1e9,
         budget_usd=state.ledger.budget / 1e9,
         models=models,
@@ -268,7 +205,7 @@ def _callees(run: Run, state: RunState, models: dict[str, ModelStatus]) -> dict[
     This also gives each agent's row the figures of its calls, and the reason if it must wait.
     """
     names = list(enumerate(_row_names(run)))[-len(run.callees) :]
-    callees = {name: _calls_status(run, state, index) for index, name in names}
+    callees = {name: calls_status(run, state, index) for index, name in names}
     own = {name: callees.pop(name) for name in models if name in callees}
     for name, row in models.items():
         if calls := own.get(name):
@@ -320,137 +257,3 @@ def _following_its_command(status: RunStatus, state: RunState) -> RunStatus:
 def _overall(states: list[State]) -> State:
     most_telling_first: tuple[State, ...] = ("cancelled", "running", "paused")
     return next((state for state in most_telling_first if state in states), "done")
-
-
-def _spent_usd(lanes: list[Lane], unpriced_calls: int) -> float | None:
-    spent = sum(lane.spent for lane in lanes)
-    return None if not spent and unpriced_calls else spent / 1e9
-
-
-def _lane_status(run: Run, state: RunState, index: int, pending: int) -> ModelStatus:
-    """The status by the lane's own jobs alone, so `done` only means that it has no job left."""
-    lane = state.lanes[index]
-    unpriced_calls = lane.calls_of_unknown_cost(run.lane_models[index])
-    status = ModelStatus(
-        state="done",
-        reason=None,
-        answered=lane.answered,
-        failed=lane.failed,
-        pending=pending,
-        spent_usd=_spent_usd([lane], unpriced_calls),
-        unpriced_calls=unpriced_calls,
-        readings=lane.readings,
-        cached=lane.cached,
-        unconfirmed_usd=lane.unconfirmed / 1e9,
-        in_flight=lane.in_flight,
-        oldest_call_s=state.oldest_call_s.get(lane.id),
-        limit_rpm=state.limits[index].rpm,
-        unbatched=lane.unbatched,
-        saved_usd=lane.saved / 1e9,
-        simulated=run.lane_models[index].simulated,
-    )
-    if batches := lane.batches:
-        status.batches, status.batch_finished = batches.open + batches.unconfirmed, batches.finished
-        status.oldest_call_s = (state.now_ms - batches.since_ms) / 1000
-    if not lane.active:
-        return status
-    over = lane.pause and lane.pause.until_ms and lane.pause.until_ms <= state.now_ms
-    pause = None if over else lane.pause
-    if lane.id in state.served and (not pause or (lane.in_flight and not pause.batch)):
-        status.state, status.waiting_for = "running", _waiting_for(lane, state.now_ms)
-        status.reason = steady_cuts(run, state, index)
-        if state.redis_full:
-            status.waiting_for, status.reason = "redis_full", _REDIS_FULL
-    elif pause:
-        status.state, status.cause = "paused", pause.cause
-        status.resumes_at = pause.until_ms / 1000 if pause.until_ms else None
-        status.reason = pause_reason(run, state, index, pause)
-    elif state.left_alone:
-        status.state, status.cause, status.reason = "paused", "unreadable", state.left_alone
-    else:
-        status.state, status.cause = "paused", "no_worker"
-        status.reason = (
-            f"nothing is working on it. To continue, run `evalq resume {run.name}`, or start an "
-            "`evalq worker` that has its settings and API key."
-        )
-        if lane.batches:
-            status.reason = (
-                f"its batches are with the provider. `evalq resume {run.name}` collects them."
-            )
-    return status
-
-
-def _waiting_for(lane: Lane, now_ms: int) -> str:
-    if lane.batches and lane.batches.unconfirmed:
-        return "batch_confirmation"
-    if lane.awaits_batch_until > now_ms and lane.hold in ("backoff", "batch"):
-        return "other_batch"
-    return lane.hold
-
-
-def _calls_status(run: Run, state: RunState, index: int) -> ModelStatus:
-    """A judge or a callee has no readings of its own, so its counts are of calls."""
-    lane = state.lanes[index]
-    status = _lane_status(run, state, index, state.queued[index] + lane.in_flight)
-    status.answered = lane.calls.get("reply", 0)
-    status.readings = status.answered + status.pending
-    return status
-
-
-def _judge_status(run: Run, state: RunState) -> ModelStatus:
-    index = len(run.models)
-    status = _calls_status(run, state, index)
-    status.failed = sum(other.unjudged for other in state.lanes)
-    status.readings = status.answered + status.failed + status.pending
-    if status.failed and not status.reason and (losses := steady_cuts(run, state, index)):
-        status.reason = f"{losses} {after_cuts(run)}"
-    return status
-
-
-def _model_status(
-    run: Run, state: RunState, index: int, judge: ModelStatus | None, score: Score | None
-) -> ModelStatus:
-    lane = state.lanes[index]
-    status = _lane_status(run, state, index, lane.readings - lane.answered - lane.failed)
-    if lane.answered == lane.readings:
-        status.state, status.reason, status.cause, status.waiting_for = "done", None, None, None
-        if score and (score.answered, score.unjudged) != (lane.answered, lane.unjudged):
-            score = None
-        if ungraded := score.ungraded if score else lane.unjudged:
-            status.state, status.cause = "paused", "ungraded"
-            status.reason = (
-                f"{ungraded:,} of {lane.readings:,} readings are ungraded, so it has no score. "
-                f"`evalq resume {run.name}` asks the judge or the grader again."
-            )
-        elif score:
-            status.score, status.variant_scores = score.value, score.variants
-    elif state.ledger.cancelled:
-        status.state, status.reason, status.cause = "cancelled", None, None
-    elif lane.active:
-        pass
-    elif lane.failed and (losses := steady_cuts(run, state, index)):
-        status.state, status.cause = "paused", "cut"
-        failed = f"{lane.failed:,} of {lane.readings:,} readings failed"
-        status.reason = f"{failed}: {losses} {after_cuts(run)}"
-    elif status.pending and judge and judge.state == "running":
-        status.state, status.waiting_for = "running", "judge"
-    elif status.pending and judge and judge.reason:
-        status.state, status.cause = "paused", "judge"
-        status.reason = f"its judge is paused: {judge.reason}"
-    elif lane.failed and not kind_of(run.models[index]).is_called:
-        status.state, status.cause = "paused", "failed"
-        status.reason = (
-            f"the answers file lacks {lane.failed:,} of its {lane.readings:,} replies. "
-            "Add them, or grade a part with --where, --limit or --items."
-        )
-    else:
-        status.state, status.cause = "paused", "unqueued" if status.pending else "failed"
-        status.reason = _missing_words(run, status, "not queued" if status.pending else "failed")
-    return status
-
-
-def _missing_words(run: Run, lane: ModelStatus, fate: str) -> str:
-    return (
-        f"{lane.readings - lane.answered:,} of {lane.readings:,} readings {fate}. "
-        f"`evalq resume {run.name}` asks for just those."
-    )

@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from evalq.runner.runs.state.lanes import ModelStatus
 from evalq.runner.runs.state.progress import Pace
-from evalq.runner.runs.state.status import ModelStatus
 
 # (pending, in flight) each second, as seen of 120 calls to simulated models.
 SLOW = [(120, 0), (120, 0), (120, 2), (120, 9), (120, 16), (120, 16), (119, 29), (114, 105)]

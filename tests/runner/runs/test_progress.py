@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from evalq.runner.runs.planning.plan_words import left_out_lines
+from evalq.runner.runs.state.lanes import ModelStatus
 from evalq.runner.runs.state.progress import Pace, reasons
-from evalq.runner.runs.state.status import ModelStatus
 
 
 def times_left(rates, readings):
