@@ -56,6 +56,14 @@ async def test_a_small_cap_needs_only_a_small_budget(relay, provider):
         assert await opened.says(max_tokens=100) == "reply 1"
 
 
+async def test_a_requests_own_cap_decides_whether_it_fits_a_token_limit(relay, provider, configure):
+    limits = '[models."lab/m"]\ntpm = 6000\nquirks = { tpm_counts = "cap" }'
+    configure(limits, provider.url)
+    async with relay() as opened:
+        assert await opened.says(max_tokens=10) == "reply 1"
+        assert "more tokens than the limit allows" in await opened.refuses(chat(max_tokens=7000))
+
+
 @pytest.mark.parametrize("fault", ["no_credit", "bad_key"])
 async def test_an_accounts_trouble_stops_the_run(relay, simulator, fault):
     simulator.put("m", faults={fault: 1})

@@ -30,7 +30,7 @@ end
 -- call.
 local function is_oversized(lane, gate, terms, job)
   local proven_tpm = lane.refused_over_tpm == gate.limit.told_tpm and lane.refused_over_tpm or nil
-  local cap = job.cap or terms.cap_tokens
+  local cap = output_cap(terms, job)
   return exceeds(smaller(gate.tpm, proven_tpm), terms.gates[1].limit, terms.counts, cap, job.input_tokens)
 end
 
