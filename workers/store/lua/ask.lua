@@ -5,9 +5,8 @@
 
 local RECEIPT_KEPT_S = 86400
 
-local run, receipt = request.run, key('receipt', request.caller)
-if (tonumber(redis.call('GET', receipt)) or 0) >= request.batch or not ledgers[run].models then return end
-redis.call('SET', receipt, request.batch, 'EX', RECEIPT_KEPT_S)
+local run = request.run
+if not ledgers[run].models or is_repeated(request.caller, RECEIPT_KEPT_S) then return end
 
 for at = 2, #ARGV, 2 do
   if ARGV[at]:match('^entry') then
@@ -18,7 +17,7 @@ for at = 2, #ARGV, 2 do
 end
 list_noted()
 
-local fed = {}
+local to_announce = {}
 for _, call in ipairs(request.calls) do
   local lane = lanes[call.lane]
   if call.record then
@@ -27,7 +26,7 @@ for _, call in ipairs(request.calls) do
   end
   if call.job then
     set(JOBS[run], call.reading, call.job)
-    fed[lane.id] = fed[lane.id] or lane.active -- `queue` announces a lane that had no jobs.
+    to_announce[lane.id] = lane.active -- `queue` itself announces a lane that had no jobs.
     queue(lane, call.reading, call.reading)
   else
     add(lane, 'saved', call.saved or 0)
@@ -37,4 +36,4 @@ save()
 
 redis.call('INCR', key('cache-uses')) -- This keeps a running prune from deleting what they use.
 redis.call('XTRIM', key('settled', request.caller), 'MINID', request.heard)
-for lane_id in pairs(fed) do announce(lane_id) end
+for lane_id in pairs(to_announce) do announce(lane_id) end

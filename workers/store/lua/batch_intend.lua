@@ -1,8 +1,9 @@
 -- Records, before a batch is sent to the provider, which calls it will hold. The draft's other
 -- calls go back to the queue. Harmless when done twice.
--- Request: lane, batch, worker, calls (their keys), earlier, file_id. Returns 1 if it may be.
+-- Request: lane, batch, worker, calls (their cache keys), earlier, file_id.
+-- Returns 1 if the batch may be sent.
 
-local lane = load('lane', request.lane)
+local lane = lanes[request.lane]
 local batch = get_batch(lane, request.batch)
 if not batch or batch.owner ~= request.worker then return 0 end
 
@@ -13,7 +14,7 @@ for _, call_key in ipairs(held) do
   if not wanted[call_key] then left_out[#left_out + 1] = call_key end
 end
 
-local may_buy = #held - #left_out == #request.calls and not load('ledger', lane.run).cancelled
+local may_buy = #held - #left_out == #request.calls and not ledgers[lane.run].cancelled
 batch.state, batch.sender = 'sent', request.worker
 batch.size, batch.earlier, batch.file_id = #request.calls, request.earlier, request.file_id
 give_back(lane, batch, may_buy and left_out or held)

@@ -6,7 +6,7 @@ local function lives(worker)
   return (tonumber(redis.call('ZSCORE', key('worker-leases'), worker)) or 0) > now
 end
 
-local lane, own, all = load('lane', request.lane), {}, 0
+local lane, own, all = lanes[request.lane], {}, 0
 for _, batch in ipairs(lane_batches(lane)) do
   -- A worker that is alive again may still be sending this batch, so it stays the owner.
   local owner = batch.state == 'sent' and lives(batch.sender) and batch.sender or batch.owner
@@ -19,9 +19,9 @@ for _, batch in ipairs(lane_batches(lane)) do
   all = all + 1
 end
 
-local cancelled = lane.run and load('ledger', lane.run).cancelled
+local cancelled = lane.run and ledgers[lane.run].cancelled
 local may_send = not (cancelled or lane.pause or lane.unbatched)
 return cmsgpack.pack({
   now_ms = now, own = own, all = all, cancelled = cancelled,
-  ready = may_send and redis.call('ZCOUNT', key('queue', lane.id), '-inf', now) or 0,
+  ready = may_send and redis.call('ZCOUNT', QUEUE[lane.id], '-inf', now) or 0,
 })

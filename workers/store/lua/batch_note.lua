@@ -1,9 +1,12 @@
 -- Records what was learned of a lane or of one of its batches. Harmless when done twice.
--- Request: lane, and any of: batch with changes (fields of the batch) or drop ({maybe_billed})
--- and seen (the state for which that was decided); pause; unbatched (why the lane goes live).
+-- Request: lane, and any of these:
+--   batch, with changes (fields to set) or drop ({maybe_billed}, to queue its calls again);
+--   seen (the batch's state when the worker looked; if it has changed since, nothing is done);
+--   pause (why the lane stops);
+--   unbatched (why the lane makes live calls from now on).
 -- Returns 0 if the batch is not there.
 
-local lane = load('lane', request.lane)
+local lane = lanes[request.lane]
 local batch = request.batch and get_batch(lane, request.batch)
 if batch and request.seen and request.seen ~= batch.state then return 1 end
 if batch and request.drop then

@@ -47,14 +47,22 @@ end
 local lanes = memo(function(id) return load('lane', id) end)
 local ledgers = memo(function(run) return load('ledger', run) end)
 
+-- Whether this sender's request was applied before. A sender numbers its requests in `batch`, and
+-- sends one again if its connection was lost.
+local function is_repeated(sender, remembered_s)
+  local receipt = key('receipt', sender)
+  if (tonumber(redis.call('GET', receipt)) or 0) >= request.batch then return true end
+  redis.call('SET', receipt, request.batch, 'EX', remembered_s)
+end
+
 -- False for a lane whose run is deleted, lost or damaged.
 local function is_whole(lane)
   return lane.run and ledgers[lane.run].models
 end
 
--- Writes the documents that changed. Equal documents can pack their fields in different orders, so
--- a script with nothing else to write repacks the stored one to compare. That avoids a needless
--- sync to disk.
+-- Writes the documents that changed. Equal documents can pack their fields in different orders. So
+-- unless the script `is_writing` other keys anyway, it repacks the stored one to compare. That
+-- avoids a needless sync to disk.
 local function save_documents(is_writing)
   for name, document in pairs(documents) do
     local packed, stored = cmsgpack.pack(document), as_stored[name]

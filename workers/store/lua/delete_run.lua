@@ -8,7 +8,7 @@ if (ledgers[request.run].open_until or 0) > now then return 0 end
 local can_collect_batches = redis.call('EXISTS', key('run', request.run)) == 1
 for _, id in ipairs(request.lanes) do
   if can_collect_batches and redis.call('EXISTS', key('batches', id)) == 1 then return 0 end
-  if load('lane', id).active and not request.unreadable then return 0 end
+  if lanes[id].active and not request.unreadable then return 0 end
 end
 
 -- Release its calls in flight, or they would block other runs and be billed to a new run of this

@@ -9,9 +9,7 @@ local REPLACED = key('replaced') -- See replacements.py.
 -- Each request is booked once, even if a worker sends it again after a lost connection. The lease
 -- cannot be the guard, because a call that lost its lease was still paid for.
 if request.worker then
-  local receipt = key('receipt', request.worker)
-  if (tonumber(redis.call('GET', receipt)) or 0) >= request.batch then return end
-  redis.call('SET', receipt, request.batch, 'EX', RECEIPT_KEPT_S)
+  if is_repeated(request.worker, RECEIPT_KEPT_S) then return end
 else
   -- Two workers may collect one batch, so a call is booked by whoever takes it out of the batch.
   local claimed = {}
@@ -136,12 +134,13 @@ local function follow_replacement(move)
   return move
 end
 
--- For each caller, the numbers and records of its jobs that have ended, in turn. A short
--- reply follows its record, which saves the caller a round trip.
+-- What to tell each caller: the number and then the record of each of its jobs that has ended. A
+-- short reply follows its record, which saves the caller a round trip.
 local SHORT_REPLY_BYTES = 8192
 local notices = memo(function() return {} end)
 
--- Only in a relay's run is a waited job a reading, with a number from 0 and a record.
+-- In a relay's run a waited job is a reading, so its record is stored. In any other run it has a
+-- negative number, and its record only goes to the caller.
 local function end_waited_job(lane, job, result)
   local record = result.move.record
   if job.reading >= 0 then write_record(lane.run, job.reading, record) end
