@@ -203,9 +203,21 @@ class StoreCollector(Collector):
             "The share of a worker's processor or of its capacity in use, whichever is larger.",
             labels=["worker"],
         )
+        sandboxes = Gauge(
+            "evalq_sandboxes", "Agents' shell sandboxes, by state.", labels=("worker", "state")
+        )
+        refusals = Counter(
+            "evalq_relay_refusals",
+            "Requests that the relay refused and did not send on.",
+            labels=("worker", "status"),
+        )
         for worker in self._workers:
             saturation.add_metric([worker.id], worker.saturation)
-        yield saturation
+            sandboxes.add_metric((worker.id, "starting"), worker.activity.sandboxes_starting)
+            sandboxes.add_metric((worker.id, "open"), worker.activity.sandboxes_open)
+            for status, count in worker.activity.relay_refusals.items():
+                refusals.add_metric((worker.id, str(status)), count)
+        yield from (saturation, sandboxes, refusals)
 
     def _of_the_store(self) -> Iterator[Metric]:
         held = self._held
@@ -242,7 +254,8 @@ def _lanes(view: RunView) -> Iterator[LaneView]:
     run, stored = view.run, view.stored
     for index, (model, lane) in enumerate(zip(run.lane_models, stored.lanes, strict=True)):
         yield LaneView(
-            (run.name, model.provider, model.name, run.lane_roles[index]),
+            # Given replies have no provider, and Prometheus would drop an empty label.
+            (run.name, model.provider or "none", model.name, run.lane_roles[index]),
             lane,
             stored.limits[index],
             stored.queued[index],

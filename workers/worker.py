@@ -28,7 +28,7 @@ from evalq.workers.store import queue
 from evalq.workers.store.connection import FORMAT_VERSION, Store
 from evalq.workers.store.errors import UnreadableError
 from evalq.workers.store.queue import Result, Ticket
-from evalq.workers.store.state import Hold, Presence
+from evalq.workers.store.state import Activity, Hold, Presence
 from evalq.workers.store.waited import Notices
 
 DEFAULT_CAPACITY = 2048
@@ -75,6 +75,7 @@ class Worker:
         capacity: int = DEFAULT_CAPACITY,
         lease_ms: int = queue.LEASE_MS,
         host: WaitingHost | None = None,
+        activity: Activity | None = None,
     ) -> None:
         self.id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
         self.saturation = 0.0
@@ -83,6 +84,7 @@ class Worker:
         self._store = store
         self._access = access
         self._host = host
+        self._activity = activity or Activity()
         self._only_run = only_run
         self._capacity = capacity
         self._lease_ms = lease_ms
@@ -328,7 +330,9 @@ class Worker:
 
     async def _beat(self) -> None:
         lanes, left = self._serving.summary()
-        presence = Presence(self.id, lanes, self.in_flight, self.saturation, FORMAT_VERSION, left)
+        presence = Presence(
+            self.id, lanes, self.in_flight, self.saturation, FORMAT_VERSION, left, self._activity
+        )
         held = {call_key: lease.attempt for call_key, lease in self._held.items()}
         for silent in await queue.heartbeat(self._store, presence, held, self._lease_ms):
             log.info("worker lost", lost=silent)

@@ -218,7 +218,7 @@ def _agents() -> Panels:
         ),
         graph(
             "Episodes in flight",
-            "With `[agent.shell]`, each has one sandbox, or waits for another run to free one.",
+            "Each is one attempt by an agent at one item.",
             "none",
             {"{{model}}": _total("episodes_in_flight", by="model")},
         ),
@@ -234,8 +234,21 @@ def _agents() -> Panels:
             "short",
             {"{{outcome}}": _total("episodes_total", by="outcome")},
         ),
+        graph(
+            "Shell sandboxes",
+            "For all runs. A starting sandbox waits for a free place, or runs its setup.",
+            "none",
+            {"{{state}}": "sum by (state) (evalq_sandboxes)"},
+        ),
     ]
-    return [each.span(12) for each in graphs[:2]] + graphs[2:]
+    refusals = graph(
+        "Requests that the relay refused",
+        "For all runs, by HTTP status, since each relay began. 401 is a wrong token, and 403 a "
+        "stopped run. The response gives the cause.",
+        "short",
+        {"{{status}}": "sum by (status) (evalq_relay_refusals_total)"},
+    )
+    return [*graphs[:2], refusals, *(each.span(6) for each in graphs[2:])]
 
 
 def _workers() -> Panels:

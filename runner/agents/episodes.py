@@ -2,7 +2,8 @@
 
 import asyncio
 import secrets
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -23,12 +24,14 @@ from evalq.runner.agents.steps import step_of
 from evalq.runner.agents.toolbox import HarnessError, Toolbox
 from evalq.runner.grading.graders.shell import CHECKS
 from evalq.runner.sandbox.bubblewrap import SandboxError
-from evalq.runner.sandbox.shell import most_at_once, open_shell
+from evalq.runner.sandbox.shell import Shell, most_at_once, open_shell
+from evalq.runner.sandbox.shell_settings import Recipe
 from evalq.runner.settings import Settings
 from evalq.runner.user_code import variables_for
 from evalq.workers.asking import Asker
 from evalq.workers.job import Role, Task
 from evalq.workers.scenario import SUBMIT
+from evalq.workers.store.state import Activity
 
 _AT_ONCE, _AT_ONCE_WITH_A_COMMAND = 64, 16  # An MCP command is a whole program for each episode.
 _MODELS_AT_FULL_SPEED = 4
@@ -37,8 +40,8 @@ _LONGEST_S = 86_400
 
 
 class Episodes:
-    def __init__(self, setup: Setup, settings: Settings) -> None:
-        self._setup, self._home = setup, settings.home
+    def __init__(self, setup: Setup, settings: Settings, activity: Activity) -> None:
+        self._setup, self._home, self._activity = setup, settings.home, activity
         variables = variables_for(setup.folder)
         self._env = {**settings.env, **variables}
         reference = setup.tool_class
@@ -82,6 +85,22 @@ class Episodes:
         if self._tool_class:
             self._tool_class.close()
 
+    @asynccontextmanager
+    async def _counted_shell(self, recipe: Recipe, item: Mapping[str, Any]) -> AsyncIterator[Shell]:
+        """Opens a shell, and counts its sandbox in the metrics."""
+        activity = self._activity
+        async with AsyncExitStack() as opened:
+            activity.sandboxes_starting += 1
+            try:
+                shell = await opened.enter_async_context(open_shell(recipe, item, self._home))
+            finally:
+                activity.sandboxes_starting -= 1
+            activity.sandboxes_open += 1
+            try:
+                yield shell
+            finally:
+                activity.sandboxes_open -= 1
+
     async def _play(
         self,
         model: Model,
@@ -95,7 +114,7 @@ class Episodes:
         setup, item, toolbox = self._setup, prompt.item, Toolbox()
         timeout_s, shell, instance = setup.settings.timeout_s, None, None
         if setup.recipe:  # This may wait for a free place, so nothing else is started before it.
-            shell = await opened.enter_async_context(open_shell(setup.recipe, item, self._home))
+            shell = await opened.enter_async_context(self._counted_shell(setup.recipe, item))
             toolbox.add(
                 [it for it in prompt.tools if it.name == SHELL], partial(run_command, shell)
             )

@@ -24,6 +24,7 @@ from evalq.runner.relay.routes import SERVED, RelayRoute, listed_model, route_of
 from evalq.runner.runs.planning.models import ModelChooser
 from evalq.workers.asking import Asker
 from evalq.workers.job import Role
+from evalq.workers.store.state import Activity
 from evalq.workers.waiting import RunStoppedError
 
 LOOPBACK = "127.0.0.1"
@@ -66,11 +67,13 @@ class RelayEndpoint:
     def __init__(
         self,
         chooser: ModelChooser,
+        activity: Activity,
         host: str = LOOPBACK,
         warn: Callable[[str], None] = lambda _: None,
     ) -> None:
         self.turned_away = 0  # Requests with a valid token that evalq itself refused.
         self._host, self._warn = host, warn
+        self._refusals = activity.relay_refusals
         self._warned: set[str] = set()
         self._models = Models(chooser, self._warn_once)
         self._holders: dict[str, _Holder] = {}
@@ -115,7 +118,7 @@ class RelayEndpoint:
         protocol = route.protocol if route else _likely_protocol(request)
         if not (holder := self._holder(request)):
             said = "evalq's relay needs this run's token, which is in OPENAI_API_KEY and the like."
-            return _response(_error(protocol, 401, said))
+            return _response(self._refusal(protocol, 401, said))
         try:
             if route:
                 return await self._call(request, route, holder)
@@ -172,12 +175,16 @@ class RelayEndpoint:
             if holder.waits_at_a_stop:
                 await asyncio.Event().wait()
             why = f"{stop.cause.replace('_', ' ')}: {stop.message}".removesuffix(": ")
-            return _error(route.protocol, 403, f"evalq has stopped this run ({why}).")
+            return self._refusal(route.protocol, 403, f"evalq has stopped this run ({why}).")
 
     def _turned_away(self, protocol: Protocol, error: RequestError) -> RelayResponse:
         self.turned_away += 1
         self._warn_once(f"The relay refused a request. {error}")
-        return _error(protocol, error.status, known_secrets.hidden(f"evalq: {error}"))
+        return self._refusal(protocol, error.status, known_secrets.hidden(f"evalq: {error}"))
+
+    def _refusal(self, protocol: Protocol, status: int, message: str) -> RelayResponse:
+        self._refusals[status] = self._refusals.get(status, 0) + 1
+        return RelayResponse(status, msgspec.json.encode(error_body(protocol, status, message)))
 
     def _warn_once(self, text: str) -> None:
         if text not in self._warned and len(self._warned) < _MOST_WARNINGS:
@@ -239,10 +246,6 @@ def _likely_protocol(request: web.Request) -> Protocol:
     if "x-goog-api-key" in request.headers or request.path.startswith(("/v1beta", "/genai")):
         return "gemini"
     return "anthropic" if "anthropic-version" in request.headers else "openai-chat"
-
-
-def _error(protocol: Protocol, status: int, message: str) -> RelayResponse:
-    return RelayResponse(status, msgspec.json.encode(error_body(protocol, status, message)))
 
 
 def _response(answer: RelayResponse) -> web.Response:

@@ -23,7 +23,7 @@ from evalq.workers.calls import Prepared
 from evalq.workers.job import Run
 from evalq.workers.retry import through_outages
 from evalq.workers.store.connection import Store
-from evalq.workers.store.state import read_run_state
+from evalq.workers.store.state import Activity, read_run_state
 from evalq.workers.waiting import RunStoppedError, WaitedCalls
 
 if TYPE_CHECKING:
@@ -38,9 +38,12 @@ _INTERRUPTED = "interrupted"
 class Hosting:
     """Nothing is started until a job needs it, so a run of plain calls pays nothing for this."""
 
-    def __init__(self, settings: Settings, store: Store, *, standing: bool) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, activity: Activity, *, standing: bool
+    ) -> None:
         """A `standing` worker serves anybody's runs, so it runs no episodes."""
         self._settings, self._store, self._standing = settings, store, standing
+        self._activity = activity
         self._episodes: dict[str, Episodes] = {}
         self._calls: dict[str, WaitedCalls] = {}
         self._jobs: Counter[str] = Counter()  # By run, those that are using its waited calls.
@@ -71,7 +74,7 @@ class Hosting:
         if (address := model.agent.address) not in self._episodes:
             if self._standing or not (setup := noted_setup(model.agent, self._settings.home)):
                 return None
-            self._episodes[address] = episodes = Episodes(setup, self._settings)
+            self._episodes[address] = episodes = Episodes(setup, self._settings, self._activity)
             self._opened.callback(episodes.close)
         return self._episodes[address].access(model)
 
@@ -127,9 +130,8 @@ class Hosting:
                 state = await through_outages(lambda: read_run_state(self._store, run))
                 self._has_budget[run.name] = state.ledger.budget != nanousd(DEFAULT_BUDGET_USD)
             if (has_budget := self._has_budget[run.name]) not in self._endpoints:
-                endpoint = RelayEndpoint(
-                    ModelChooser(self._settings.catalog, has_budget=has_budget)
-                )
+                chooser = ModelChooser(self._settings.catalog, has_budget=has_budget)
+                endpoint = RelayEndpoint(chooser, self._activity)
                 self._endpoints[has_budget] = await self._opened.enter_async_context(endpoint)
         return self._endpoints[has_budget]
 

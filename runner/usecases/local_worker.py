@@ -22,6 +22,7 @@ from evalq.workers.logs import log
 from evalq.workers.retry import through_outages, unless_outage
 from evalq.workers.store.connection import Store
 from evalq.workers.store.errors import UnreadableError
+from evalq.workers.store.state import Activity
 from evalq.workers.worker import DEFAULT_CAPACITY, Worker
 
 _SPARE_FILES = 128
@@ -36,6 +37,7 @@ async def local_worker(
     listener: Listener,
     only_run: str | None,
     capacity: int = DEFAULT_CAPACITY,
+    activity: Activity | None = None,
 ) -> AsyncIterator[Worker]:
     """The worker works for as long as the block lasts, then finishes its calls in flight."""
 
@@ -49,9 +51,17 @@ async def local_worker(
         plays_episodes = kind_of(model).plays_episodes
         return host.episode_access(model) if plays_episodes else finder.access(model)
 
-    host = Hosting(settings, store, standing=only_run is None)
+    activity = activity or Activity()
+    host = Hosting(settings, store, activity, standing=only_run is None)
     with closing(AccessFinder(settings, standing=only_run is None)) as finder:
-        worker = Worker(store, access, only_run=only_run, capacity=_sockets(capacity), host=host)
+        worker = Worker(
+            store,
+            access,
+            only_run=only_run,
+            capacity=_sockets(capacity),
+            host=host,
+            activity=activity,
+        )
         async with host, asyncio.TaskGroup() as tasks:
             stopper = tasks.create_task(stop_when_told())
             keeper = tasks.create_task(keep_private_redis_up(settings))

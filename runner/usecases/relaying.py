@@ -30,7 +30,7 @@ from evalq.workers.job import Run
 from evalq.workers.retry import through_outages, unless_outage
 from evalq.workers.store import runs, waited
 from evalq.workers.store.connection import Store
-from evalq.workers.store.state import Ending, read_run_state
+from evalq.workers.store.state import Activity, Ending, read_run_state
 from evalq.workers.waiting import RunStoppedError, WaitedCalls
 
 _RENEW_EVERY_S, _OPEN_FOR_MS = 0.5, 10_000
@@ -85,8 +85,9 @@ async def relaying(
     chooser = ModelChooser(
         settings.catalog, options.simulate, require_keys, options.fresh, has_budget
     )
+    activity = Activity()
     async with (
-        RelayEndpoint(chooser, options.host, listener.warn) as endpoint,
+        RelayEndpoint(chooser, activity, options.host, listener.warn) as endpoint,
         open_store(settings) as store,
     ):
         await migrate(store)
@@ -97,7 +98,7 @@ async def relaying(
         for warning in await store.warnings():
             listener.warn(warning)
         async with (
-            local_worker(settings, store, listener, run.name),
+            local_worker(settings, store, listener, run.name, activity=activity),
             WaitedCalls(store, run, _entry) as calls,
         ):
             asker = Asker(calls)

@@ -4,11 +4,15 @@ import json
 import math
 import re
 import subprocess
+import sys
 
 import pytest
+import redis
 
 from tests.support.http import fetch
+from tests.support.shells import HOME, need_shell
 from tests.support.stack import DEPLOY, Stack
+from tests.support.tool_results import scored_log
 from tests.support.tools import need
 from tests.support.waiting import until
 
@@ -18,12 +22,17 @@ QUERIES = {
     for panel in DASHBOARD["panels"]
     for target in panel.get("targets", ())
 }
+# Each query is in one of these two, and each of the two tests waits until its own all have data.
+OF_OTHER_RUNS = {
+    name: it for name, it in QUERIES.items() if re.search("episode|relay|max_memory", it)
+}
+OF_PLAIN_RUNS = {name: it for name, it in QUERIES.items() if name not in OF_OTHER_RUNS}
 
 
 @pytest.fixture
-def stack(tmp_path):
+def stack(tmp_path, request):
     (tmp_path / "evalq.toml").write_text('[models."sim/birch-mini"]\nstream = true')
-    started = Stack(tmp_path, workers=3)
+    started = Stack(tmp_path, workers=getattr(request, "param", 3))
     try:
         started.start()
         yield started
@@ -54,13 +63,12 @@ def behave(stack, model, **behaviour):
     assert fetch(url, "PUT", json.dumps(behaviour).encode()).status < 300
 
 
-def wait_for_every_query_to_return_data(stack):
-    # This Redis has no memory limit, and this run has no agent.
-    empty = {name: it for name, it in QUERIES.items() if not re.search("max_memory|episode", it)}
+def wait_for_data(stack, queries, **chosen):
+    empty = {name: as_grafana_sends(query, **chosen) for name, query in queries.items()}
 
     def all_have():
         for name, query in list(empty.items()):
-            if any(math.isfinite(value) for _, value in stack.query(as_grafana_sends(query))):
+            if any(math.isfinite(value) for _, value in stack.query(query)):
                 del empty[name]
         return not empty
 
@@ -83,7 +91,7 @@ def test_the_stack_loses_nothing_when_a_worker_stops_and_the_dashboard_shows_the
     until(lambda: stack.books().get("birch-mini", {}).get("in_flight", 0) >= 9)
     stack.workers[0].terminate()
     assert stack.books()["birch-mini"]["billed_calls"] < 150
-    wait_for_every_query_to_return_data(stack)
+    wait_for_data(stack, OF_PLAIN_RUNS)
     evalq.finish(stack.workers[0])
 
     status, books = evalq.json("status", "--watch", status=3), stack.books()
@@ -129,3 +137,63 @@ def test_the_stack_loses_nothing_when_a_worker_stops_and_the_dashboard_shows_the
     until(lambda: options_of(stack, "shown") == {"again"} and shown(stack, "Cached", shown="again"))
     assert shown(stack, "Cached", shown="again") == 150
     assert shown(stack, "Saved", shown="again") == status["models"]["sim/alder-mini"]["spent_usd"]
+
+
+AGENT = """
+items = "questions.csv"
+prompt = "{{ prompt }}"
+[agent]
+concurrency = 2
+solution = ["sleep 1"]
+shell.checks.fine = "fine.sh"
+"""
+HARNESS = """
+import os, sys, time, urllib.error, urllib.request
+
+def post(token, body):
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    try:
+        urllib.request.urlopen(urllib.request.Request(url, body, {"Authorization": token}))
+    except urllib.error.HTTPError:
+        pass
+
+token = os.environ["OPENAI_API_KEY"]
+post(token, b'{"model": "sim/alder-mini", "messages": [{"role": "user", "content": "Hi"}]}')
+post(token, b"no JSON")
+post(token, b"[]")
+post("wrong", b"{}")
+while not os.path.exists("seen"):
+    time.sleep(0.1)
+"""
+
+
+@pytest.mark.parametrize("stack", [1], indirect=True)
+def test_the_dashboard_shows_episodes_sandboxes_the_relay_and_imported_runs(stack):
+    def by(label, title):
+        return {it[label]: n for it, n in stack.query(as_grafana_sends(QUERIES[title, "A"]))}
+
+    need_shell()
+    evalq = stack.evalq
+    with redis.Redis.from_url(evalq.env["EVALQ_REDIS_URL"]) as client:
+        client.config_set("maxmemory", "1gb")
+    evalq.home.mkdir(exist_ok=True)
+    (evalq.home / "shell-programs").symlink_to(HOME / "shell-programs")
+    evalq.questions(200)
+    evalq.write("fine.sh", "true")
+    evalq.write("agent.toml", AGENT)
+    evalq.write("harness.py", HARNESS)
+    evalq.write("log.json", json.dumps(scored_log(["C", "I", "C"])))
+
+    relay = evalq.start("exec", "--simulate", "--name=relayed", "--", sys.executable, "harness.py")
+    agent = evalq.start("run", "agent.toml", "--models=alder-mini", "--simulate", "--name=night")
+    evalq("import", "log.json", "--name=imported")
+
+    wait_for_data(stack, OF_OTHER_RUNS)
+    until(lambda: by("state", "Shell sandboxes") == {"starting": 0, "open": 2})
+    until(lambda: by("status", "Requests that the relay refused") == {"400": 2, "401": 1})
+    until(lambda: shown(stack, "Spend by role", shown="relayed"))
+    until(lambda: shown(stack, "Progress", shown="imported") == 1)
+    assert stack.value('evalq_readings{run="imported", provider="none", state="answered"}') == 3
+    agent.terminate()
+    evalq.write("seen", "")
+    evalq.finish(relay)

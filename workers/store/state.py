@@ -133,6 +133,14 @@ class Limit(Struct):
     tpm: float | None = None
 
 
+class Activity(Struct):
+    """What a worker's process does besides calls. Its heartbeat carries this to the metrics."""
+
+    sandboxes_starting: int = 0  # Waiting for a free place, or running their setup.
+    sandboxes_open: int = 0
+    relay_refusals: dict[int, int] = {}  # By HTTP status.
+
+
 class Presence(Struct):
     """A live worker."""
 
@@ -142,6 +150,7 @@ class Presence(Struct):
     saturation: float  # From 0 to 1: how much of its room or its processor is in use.
     format: int = 1  # The newest stored format that it can read.
     left_alone: dict[str, str] = {}  # The runs that it cannot read, and why.
+    activity: Activity = msgspec.field(default_factory=Activity)
 
 
 class Lease(Struct):
