@@ -41,7 +41,7 @@ KEPT_BYTES = 8000  # Of the start of a command's output, and again of its end.
 PRIVATE = "/checks"  # Each check has a disk here that nothing else can see.
 
 _PRIVATE_MB = 32
-_LOOK_EVERY_S = 0.1
+_ENFORCE_EVERY_S = 0.1
 _OUTPUT, _REPORTS = 252, 253  # Descriptors in the shell, too high for a command to use by chance.
 _SETUP_FILE = "/tmp/.setup"
 # Runs a command, and then reports its status and how to restore the shell's folder and variables.
@@ -82,8 +82,10 @@ class Keeper:
         self._plan, self._processes = plan, Processes()
         self._ended: dict[int, int] = {}  # The exit status of each child that has ended.
         self._killed: list[str] = []
-        self._looked = 0.0
-        self._shell, self._shell_input, self._unsent, self._restore = 0, -1, b"", b""
+        self._enforced_at = 0.0
+        self._shell, self._shell_input = 0, -1  # Its process id, and the pipe that it reads.
+        self._unsent = b""  # What is still to be written to that pipe.
+        self._restore = b""  # Commands that give a new shell the last one's folder and variables.
         self._setup_output = ""
         be_killed_first()
         own_mounts()
@@ -102,6 +104,7 @@ class Keeper:
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
 
     def serve(self) -> NoReturn:
+        """Each request names one of the four methods below, and gives its arguments."""
         while True:
             self._wait(lambda: False, float("inf"), [], is_idle=True)
             name, *arguments = json.loads(sys.stdin.buffer.readline().strip() or os._exit(0))
@@ -117,7 +120,7 @@ class Keeper:
     def setup(self, script: str, columns: dict[str, str]) -> dict[str, Any]:
         output, errors = Output(), Output()
         self._background += [output, errors]
-        command = _saved(script, _SETUP_FILE)
+        command = _script_command(script, _SETUP_FILE)
         process = self._start(command, columns, {1: output.sink, 2: errors.sink})
         result = self._finish(process, errors, self._plan["script_timeout_s"])
         with suppress(FileNotFoundError):
@@ -169,7 +172,7 @@ class Keeper:
         own_mounts()
         mount_disks({PRIVATE: _PRIVATE_MB}, self._plan["user"])
         give_up_rights(self._plan["user"])
-        _arrange({0: their_orders, 1: output.sink, 2: output.sink})
+        _keep_descriptors({0: their_orders, 1: output.sink, 2: output.sink})
         with open(0, closefd=False) as pipe:
             script, variables = json.loads(pipe.readline())
         for folder in ("python", "tmp"):
@@ -180,7 +183,7 @@ class Keeper:
         variables |= dict.fromkeys(("PYTHONSAFEPATH", "PYTHONNOUSERSITE"), "1")
         variables["PYTHONPATH"] = f"{PRIVATE}/python"
         # The higher limit leaves room for a check when the model has used up its own.
-        self._become(_saved(script, f"{PRIVATE}/check"), variables, 2 * MOST_TASKS)
+        self._exec(_script_command(script, f"{PRIVATE}/check"), variables, 2 * MOST_TASKS)
 
     def _start_shell(self) -> bool:
         their_input, ours = os.pipe()
@@ -203,10 +206,10 @@ class Keeper:
             self._ended.pop(process, None)
             return process
         signal.set_wakeup_fd(-1)
-        _arrange(streams)
-        self._become(command, columns | self._plan["variables"], MOST_TASKS)
+        _keep_descriptors(streams)
+        self._exec(command, columns | self._plan["variables"], MOST_TASKS)
 
-    def _become(self, command: list[str], variables: dict[str, str], most_tasks: int) -> NoReturn:
+    def _exec(self, command: list[str], variables: dict[str, str], most_tasks: int) -> NoReturn:
         try:
             os.setsid()
             for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
@@ -235,7 +238,7 @@ class Keeper:
         sources = [0, self._woken, *(it.source for it in read)]
         while not is_over() and (left := deadline - time.monotonic()) > 0:
             sinks = [self._shell_input] if self._unsent and not is_idle else []
-            ready, writable, _ = select.select(sources, sinks, [], min(left, _LOOK_EVERY_S))
+            ready, writable, _ = select.select(sources, sinks, [], min(left, _ENFORCE_EVERY_S))
             if 0 in ready:
                 return None if is_idle else os._exit(0)  # During a request, this means "closed".
             if self._woken in ready:
@@ -244,8 +247,8 @@ class Keeper:
                 self._send()
             for output in read:
                 output.read()
-            if time.monotonic() - self._looked >= _LOOK_EVERY_S:
-                self._look()
+            if time.monotonic() - self._enforced_at >= _ENFORCE_EVERY_S:
+                self._enforce_limits()
         return None
 
     def _send(self) -> None:
@@ -263,8 +266,8 @@ class Keeper:
                 status = os.waitstatus_to_exitcode(ended[1])
                 self._ended[ended[0]] = status if status >= 0 else 128 - status
 
-    def _look(self) -> None:
-        self._looked = time.monotonic()
+    def _enforce_limits(self) -> None:
+        self._enforced_at = time.monotonic()
         for output in self._background:  # A service would block if nothing read what it prints.
             output.read()
         free = self._plan["memory_mb"] << 20
@@ -273,10 +276,10 @@ class Keeper:
                 usage = os.statvfs(disk)
                 free -= (usage.f_blocks - usage.f_bfree) * usage.f_frsize
         self._killed = [*self._killed, *self._processes.keep_within(free)][-10:]
-        self._processes.calm_a_crowd()
+        self._processes.deprioritise_busy_tasks()
 
 
-def _saved(script: str, path: str) -> list[str]:
+def _script_command(script: str, path: str) -> list[str]:
     """Writes a script to a file, and returns the command that runs it."""
     with open(path, "w", encoding="utf-8") as file:
         file.write(script)
@@ -284,7 +287,7 @@ def _saved(script: str, path: str) -> list[str]:
     return [path] if script.startswith("#!") else ["bash", path]
 
 
-def _arrange(streams: dict[int, int]) -> None:
+def _keep_descriptors(streams: dict[int, int]) -> None:
     """Leaves this process only the given descriptors, by their new numbers, and /dev/null."""
     streams = dict.fromkeys(range(3), os.open(os.devnull, os.O_RDWR)) | streams
     for number, descriptor in streams.items():

@@ -21,7 +21,10 @@ class Processes:
         return {int(name) for name in os.listdir(self._proc) if name.isdigit()} - {1}
 
     def end_new(self, old: Collection[int], parents: Collection[int]) -> None:
-        """Kills each process that is not `old` and whose nearest old ancestor is in `parents`."""
+        """Kills what one command started, and spares the children of services that were running.
+
+        That is each process that is not `old` and whose nearest old ancestor is in `parents`.
+        """
         stopped = set[int]()
         # Stop them all first. Killing one at a time would only make room for the others to fork.
         while new := {it for it in self.ids() - stopped if self._is_new(it, old, parents)}:
@@ -43,7 +46,7 @@ class Processes:
             killed.append(f"{largest} ({names[largest]})")
         return killed
 
-    def calm_a_crowd(self) -> None:
+    def deprioritise_busy_tasks(self) -> None:
         """Gives many busy tasks the lowest priority, so that they cannot starve other sandboxes."""
         if len(tasks := list(self._tasks())) > _MOST_BUSY_TASKS:
             busy = [task for task in tasks if self._stat(task)[:1] == ["R"]]

@@ -266,7 +266,8 @@ def _keepers_source() -> bytes:
 def _with_notices(output: str, notices: list[str]) -> str:
     if not notices:
         return output
-    return f"{output.removesuffix(chr(10))}\n[{' '.join(notices)}]".removeprefix("\n")
+    printed, notice = output.removesuffix("\n"), f"[{' '.join(notices)}]"
+    return f"{printed}\n{notice}" if printed else notice
 
 
 async def _close(process: asyncio.subprocess.Process) -> None:
