@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from evalq.providers import watchdog
 from evalq.providers.errors import InputError
-from evalq.runner.relay.environment import refuse_outer_env_file
+from evalq.runner.relay.environment import refuse_old_dotenv, refuse_outer_env_file
 
 _TIME_TO_EXIT_S = 5
 _AFTER_A_SIGNAL = 128  # A shell reports a command that a signal ended as this plus its number.
@@ -22,6 +22,7 @@ def check_command(words: Sequence[str]) -> None:
     if not shutil.which(words[0]):
         raise InputError(f"There is no program {words[0]}. Check its name and your PATH.")
     refuse_outer_env_file()
+    refuse_old_dotenv(words[0])
 
 
 class Command:

@@ -1,6 +1,8 @@
 """The environment of a command that calls the relay: it points there, and has no real API key."""
 
 import os
+import shutil
+import subprocess
 from collections.abc import Mapping
 from io import StringIO
 from pathlib import Path
@@ -20,7 +22,9 @@ _TOKEN_VARIABLES = (
 )
 # With these, Google's SDK would go to Vertex AI and pass the relay by.
 _DETOURS = ("GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE")
-_NO_DOTENV = "PYTHON_DOTENV_DISABLED"  # With this, python-dotenv loads no file.
+_NO_DOTENV = "PYTHON_DOTENV_DISABLED"  # With this, python-dotenv 1.2 and later load no file.
+# Prints True if python-dotenv loads a file although it was told not to.
+_LOADS_ANYWAY = "import dotenv, io; print(dotenv.load_dotenv(stream=io.StringIO('A=1')))"
 
 
 class _Granted(Protocol):
@@ -74,6 +78,24 @@ def refuse_outer_env_file() -> None:
         raise InputError(
             f"{found} sets {named[0]}. If the command loads that file, its calls could skip evalq "
             f"and its budget. Run evalq in that folder, remove that line, or set {_NO_DOTENV}=1."
+        )
+
+
+def refuse_old_dotenv(program: str) -> None:
+    """kaggle-benchmarks lets `.env` override the relay's address, unless `_NO_DOTENV` stops it."""
+    found = find_dotenv(usecwd=True)
+    if not found or "MODEL_PROXY_URL" not in _variables_in(Path(found)):
+        return
+    python = shutil.which(program if Path(program).name.startswith("python") else "python3")
+    if not python:
+        return
+    env = os.environ | {_NO_DOTENV: "1", "PYTHONSAFEPATH": "1"}
+    tried = subprocess.run([python, "-c", _LOADS_ANYWAY], env=env, input=b"", capture_output=True)
+    if tried.stdout.strip() == b"True":
+        raise InputError(
+            f"{found} sets MODEL_PROXY_URL, and {python} has a python-dotenv that evalq cannot "
+            "stop from loading that file. The command's calls could skip evalq and its budget. "
+            "Upgrade python-dotenv there to 1.2 or later, or remove that line."
         )
 
 

@@ -40,3 +40,19 @@ def test_an_address_in_the_file_of_a_folder_above_is_refused(tmp_path, monkeypat
 
     os.environ["PYTHON_DOTENV_DISABLED"] = "1"
     check_command(["true"])
+
+
+def test_a_python_whose_dotenv_cannot_be_switched_off_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".env").write_text("MODEL_PROXY_URL=http://127.0.0.1:9\n")
+    check_command([sys.executable])
+
+    # Before 1.2, python-dotenv loaded a file whatever the environment said.
+    (old := tmp_path / "old").mkdir()
+    (old / "dotenv.py").write_text("def load_dotenv(**options): return True")
+    monkeypatch.setenv("PYTHONPATH", str(old))
+    with pytest.raises(InputError, match="Upgrade python-dotenv"):
+        check_command([sys.executable])
+
+    (tmp_path / ".env").write_text("LLM_DEFAULT=a/b\n")
+    check_command([sys.executable])
