@@ -141,11 +141,18 @@ def _as_number(value: object) -> object:
 
 
 def _usage(usage: dict[str, Any]) -> Usage:
-    """Inspect counts cached tokens apart from the input, and evalq counts them in it."""
+    """evalq counts cached tokens in the input, and reasoning in the output.
+
+    Whether Inspect does depends on its release and on the provider. Its total shows which.
+    """
     read, written = (usage.get(f"input_tokens_cache_{it}") or 0 for it in ("read", "write"))
-    reasoning = usage.get("reasoning_tokens") or 0
-    whole_input = usage["input_tokens"] + read + written
-    return Usage(whole_input, usage["output_tokens"], read, written, reasoning)
+    reasoning, total = usage.get("reasoning_tokens") or 0, usage.get("total_tokens")
+    sent, received = usage["input_tokens"], usage["output_tokens"]
+    if sent + received != total:
+        sent += read + written
+    if sent + received + reasoning == total:
+        received += reasoning
+    return Usage(sent, received, read, written, reasoning)
 
 
 def _error(message: str) -> str:

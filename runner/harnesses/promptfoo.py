@@ -33,7 +33,7 @@ def read(paths: Sequence[Path], prompts: PromptMaker) -> Iterator[ToolLog]:
 def _logs(output: Any, prompts: PromptMaker) -> Iterator[ToolLog]:
     """Each provider is a model, each prompt a variant, and each test an item."""
     rows = sorted(output["results"]["results"], key=lambda it: (it["testIdx"], it["promptIdx"]))
-    places = _places(rows)
+    models = _models_by_column(rows)
     items = _names({_test(row): row["testCase"].get("description") for row in rows}, "test")
     variants = _names({_prompt(row): row["prompt"].get("label") for row in rows}, "prompt")
     by_model: dict[str, list[ToolReading]] = defaultdict(list)
@@ -43,7 +43,7 @@ def _logs(output: Any, prompts: PromptMaker) -> Iterator[ToolLog]:
         found.variant = variants[_prompt(row)] if len(variants) > 1 else None
         found.repeat = repeats[found.item, row["promptIdx"]]
         repeats[found.item, row["promptIdx"]] += 1
-        by_model[places[row["promptIdx"]]].append(found)
+        by_model[models[row["promptIdx"]]].append(found)
     for model, readings in by_model.items():
         yield ToolLog(
             tool=TOOL,
@@ -56,7 +56,7 @@ def _logs(output: Any, prompts: PromptMaker) -> Iterator[ToolLog]:
         )
 
 
-def _places(rows: list[Any]) -> dict[int, str]:
+def _models_by_column(rows: list[Any]) -> dict[int, str]:
     """The model of each column of promptfoo's table. A provider listed twice gets a number."""
     models: dict[int, str] = {}
     seen: Counter[tuple[str, str]] = Counter()
@@ -68,7 +68,7 @@ def _places(rows: list[Any]) -> dict[int, str]:
 
 
 def _test(row: Any) -> str:
-    """Repeats have test numbers of their own, so older releases tell a test only by its content."""
+    """Names a row's test. Each repeat has its own `testIdx`, so that number cannot be used."""
     return str(row.get("repeatGroupId") or as_text([row["testCase"], row.get("vars")]))
 
 
@@ -103,6 +103,7 @@ def _reading(row: Any, item: str, prompts: PromptMaker) -> ToolReading:
             else None,
         ),
         error=as_text(row.get("error") or "an error") if has_errored else None,
+        # The main scores come first, and a metric of the same name does not replace them.
         scores=numbers_in(main | (row.get("namedScores") or {}) | main),
         reasons={_SCORE: as_text(graded.get("reason"))} if not row["success"] else {},
         cost_usd=row.get("cost") or None,  # promptfoo writes 0 for a price that it does not know.

@@ -14,6 +14,7 @@ from evalq.providers.model import SIMULATOR, Model
 from evalq.providers.protocols.wire import text_of
 from evalq.runner.grading.imported import ImportedScore
 from evalq.runner.grading.spec import Item, SuiteSpec
+from evalq.runner.harnesses.costs import ToolCosts
 from evalq.runner.harnesses.results import ToolLog, ToolReading
 from evalq.runner.harnesses.scores import ToolScores
 from evalq.runner.runs.planning.draft import Draft
@@ -36,8 +37,8 @@ _SIMULATED = re.compile(rf"(^|[/:]){SIMULATOR}/")
 class ImportedRun:
     """One run's worth of another tool's logs. Making one checks them, and stores nothing."""
 
-    def __init__(self, logs: Sequence[ToolLog], scores: ToolScores) -> None:
-        self.logs, self.scores = logs, scores
+    def __init__(self, logs: Sequence[ToolLog], scores: ToolScores, costs: ToolCosts) -> None:
+        self.logs, self.scores, self.costs = logs, scores, costs
         every = [each for log in logs for each in log.readings]
         self._ids = list(dict.fromkeys(item for log in logs for item in log.items))
         self._variants = tuple(dict.fromkeys(each.variant for each in every))
@@ -150,7 +151,7 @@ class ImportedRun:
         }
         return StoredReply(
             replace(reply, scores=given, extra=reply.extra | measured),
-            _whole(found.cost_usd, 1e9),
+            _whole(self.costs.usd(self.logs[place.model].model, found), 1e9),
             _whole(found.latency_s, 1000),
         )
 
@@ -162,6 +163,7 @@ class ImportedRun:
 
 
 def _whole(amount: float | None, units: float) -> int | None:
+    """Dollars as nano-dollars, or seconds as milliseconds. An absurd amount counts as unknown."""
     return round(amount * units) if amount is not None and 0 <= amount < 1e6 else None
 
 

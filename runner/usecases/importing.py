@@ -12,6 +12,7 @@ from evalq.runner.archive.checking import Summary
 from evalq.runner.archive.format import is_exported_run
 from evalq.runner.archive.importing import import_run
 from evalq.runner.harnesses.chats import PromptMaker
+from evalq.runner.harnesses.costs import ToolCosts
 from evalq.runner.harnesses.finding import read_logs
 from evalq.runner.harnesses.grouping import fingerprint, into_runs
 from evalq.runner.harnesses.scores import ScoreScale, ToolScores
@@ -63,7 +64,7 @@ async def _import_results(
     settings: Settings, path: Path, options: ImportOptions, listener: Listener
 ) -> list[ImportedResults]:
     name, score, scale, tags = options.name, options.score, options.scale, parse_tags(options.tag)
-    settings.catalog  # noqa: B018 - Loading it learns the API keys, to keep them out of the store.
+    catalog = settings.catalog  # Loading it first learns the API keys, to keep them out of the run.
     if scale and not score:
         raise InputError("--scale needs --score, which names the score that it is the scale of.")
     prompts, scaled = PromptMaker(), ScoreScale.parse(scale) if scale else None
@@ -71,7 +72,10 @@ async def _import_results(
         groups = into_runs(read_logs(path, prompts), listener.warn)
     if not groups:
         raise InputError(f"{path} holds no samples. Have the tool log them, and run it again.")
-    found = [ImportedRun(logs, ToolScores(logs, score, scaled)) for logs in groups]
+    found = [
+        ImportedRun(logs, ToolScores(logs, score, scaled), ToolCosts(logs, catalog))
+        for logs in groups
+    ]
     known = list(dict.fromkeys(it for each in found for it in each.scores.names))
     if score and score not in known:
         raise InputError(f"--score {score}: {path} has only {listed(known, 20) or 'no scores'}.")
@@ -85,7 +89,8 @@ async def _import_results(
                 stored = await each.save(store, own_name, tags, prompts.images)
             else:  # This also completes an import that was interrupted.
                 await each.record(store, stored := await load_run(store, own_name))
-            notes, warnings = list(each.scores.notes()), list(each.scores.disagreements())
+            notes = [*each.scores.notes(), *each.costs.notes()]
+            warnings = list(each.scores.disagreements())
             imported.append(ImportedResults(await graded(store, stored), is_new, notes, warnings))
         await finish_moving(store, listener)
     return imported

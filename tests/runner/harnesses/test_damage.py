@@ -10,10 +10,12 @@ import pytest
 
 import evalq
 from evalq.runner.harnesses.chats import PromptMaker
+from evalq.runner.harnesses.costs import ToolCosts
 from evalq.runner.harnesses.finding import read_logs
 from evalq.runner.harnesses.grouping import into_runs
 from evalq.runner.harnesses.scores import ToolScores
 from evalq.runner.harnesses.storing import ImportedRun
+from evalq.runner.settings import Settings
 from tests.support.tool_results import RESULTS, copy_of, inspect_log, scored_log, write
 
 FILES = [
@@ -100,7 +102,7 @@ def test_any_wrong_value_is_either_refused_or_read(tool, pattern):
     path, rng = min(copy_of(tool).glob(pattern)), random.Random(0)
     text, by_lines = path.read_text(), path.suffix == ".jsonl"
     lines = text.splitlines() if by_lines else [text]
-    refused = 0
+    refused, catalog = 0, Settings.load().catalog
     for _ in range(120):
         documents = list(map(json.loads, lines))
         holder, key = rng.choice([each for it in documents for each in places(it)])
@@ -110,7 +112,9 @@ def test_any_wrong_value_is_either_refused_or_read(tool, pattern):
         with suppress(evalq.InputError):
             for logs in into_runs(read_logs(path, PromptMaker()), print):
                 scores = ToolScores(logs, None, None)
-                ImportedRun(logs, scores), list(scores.notes()), list(scores.disagreements())
+                costs = ToolCosts(logs, catalog)
+                ImportedRun(logs, scores, costs), list(scores.notes()), list(scores.disagreements())
+                [costs.usd(log.model, each) for log in logs for each in log.readings]
             refused -= 1
 
     assert 0 < refused < 120

@@ -48,6 +48,32 @@ def test_every_score_is_the_tools_own_also_after_a_regrade_and_a_move(tool, redi
     assert figures(evalq.regrade(evalq.import_run(f"{run.name}.evalq")) for run in runs) == ours
 
 
+@pytest.mark.parametrize(
+    ("model", "usage", "usd"),
+    [
+        ("openai/lab/m", {}, 0.0014),
+        ("lab/m", {"total_cost": 0.5}, 0.5),
+        ("lab/m", {"input_tokens_cache_read": 1000, "total_tokens": 2100}, 0.0019),
+        ("lab/m", {"input_tokens_cache_read": 1000}, 0.0009),  # Already counted in the input.
+        ("lab/m", {"reasoning_tokens": 50}, 0.0014),
+        ("lab/m", {"reasoning_tokens": 50, "total_tokens": 1150}, 0.0016),  # Not in the output.
+        ("openai/gpt-4o-2024-08-06", {}, 0.0035),
+        ("openai/nobody/m", {}, None),
+        ("mockllm/model", {}, None),
+    ],
+)
+def test_tokens_with_no_cost_are_priced_if_the_model_has_a_price(user, model, usage, usd):
+    lab = 'protocol = "openai-chat"\nbase_url = "http://127.0.0.1:9"'
+    price = "price = { input = 1, output = 4, cached_input = 0.5 }"
+    user.write("evalq.toml", f"[providers.lab]\n{lab}\n{price}")
+    log, tokens = scored_log([1], model), {"input_tokens": 1000, "output_tokens": 100}
+    log["samples"][0]["model_usage"] = {model: tokens | {"total_tokens": 1100} | usage}
+
+    (run,) = evalq.import_results(write("log.json", log))
+
+    assert [row["cost_usd"] for row in run.rows()] == [pytest.approx(usd)]
+
+
 def test_models_are_rows_epochs_are_repeats_and_prompts_and_replies_are_kept(user):
     run = imported(RESULTS / "inspect")["facts"]
 
