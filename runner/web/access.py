@@ -83,13 +83,12 @@ class Doorkeeper:
             raise web.HTTPForbidden(text=advice)
 
     def _check_change(self, request: web.Request) -> None:
-        # Check the origin, since a browser also sends the cookie from pages on other ports of this
-        # host.
+        # The cookie is not enough: a browser also sends it from pages on this host's other ports.
         origin = request.headers.get("Origin")
         is_own = origin is None or origin.partition("://")[2].lower() == request.host.lower()
         if not is_own or request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin":
             raise web.HTTPForbidden(
-                text="Labels are taken only from this server's own pages. "
+                text="This server accepts labels only from its own pages. "
                 "A proxy in front of it must pass the Host header on."
             )
         if not self.has_token(request):

@@ -15,9 +15,11 @@ from evalq.runner.analysis.pairing import PairingError
 from evalq.runner.local.connect import StoreLostError
 from evalq.runner.settings import Settings
 from evalq.runner.web.access import Doorkeeper, Readers, new_token
-from evalq.runner.web.json_api import JsonApi, as_json
+from evalq.runner.web.json_api import JsonApi
 from evalq.runner.web.library import Library
-from evalq.runner.web.pages import Pages, render
+from evalq.runner.web.live_pages import LivePages
+from evalq.runner.web.pages import ResultPages
+from evalq.runner.web.responses import as_json, render
 from evalq.runner.web.site import Site
 from evalq.runner.web.trend_page import TrendPage
 from evalq.runner.web.watcher import Watcher
@@ -26,8 +28,8 @@ from evalq.workers.store.connection import Store, is_outage
 
 _PARTS = Path(report.__file__).with_name("templates")
 _TITLES = {400: "This cannot be shown", 401: "Token needed", 403: "Refused", 404: "Not found"}
-# A request that takes this long may be waiting on a frozen Redis, which then has this long to show
-# that it is not. Together they are less than the 10 s after which a live page asks what is wrong.
+# When a request is slow, Redis is pinged to see whether it has frozen. These two times add up to
+# less than the 10 s after which a live page checks whether the server is still there.
 _SLOW_REQUEST_S, _PING_WITHIN_S = 2, 5
 
 
@@ -41,10 +43,9 @@ def build_app(
 ) -> web.Application:
     doorkeeper = Doorkeeper(allowed_hosts, token or new_token(), readers)
     site = Site(store, settings, doorkeeper, Library(store, settings))
-    app = web.Application(middlewares=[_explain_problems, doorkeeper.check, _watching(store)])
-    app.router.add_routes(Pages(site, watcher).routes())
-    app.router.add_routes(JsonApi(site).routes())
-    app.router.add_routes(TrendPage(site).routes())
+    app = web.Application(middlewares=[_explain_problems, doorkeeper.check, _checking_redis(store)])
+    for part in (LivePages(site, watcher), ResultPages(site), TrendPage(site), JsonApi(site)):
+        app.router.add_routes(part.routes())
     app.router.add_get("/healthz", alive)
     app.router.add_static("/static", Path(__file__).with_name("static"))
     app.router.add_static("/parts", _PARTS)
@@ -59,7 +60,7 @@ async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
     response.headers["Referrer-Policy"] = "same-origin"
 
 
-def _watching(store: Store) -> Middleware:
+def _checking_redis(store: Store) -> Middleware:
     @web.middleware
     async def unless_redis_is_frozen(request: web.Request, handler: Handler) -> web.StreamResponse:
         """A frozen Redis keeps its connections open, so only a ping tells it from slow work."""
@@ -91,14 +92,14 @@ async def _explain_problems(request: web.Request, handler: Handler) -> web.Strea
     except InputError as error:
         status, title, message = 409, "This cannot be shown", str(error)
     except StoreLostError as error:
-        status, title, message = 503, "Redis is away", str(error)
+        status, title, message = 503, "Redis is not answering", str(error)
     except RedisError as error:
         if not is_outage(error):
             raise
-        status, title = 503, "Redis is away"
+        status, title = 503, "Redis is not answering"
         message = (
-            "Redis does not answer. What it has stored is safe, and this page comes back with it. "
-            "If it is evalq's private one, any command starts it, such as `evalq runs`."
+            "evalq cannot reach Redis. Your runs are safe, and this page will come back when Redis "
+            "does. If it is evalq's private Redis, any command starts it, such as `evalq runs`."
         )
     if request.path.startswith("/api/"):
         return as_json({"error": message}, status)

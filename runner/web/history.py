@@ -48,8 +48,7 @@ class History:
             for lane, limit in zip(state.lanes, state.limits, strict=True)
         ]
         samples = self._samples
-        # The newest sample replaces the last one, unless that is a full step after the one before
-        # it.
+        # The last sample is kept only if it came a full step after the one before it.
         if len(samples) > 1 and samples[-1].at_s - samples[-2].at_s < self._step_s:
             samples.pop()
         samples.append(_Sample(state.now_ms / 1000, lanes))

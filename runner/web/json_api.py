@@ -21,6 +21,7 @@ from evalq.runner.usecases.listener import Listener
 from evalq.runner.web import queries
 from evalq.runner.web.library import Shelf
 from evalq.runner.web.off_loop import off_loop, with_run
+from evalq.runner.web.responses import as_json
 from evalq.runner.web.site import Site, page_number
 from evalq.workers.store.cache import get_blobs
 from evalq.workers.store.connection import Store
@@ -115,7 +116,11 @@ class JsonApi:
                 if picture is None:
                     raise web.HTTPNotFound(text="The PDF has no such page.")
                 data, media_type = picture, "image/webp"
-            headers = {"Cache-Control": "private, max-age=86400"}
+            # An imported run may give any media type, so the browser must never run the file.
+            headers = {
+                "Content-Security-Policy": "sandbox",
+                "Cache-Control": "private, max-age=86400",
+            }
             return web.Response(body=data, content_type=media_type, headers=headers)
         raise web.HTTPNotFound(text=f"{shelf.stored.name} has no such image.")
 
@@ -124,8 +129,7 @@ class JsonApi:
         draw, freshness = await load_draw(self._site.store, shelf.stored.name), shelf.freshness
         if draw and not (draw.repeated or shelf.stored.snapshot.scoped_labels):
             # evalq 0.2 listed a reply once for each model that gave it.
-            settings = self._site.settings
-            name = shelf.stored.name
+            settings, name = self._site.settings, shelf.stored.name
             draw = found = await off_loop(with_run, with_repeats_found, settings, name, draw)
             await save_draw(self._site.store, name, found)
         numbers = draw.offered if draw else []
@@ -135,7 +139,9 @@ class JsonApi:
 
     async def drawn_reading(self, request: web.Request) -> web.Response:
         shelf, number = await self._shelf(request), int(request.match_info["number"])
-        if found := await asyncio.to_thread(queries.ungraded, shelf.index, shelf.stored, number):
+        if found := await asyncio.to_thread(
+            queries.for_labelling, shelf.index, shelf.stored, number
+        ):
             (reading,) = await self._site.library.formatter.format([found[1]])
             return as_json({"item": found[0], "reading": Raw(reading)})
         raise web.HTTPNotFound(text=f"{shelf.stored.name} has no reading {number}.")
@@ -157,11 +163,6 @@ class JsonApi:
     async def _shelf(self, request: web.Request) -> Shelf:
         run = await self._site.run_of(request)
         return await self._site.library.shelf(run, wait=request.query.get("wait") != "0")
-
-
-def as_json(value: object, status: int = 200) -> web.Response:
-    body = msgspec.json.encode(value)
-    return web.Response(body=body, status=status, content_type="application/json")
 
 
 def _filters(request: web.Request) -> dict[str, str]:

@@ -13,7 +13,7 @@ from evalq.runner.settings import Settings
 
 T = TypeVar("T")
 
-_PROCESSES = 3  # At most two read runs, so one is always free to save a label.
+_PROCESSES = 3  # At most two build indexes, so that saving a label need not wait for those.
 _END_WHEN_IDLE_S = 600  # Long enough that a person who labels slowly never waits for a new one.
 
 _threads = ThreadPoolExecutor(_PROCESSES)  # Each waits for one child.

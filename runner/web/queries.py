@@ -164,7 +164,7 @@ def item_of(path: Path, stored: StoredRun, number: int) -> tuple[Raw, dict[int, 
     return (Raw(items[0]), replies) if items else None
 
 
-def ungraded(path: Path, stored: StoredRun, number: int) -> tuple[Raw, bytes] | None:
+def for_labelling(path: Path, stored: StoredRun, number: int) -> tuple[Raw, bytes] | None:
     """An item, and a reading without its grade or its model's name, which could sway a labeller."""
     item, replies = item_of(path, stored, number) or (Raw(), {})
     if number not in replies:
@@ -172,7 +172,9 @@ def ungraded(path: Path, stored: StoredRun, number: int) -> tuple[Raw, bytes] | 
     whole = msgspec.json.decode(replies[number])
     kept = ("number", "item", "variant", "repeat", "reply", "tool_calls", "extra")
     reading = {name: whole[name] for name in kept if name in whole}
-    if "transcript" in whole:  # The rest names the model, or says how each call was graded.
+    if (
+        "transcript" in whole
+    ):  # A turn's other fields name the model, or say how each call was graded.
         reading["transcript"] = [
             {name: turn[name] for name in ("text", "user") if name in turn}
             | {"calls": [{name: use[name] for name in _OF_A_CALL} for use in turn["calls"]]}

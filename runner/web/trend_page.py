@@ -8,9 +8,8 @@ from aiohttp import web
 from evalq.providers.errors import InputError
 from evalq.runner.local.connect import open_store
 from evalq.runner.settings import Settings
-from evalq.runner.web.json_api import as_json
 from evalq.runner.web.off_loop import off_loop
-from evalq.runner.web.pages import render
+from evalq.runner.web.responses import as_json, render
 from evalq.runner.web.site import Site
 from evalq.workers.store import runs
 

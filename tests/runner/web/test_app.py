@@ -122,7 +122,7 @@ async def test_a_scrape_fails_while_redis_is_away_and_works_when_it_is_back(tmp_
         await page.goto(str(client.make_url("/")))
         redis.kill()
         assert (await client.get("/metrics")).status == 503
-        await page.get_by_role("heading", name="Redis is away").wait_for()
+        await page.get_by_role("heading", name="Redis is not answering").wait_for()
         assert (await client.get("/healthz")).status == 200
         await Watcher(store).watch(asyncio.Event(), lambda: True)  # An orphan does not raise.
         stopped, misses = asyncio.Event(), []

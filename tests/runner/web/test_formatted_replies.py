@@ -160,6 +160,8 @@ def test_a_pdf_shows_its_pages_and_a_json_grade_its_leaves(chromium_tab, served,
     with tab.expect_response("**/images/*page=2") as turned:
         tab.get_by_role("button", name="Next page").click()
     assert turned.value.headers["content-type"] == "image/webp"
+    # An imported run names its own media types, so no attachment may act as one of our pages.
+    assert turned.value.headers["content-security-policy"] == "sandbox"
     assert fetch(turned.value.url.replace("page=2", "page=3")).status == 404
 
 

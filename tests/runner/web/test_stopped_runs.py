@@ -140,7 +140,9 @@ async def test_a_frozen_redis_is_not_blamed_on_the_server(tmp_path, page, monkey
         async with Store(redis.url) as store, client_of(store, redis.url) as client:
             await page.goto(str(client.make_url("/")))
             redis.process.send_signal(signal.SIGSTOP)
-            await page.get_by_role("heading", name="Redis is away").wait_for(timeout=15_000)
+            await page.get_by_role("heading", name="Redis is not answering").wait_for(
+                timeout=15_000
+            )
             await expect(page.locator("#offline")).to_be_hidden()
             redis.process.send_signal(signal.SIGCONT)
             await page.get_by_role("heading", name="Runs").wait_for()
