@@ -93,7 +93,7 @@ def summary(comparison: Comparison, below_items: bool = True) -> list[str]:
         lines = [
             f"{len(comparison.moved_items):,} of {counted(comparison.graded_items, 'shared item')}"
             f"{which} moved. Of {counted(len(verdicts), 'model')}, {verdicts.count('better')} "
-            f"measurably better and {verdicts.count('worse')} measurably worse."
+            f"got measurably better and {verdicts.count('worse')} got measurably worse."
         ]
     lines += [
         f"In the {run} run, {side.label} has {side.graded:,} of {side.readings:,} readings graded."

@@ -103,7 +103,7 @@ class Scatter:
         dots: list[Dot] = []
         for offer, (x, y) in zip(ordered, spots, strict=True):
             is_named = len(dots) < _MOST_NAMES
-            name = _shortened(offer.model.removeprefix(self._prefix))
+            name = shortened(offer.model.removeprefix(self._prefix), _LONGEST_NAME)
             free = (
                 box
                 for box in self._places(x, y, len(name) * _CHARACTER_WIDTH)
@@ -127,9 +127,9 @@ class Scatter:
                 yield box
 
 
-def _shortened(name: str) -> str:
-    half = _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[-half:]}"
+def shortened(name: str, most: int) -> str:
+    """Cuts out the middle of a long name, since similar names often differ only at the end."""
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[-((most - 1) // 2) :]}"
 
 
 def lanes(groups: Sequence[Sequence[str]]) -> list[list[Sequence[str]]]:

@@ -15,8 +15,9 @@ MOVES_IN_A_FILE = 500  # The limit applies separately to worse and better replie
 # Diffing takes time in proportion to a text's length times its edits. A text with more edits than
 # this was rewritten, and marks would not help to read it.
 _MOST_EDITS = 3000
-# Chinese and Japanese have no spaces, so there each character counts as a word.
-_WORDS = re.compile(r"[^\W\u3040-\u9fff]+\s*|.\s*", re.DOTALL)
+# Chinese and Japanese have no spaces, so there each character counts as a word. The bracket
+# of a heading such as "[user]" belongs to its word, or it would be matched with that of "[system]".
+_WORDS = re.compile(r"\[?[^\W\u3040-\u9fff]+\s*|.\s*", re.DOTALL)
 
 
 class Stretch(NamedTuple):

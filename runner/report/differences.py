@@ -8,12 +8,11 @@ import msgspec
 from msgspec import Struct
 
 from evalq.providers.model import Model
-from evalq.runner.report.shown import ShownReading, ViewerData
+from evalq.runner.report.shown import ShownReading, ViewerData, row_labels
 from evalq.runner.runs.queueing.walk import load_tasks
 from evalq.runner.runs.results.readings import graded_pages
 from evalq.runner.runs.results.transcript import prompt_text, reply_shown
 from evalq.runner.runs.snapshot import StoredRun
-from evalq.runner.words import row_label
 from evalq.workers.store.connection import Store
 from evalq.workers.values import as_text
 
@@ -76,16 +75,13 @@ class ComparisonHead(Struct):
 class Pairing(NamedTuple):
     """What the form that pairs two runs' models offers."""
 
-    before: Sequence[str] = ()  # The models of the first run that can be given a successor.
+    before: Sequence[str] = ()  # The first run's models that the form offers to pair.
     after: Sequence[str] = ()
     given: Sequence[str] = ()  # As OLD=NEW.
 
 
 def pairing_of(before: StoredRun, after: StoredRun, given: Sequence[str]) -> Pairing:
-    old, new = (
-        [row_label(model.name, each) for model in it.run.models for each in it.snapshot.variants]
-        for it in (before, after)
-    )
+    old, new = row_labels(before), row_labels(after)
     if len(old) > _FEW_MODELS:  # A menu of every model for every model would be too large.
         paired = [label for label in old if any(pair.startswith(f"{label}=") for pair in given)]
         old = paired + [label for label in old if label not in {*new, *paired}][:_FEW_MODELS]
@@ -190,8 +186,8 @@ async def read_moves(
     for each in comparison.moved_items:
         for label in (*each.worse, *each.better):
             fell, change = label in each.worse, changes[label]
-            was, _ = _telling(old.sides[moved[each.item], change.before.label], best=fell)
-            now, task = _telling(new.sides[each.item, label], best=not fell)
+            was, _ = _extreme_repeat(old.sides[moved[each.item], change.before.label], best=fell)
+            now, task = _extreme_repeat(new.sides[each.item, label], best=not fell)
             prompt = prompt_text(tasks[task].prompt) if task in tasks else ""
             found[fell].append(MovedReply(each.item, change.label, prompt, was, now))
     worse, better = (
@@ -226,7 +222,8 @@ def _side(shown: ShownReading, reply: str, expected: dict[str, Any]) -> Side:
     return Side(shown["number"], shown["score"], shown["outcome"], reply, expected, *marks)
 
 
-def _telling(repeats: Sequence[tuple[Side, str]], best: bool) -> tuple[Side, str]:
+def _extreme_repeat(repeats: Sequence[tuple[Side, str]], best: bool) -> tuple[Side, str]:
+    """The best or the worst repeat, with the mean score of all, and its task."""
     side, task = (max if best else min)(repeats, key=lambda each: each[0].score)
     mean = sum(each.score for each, _ in repeats) / len(repeats)
     return msgspec.structs.replace(side, score=mean), task

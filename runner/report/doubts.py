@@ -75,8 +75,8 @@ def _label_sentences(run: str, rows: Sequence[Standing]) -> list[str]:
         )
         if missing := sum(each.drawn for each in samples) - labelled:
             found.append(
-                f"{missing:,} of those drawn have no label yet. If they were skipped for being "
-                "hard to judge, the correction is biased."
+                f"The sample has {counted(missing, 'reading')} with no label yet. Skipping "
+                "readings that are hard to judge would bias the correction."
             )
     if trusting := [row.label for row in rows if row.judged and not row.corrected]:
         whose = f"For {listed(trusting)}, the score" if labelled else "A judged score"

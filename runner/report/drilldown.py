@@ -37,8 +37,7 @@ class DrillDown:
 async def read_drilldown(
     store: Store, stored: StoredRun, book: Gradebook, findings: Findings, where: Sequence[str]
 ) -> DrillDown:
-    """Load the readings. If a run is too large, keep the disputed items and a spread of the
-    rest."""
+    """Load the readings. Of a very large run, keep the disputed items and every nth other."""
     with closing(Formatter(_FORMATTED_WITHIN_S, _MOST_COLOURED)) as formatter:
         formatter.start()
         found, batches = DrillDown(), []

@@ -10,7 +10,7 @@ import msgspec
 from evalq.providers.messages import Value
 from evalq.runner.analysis.areas import area_scores
 from evalq.runner.analysis.choices import classify
-from evalq.runner.analysis.standing import Standing
+from evalq.runner.analysis.standing import Standing, is_full
 from evalq.runner.grading.grade import Grade, SuiteGrader
 from evalq.runner.grading.grader import Grader
 from evalq.runner.grading.graders.json import JsonLeaves
@@ -27,8 +27,8 @@ from evalq.workers.job import Task
 from evalq.workers.judging import extra_text
 from evalq.workers.values import as_text
 
-# The viewer gets a reading as its exported row, less what its item already says, with a few keys of
-# the viewer's own. Keys that are empty are left out, to keep a report small.
+# The viewer gets a reading as its exported row, without what its item already says, and with a few
+# fields of the viewer's own. Fields that are empty are left out, to keep a report small.
 ShownReading = dict[str, Any]
 _FROM_THE_ROW = (
     *("item", "repeat", "score", "label", "overruled_score", "reply", "reasoning", "error"),
@@ -59,15 +59,20 @@ class ShownItem(Value, frozen=True):
     request: str | None = None  # For a call through the relay, its settings as JSON.
 
 
+def row_labels(stored: StoredRun) -> list[str]:
+    """The name of each row that the run's leaderboard will have."""
+    variants = stored.snapshot.variants
+    return [row_label(model.name, each) for model in stored.run.models for each in variants]
+
+
 def about_run(stored: StoredRun, standings: Sequence[Standing]) -> dict[str, object]:
-    spec, variants = stored.snapshot.spec, stored.snapshot.variants
-    unranked = [row_label(model.name, each) for model in stored.run.models for each in variants]
+    spec = stored.snapshot.spec
     return {
         "run": stored.name,
-        "models": [row.label for row in standings] or unranked,
+        "models": [row.label for row in standings] or row_labels(stored),
         "blind": [row.label for row in standings if row.blind],
         "canaries": [name for name, rule in spec.rules.items() if rule.canary],
-        "variants": variants,
+        "variants": stored.snapshot.variants,
         "repeats": stored.snapshot.repeats,
         "readings_an_item": stored.readings_an_item,
         "noun": "call" if stored.kind.unit == "call" else "reading",
@@ -140,7 +145,8 @@ class ViewerData:
             "model": row_label(row.model, row.variant),
             "variant": reading.place.variant,
             "outcome": row.outcome or row.status,
-            "overrules": reading.labels.overruling is not None or None,  # It is no blind label.
+            "overrules": reading.labels.overruling is not None
+            or None,  # Not a label of the sample.
             "transcript": row.transcript and msgspec.to_builtins(row.transcript),
             "tool_calls": [f"{it['name']} {as_text(it['arguments'])}" for it in row.tool_calls],
             "extra": {name: extra_text(value) for name, value in extra.items()},
@@ -148,6 +154,10 @@ class ViewerData:
             "rates": grade and grade.rates,
             **(self._marks(reading.item, grade, row.reply) if grade else {}),
         }
+        if row.score and row.score < 1 and is_full(row.score):
+            # A sum such as 0.7 + 0.2 + 0.1 passes on the leaderboard, so it must pass here too.
+            shown["score"] = 1.0
+            shown["grades"] = {name: 1.0 if is_full(it) else it for name, it in row.grades.items()}
         return {name: value for name, value in shown.items() if value or value == 0}
 
     def _marks(self, item: Item, grade: Grade, reply: str | None) -> ShownReading:

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from evalq.runner.analysis.trend import Trend
+from evalq.runner.report.charts import shortened
 from evalq.runner.runs.tags import as_number
 from evalq.runner.words import simulated_mark
 
@@ -59,9 +60,9 @@ def trend_chart(trend: Trend, form: str = "png") -> bytes:
         axes.grid(axis="y")
         axes.set_ylabel("score, with its 95% interval")
         part = f", {len(lines)} of {len(every):,} models" if len(lines) < len(every) else ""
-        title = _shortened(trend.suite, _LONGEST_NAME) + simulated_mark(trend) + part
+        title = shortened(trend.suite, _LONGEST_NAME) + simulated_mark(trend) + part
         axes.set_title(title, loc="left", fontweight="bold")
-        names = [_shortened(name, _LONGEST_NAME) for name in lines]
+        names = [shortened(name, _LONGEST_NAME) for name in lines]
         columns = max(1, min(4, 100 // (max(map(len, names)) + 8)))
         figure.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False)
         figure.savefig(picture := BytesIO(), format=form)
@@ -85,13 +86,9 @@ def _lay_out(axes: Axes, trend: Trend) -> dict[str, float]:
             axes.xaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10], integer=whole))
         return numbers
     ticks = range(0, len(places), -(-len(places) // _MOST_TICKS))
-    labels = [_shortened(places[tick], _LONGEST_TICK) for tick in ticks]
+    labels = [shortened(places[tick], _LONGEST_TICK) for tick in ticks]
     if len(labels) * max(map(len, labels)) > _TICK_CHARACTERS:
         axes.set_xticks(ticks, labels, rotation=30, ha="right", rotation_mode="anchor")
     else:
         axes.set_xticks(ticks, labels)
     return {place: position for position, place in enumerate(places)}
-
-
-def _shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"

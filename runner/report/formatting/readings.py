@@ -16,7 +16,7 @@ def with_formatting(readings: Sequence[bytes], colour_budget: float) -> tuple[li
     typesetter = Typesetter(colour_budget)
     done = list(readings)
     for place, each in enumerate(readings):
-        # A reply that trips a library is shown as it was written, and costs no one their report.
+        # If a library fails on a reply, that reply is shown raw, and the report is still made.
         with suppress(Exception):
             done[place] = msgspec.json.encode(_formatted(msgspec.json.decode(each), typesetter))
     return done, typesetter.coloured

@@ -17,8 +17,7 @@ import pyromark
 from evalq.runner.report.formatting.colours import coloured_parts
 from evalq.runner.report.formatting.formulas import FORMULA, formula_html
 from evalq.runner.report.formatting.pieces import CUT, LARGEST_BLOCK, with_cuts
-
-Span = tuple[int, int]
+from evalq.runner.report.formatting.read_parts import Span
 
 _MARK_START, _MARK_END, _FORMULA_START, _FORMULA_END = "\ufdd0\ufdd1\ufdd2\ufdd3"
 _STAND_INS = dict(zip("<&*_~[\\", "\ufdd4\ufdd5\ufdd6\ufdd7\ufdd8\ufdd9\ufdda", strict=True))

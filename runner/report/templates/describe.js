@@ -9,7 +9,7 @@ const replyText = (reading) => modelText(reading.reply, reading.formatted?.reply
 
 function describeQuestion(item, variant, imageUrl, open) {
   const images = item.images[variant] ?? [];
-  const prompt = Object.assign(written("prompt", promptOf(item, variant)), { tabIndex: 0 });
+  const prompt = focusable(written("prompt", promptOf(item, variant)));
   return [
     images.map((digest) => describeAttachment(item, digest, imageUrl)),
     fold("Prompt", open || !images.length, searchable("prompts", prompt)),

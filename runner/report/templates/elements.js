@@ -4,10 +4,11 @@
 const byId = (id) => document.getElementById(id);
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const present = (parts) => parts.flat(Infinity).filter((part) => part || part === 0);
-// Names such as "constructor" are anybody's to use, so lookups must not reach the prototype.
+// A user may name a field "constructor", so a lookup must not reach the prototype.
 const own = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : undefined);
 const asText = (value) => (typeof value === "string" ? value : (JSON.stringify(value) ?? ""));
 const dollars = (usd) => `$${usd.toLocaleString("en", usd < 0.01 ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2 })}`;
+const rowLabel = (row) => (row.variant ? `${row.model} [${row.variant}]` : row.model);
 const seconds = (count) => `${count.toFixed(2)} s`;
 // Whether a key was meant for the page, and not for a form or the browser.
 const isShortcut = (event) => !(event.target.matches("input, select") || event.ctrlKey || event.metaKey || event.altKey);
@@ -18,16 +19,17 @@ function element(tag, className, ...children) {
   return made;
 }
 
-// Each name has a direction of its own, which cannot turn its neighbours round.
+// Keeps a right-to-left name from reordering the text around it.
 const isolated = (text) => element("bdi", "", text);
 const joined = (parts) => present(parts).map((part, place) => [place > 0 && " · ", isolated(part)]);
 const button = (className, onclick, ...children) =>
   Object.assign(element("button", className, children), { type: "button", onclick });
-const scrolling = (...parts) => Object.assign(element(...parts), { tabIndex: 0 });
+// What scrolls must take the focus, or it could not be scrolled with the keyboard.
+const focusable = (made) => Object.assign(made, { tabIndex: 0 });
 
-// The server's messages have their commands in backticks.
+// A message has its commands in backticks. Backticks inside quotation marks are a user's own, and stay.
 function withCode(text) {
-  return text.split(/`([^`]+)`/).map((part, place) => (place % 2 ? element("code", "", part) : part));
+  return text.split(/(“[^”]*”|`[^`“]+`)/).map((part, place) => (place % 2 && part[0] === "`" ? element("code", "", part.slice(1, -1)) : part));
 }
 
 function fold(title, open, ...content) {

@@ -1,4 +1,4 @@
-// A reading's grades: for each check, what was asked for and what was read.
+// A reading's grades: for each check, what was expected and what was read.
 "use strict";
 
 // A grade that is short of 1 is never rounded up to it.
@@ -12,7 +12,7 @@ function mark(grade) {
 
 const unclearMark = () => Object.assign(element("b", "warn", "?"), { title: "Unclear" });
 
-// The mark of a whole reading. Only in a duel is a score under 1 no miss: it is a tie.
+// The mark of a whole reading. In a duel, a score of 0.5 is a tie and not a miss.
 function readingMark(run, grade, outcome) {
   if (outcome === "unclear" && grade === 0) return unclearMark();
   return grade < 1 && grade >= run.missed_below ? element("b", "quiet", "tie") : mark(grade);
@@ -48,7 +48,7 @@ function demandOf(item, name) {
       criterion.example && element("small", "", "such as ", isolated(criterion.example))];
   }
   if (criterion.contains) return [`${must} contain “`, isolated(criterion.contains), "”"];
-  return [criterion.forbid && "Must not hold: ", isolated(criterion.judge)];
+  return [criterion.forbid && "Must not be true: ", isolated(criterion.judge)];
 }
 
 function findingOf(reading, criterion, name) {
@@ -58,7 +58,7 @@ function findingOf(reading, criterion, name) {
   }
   if (own(reading.given, name) !== undefined) {
     const text = asText(own(reading.given, name));
-    return text.length > 300 || text.includes("\n") ? scrolling("div", "long", text.length > PIECE ? `${text.slice(0, PIECE)}…` : text) : isolated(text);
+    return text.length > 300 || text.includes("\n") ? focusable(element("div", "long", text.length > PIECE ? `${text.slice(0, PIECE)}…` : text)) : isolated(text);
   }
   if (!criterion || reading.outcome !== "ok" || (grade !== 0 && grade !== 1)) return "";
   if (criterion.forbid) return grade ? "avoided" : "not avoided";
@@ -80,11 +80,11 @@ function gradeTable(run, reading, item) {
       // JSON is easier to compare in its own table, below.
       element("td", "", leaves ? own(item.rules, name) : demandOf(item, name)),
       element("td", "", !leaves && findingOf(reading, criterion, name), reason && searchable("reasons", element("i", "", reason)),
-        leaves && !reason && "every leaf is right",
+        leaves && !reason && "every value is right",
         isUnclear && element("i", "", "The rules cannot tell whether the reply gives the expected answer."),
         parts.length > 0 && element("small", "", joined(parts))));
   });
-  return rows.length > 0 && table("grades", ["grade", "on", "asked for", "answer"], rows);
+  return rows.length > 0 && table("grades", ["grade", "check", "expected", "answer"], rows);
 }
 
 // Each leaf has its path, whether it is right, and both values as JSON. A value that is absent is null.
@@ -93,5 +93,5 @@ function leafTable(name, leaves) {
   const rows = leaves.map(([path, isRight, expected, given]) => element("tr", isRight ? "" : "faulty",
     element("td", "", mark(Number(isRight))), element("td", "", element("code", "", path || "(all of it)")),
     value(expected, "not expected"), value(given, "missing")));
-  return fold([isolated(name), ", leaf by leaf"], leaves.some(([, isRight]) => !isRight), table("leaves", ["grade", "leaf", "expected", "given"], rows));
+  return fold([isolated(name), ", value by value"], leaves.some(([, isRight]) => !isRight), table("leaves", ["grade", "path", "expected", "answer"], rows));
 }

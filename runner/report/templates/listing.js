@@ -3,7 +3,7 @@
 
 const SHOWS = ["missed", "right", "ok", "unclear", "truncated", "refused", "unparsable", "ungraded", "unscored", "failed", "labelled"];
 const KINDS_OF_TEXT = { replies: "reply", prompts: "prompt", reasons: "reason" };
-const MOST_LEVEL_HEADINGS = 12; // With more models, the grid turns their names on end.
+const MOST_LEVEL_HEADINGS = 12; // With more models, the grid writes their names vertically.
 
 let listPlace = null; // Where the list was scrolled to when a reading took its place, on a phone.
 let lastOpened = [];
@@ -44,8 +44,8 @@ function drawTally(filters) {
   byId("count").textContent = counted(total, isQueue ? "unclear reading" : run.noun) + misses;
   const notices = [
     [...unsaved.values()].join(" "),
-    found.whole === false && "Still reading the run: these are not all.",
-    found.whole && !found.current && "The run has moved on; catching up.",
+    found.whole === false && "Still loading the run, so this list is incomplete.",
+    found.whole && !found.current && "The run has changed. Updating the list…",
     found.unknown_item && `There is no item “${filters.get("item")}” here. Clear that filter.`,
     !total && (isQueue && !run.unclear ? "No reading is unclear." : "No reading matches."),
   ];
@@ -84,8 +84,8 @@ function rowOf(reading) {
 function gridOf(readings) {
   const models = run.models.filter((model) => readings.some((each) => each.model === model));
   const rows = [...new Set(readings.map((each) => each.item))].map((item) => {
-    const own = readings.filter((each) => each.item === item);
-    const cells = models.map((model) => own.filter((each) => each.model === model));
+    const ofItem = readings.filter((each) => each.item === item);
+    const cells = models.map((model) => ofItem.filter((each) => each.model === model));
     const across = cells.filter((cell) => cell.length).map((cell) => cell[0].number);
     const cellOf = (each) => Object.assign(opener(each.matches ? "cell" : "cell other", [each.number], readingMark(run, each.grade, each.outcome)), {
       title: present([each.model, repeatOf(run, each), each.outcome]).join(", "),

@@ -24,7 +24,7 @@ function labeller(reading, ofItsItem, hasKeys) {
 // Drawn apart from the reading, which keeps its folds and typing while a run's scores move.
 function drawScores() {
   for (const place of pane.querySelectorAll("[data-score-of]")) {
-    const row = run.leaderboard.find((each) => (each.variant ? `${each.model} [${each.variant}]` : each.model) === place.dataset.scoreOf);
+    const row = run.leaderboard.find((each) => rowLabel(each) === place.dataset.scoreOf);
     const isWhole = row && row.score !== null && row.graded === row.readings;
     place.replaceChildren(...present([isWhole && ["The model’s score is ", element("b", "", row.score.toFixed(3)),
       row.overruled > 0 && `, with ${counted(row.overruled, "grade")} overruled`,

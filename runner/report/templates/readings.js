@@ -98,7 +98,7 @@ async function follow(isUnasked) {
     drawScores();
   } catch (error) {
     if (mine !== turn) return;
-    tell(isListed && found.whole === false ? "Still reading the run…" : error.message);
+    tell(isListed && found.whole === false ? "Still loading the run…" : error.message);
     drawn.clear();
     pane.replaceChildren();
     markMatches(filters);

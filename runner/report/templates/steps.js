@@ -21,7 +21,7 @@ const isModelsTurn = (turn, place, turns) =>
 
 function describeUser(turn) {
   return element("div", "user", element("span", "quiet", joined(["User", turn.user_cost_usd > 0 && dollars(turn.user_cost_usd)])),
-    searchable("replies", Object.assign(written("prose", turn.user), { tabIndex: 0 })));
+    searchable("replies", focusable(written("prose", turn.user))));
 }
 
 function describeTurn(reading, turn, place) {
@@ -54,7 +54,7 @@ function describeCall(call) {
     call.shows && `shows ${call.shows}`, call.state && `now ${call.state}`, call.latency_s >= 0.01 && seconds(call.latency_s)];
   const shown = element("code", "", element("span", "tool", call.tool), " ", isLong ? `${given.split("\n")[0].slice(0, LONGEST_TITLE)} …` : given);
   const title = [searchable("replies", shown), " ", element("span", isTrouble ? "warn" : "quiet", joined(tags))];
-  const box = (className, text) => searchable("replies", Object.assign(written(className, text), { tabIndex: 0 }));
+  const box = (className, text) => searchable("replies", focusable(written(className, text)));
   const made = call.result || isLong
     ? fold(title, true, isLong && box("arguments", given), call.result && box("result", call.result))
     : element("p", "", title);

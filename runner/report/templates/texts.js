@@ -10,7 +10,7 @@ let isRaw = false;
 // `html` is the formatted text in pieces, of which there are none if it is too long to format.
 // `marked` holds the spans of the text that a grader read.
 function modelText(text, html, marked = []) {
-  const made = Object.assign(searchable("replies", scrolling("div", "said")), { text });
+  const made = Object.assign(searchable("replies", focusable(element("div", "said"))), { text });
   let waiting = [];
   function fill([place, piece]) {
     const content = formatted(piece);
@@ -18,11 +18,11 @@ function modelText(text, html, marked = []) {
     else made.draw(true);
   }
   // The page can be read while the rest of a long text is filled in.
-  function fillSoon(own) {
+  function fillSoon(queue) {
     setTimeout(() => {
-      if (own !== waiting || !own.length || !made.isConnected) return;
-      fill(own.shift());
-      fillSoon(own);
+      if (queue !== waiting || !queue.length || !made.isConnected) return;
+      fill(queue.shift());
+      fillSoon(queue);
     });
   }
   made.finish = () => {
@@ -62,7 +62,7 @@ function formatted(html) {
   for (const each of made.querySelectorAll("[data-style]")) each.style.cssText = each.dataset.style;
   for (const each of made.querySelectorAll("a[href]")) Object.assign(each, { target: "_blank", rel: "noopener noreferrer nofollow", title: each.href });
   for (const each of made.querySelectorAll("table, math[display]")) {
-    const wide = each.localName === "table" ? scrolling("div", "wide-part") : scrolling("span", "wide-part formula");
+    const wide = focusable(each.localName === "table" ? element("div", "wide-part") : element("span", "wide-part formula"));
     each.replaceWith(wide);
     wide.append(each);
   }

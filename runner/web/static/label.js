@@ -2,7 +2,7 @@
 "use strict";
 
 const LOOK_AGAIN_MS = 1000;
-const READ_AHEAD = 3; // So many readings are loaded early, so that the next one shows at once.
+const READ_AHEAD = 3; // This many readings are loaded early, so that the next one shows at once.
 const LABEL_OF_KEY = { y: 1, n: 0, x: null };
 const STEP_OF_KEY = { j: 1, k: -1 };
 
@@ -31,7 +31,7 @@ async function inTurn(action) {
 
 async function start() {
   clearTimeout(retryTimer);
-  if (!notice.textContent) say("Reading the run…");
+  if (!notice.textContent) say("Loading the run…");
   try {
     await saving;
     const drawn = await source.ask("/sample");
@@ -68,7 +68,7 @@ async function show(place) {
       element("div", "reply", describeQuestion(seen, reading.variant, source.imageUrl, true)),
       element("div", "reply",
         describeReply(reading),
-        demands.length > 0 && fold("What was asked for", true, element("ul", "about", demands.map((name) =>
+        demands.length > 0 && fold("Expected answer", true, element("ul", "about", demands.map((name) =>
           element("li", "", Object.hasOwn(seen.expected, name) && [isolated(name), ": "], demandOf(seen, name))))),
         textFold("Reference answer", false, seen.reference))),
   ]));
@@ -139,12 +139,11 @@ async function loadScores() {
   if (!run) return;
   const figure = (value) => value?.toFixed(3) ?? "–";
   const rows = run.leaderboard.map((row) => element("tr", "",
-    element("th", "", isolated(row.variant ? `${row.model} [${row.variant}]` : row.model)),
+    element("th", "", isolated(rowLabel(row))),
     element("td", "", figure(row.graded === row.readings ? row.score : null)),
     element("td", "", element("b", "", figure(row.corrected?.score)),
       element("small", "", row.corrected?.interval.map((end) => end.toFixed(2)).join("–")))));
-  const head = element("tr", "", ["model", "score", run.current ? "corrected" : "updating…"].map((title) => element("th", "", title)));
-  scores.replaceChildren(element("table", "", element("thead", "", head), element("tbody", "", rows)));
+  scores.replaceChildren(table("", ["model", "score", run.current ? "corrected" : "updating…"], rows));
   scores.hidden = false;
 }
 

@@ -25,5 +25,10 @@ def test_only_the_changed_words_of_a_megabyte_on_one_line_are_marked():
     assert (marked(old), marked(new)) == (["First", "last"], ["Second", "final"])
 
 
+def test_an_added_system_prompt_is_marked_from_its_bracket():
+    _, new = differences("[user]\nHi", "[system]\nBe brief.\n\n[user]\nHi")
+    assert marked(new) == ["[system]\nBe brief."]
+
+
 def test_text_without_spaces_is_marked_by_the_character():
     assert marked(differences("答案是四十二。", "答案是四十三。")[1]) == ["三"]

@@ -21,7 +21,7 @@ def test_a_sample_is_labelled_blind_and_one_grade_is_overruled(tab, served, brow
     tab.get_by_label("Token").fill(served.token)
     tab.keyboard.press("Enter")
     expect(tab.locator("#scores")).to_be_visible()
-    tab.get_by_label("Readings a model").evaluate("each => each.value = 4")
+    tab.get_by_label("Readings per model").evaluate("each => each.value = 4")
     assert served.token not in tab.evaluate("location.href + document.cookie")
     tab.get_by_role("button", name="Draw").click()
     for done, key in enumerate("yyyn"):

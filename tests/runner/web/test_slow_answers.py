@@ -81,7 +81,7 @@ def test_stepping_twice_past_a_pages_end_opens_the_next_pages_first(tab, served,
 def test_a_failure_while_a_run_is_being_read_is_shown(tab, run):
     amend(tab, "**/readings?*", lambda found: found | {"whole": False, "current": False})
     tab.goto(f"{run}/readings")
-    expect(tab.locator("#notice")).to_contain_text("Still reading")
+    expect(tab.locator("#notice")).to_contain_text("Still loading")
 
     tab.route("**/readings?*", lambda route: route.fulfill(status=503, json={"error": "No Redis"}))
 
