@@ -13,7 +13,7 @@ from evalq.runner.runs.planning.draft import Draft, run_name
 from evalq.runner.runs.planning.given import queue_given
 from evalq.runner.runs.planning.models import ModelChooser, split_list
 from evalq.runner.runs.planning.plan import make_plan
-from evalq.runner.runs.planning.plan_words import explained
+from evalq.runner.runs.planning.plan_warnings import explained
 from evalq.runner.runs.snapshot import ReadingPlace, Snapshot, StoredRun, load_run
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.contestants import Contestants

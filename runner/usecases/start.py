@@ -31,7 +31,8 @@ from evalq.runner.runs.planning.fitting import over_budget, over_budget_note
 from evalq.runner.runs.planning.given import GivenAnswers, as_given
 from evalq.runner.runs.planning.models import ModelChooser, refuse_unservable
 from evalq.runner.runs.planning.plan import Plan, make_plan
-from evalq.runner.runs.planning.plan_words import auto_line, explained
+from evalq.runner.runs.planning.plan_warnings import explained
+from evalq.runner.runs.planning.plan_words import auto_line
 from evalq.runner.runs.planning.pricing import refuse_unpriced
 from evalq.runner.runs.queueing.walk import queue_missing
 from evalq.runner.runs.snapshot import Snapshot, StoredRun

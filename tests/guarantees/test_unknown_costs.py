@@ -100,22 +100,22 @@ async def test_a_hosted_model_too_new_for_a_price_is_held_at_its_providers_highe
     # OpenAI's dearest model asks $150 and $600 a million, so each call counts as $0.75.
     assert (status.models["openai/too-new"].cause, simulator.total("requests")) == ("budget", 6)
     assert (status.spent_usd, status.unconfirmed_usd) == (None, 4.5)
-    assert "highest price" in plan_lines(rig.plan)["Budget"]
+    assert "highest price" in " ".join(rig.plan.warnings)
 
 
 async def test_the_default_budget_holds_a_new_model_only_at_its_vendors_own_address(rig):
     assert (await rig.run(3, "openai/too-new")).unconfirmed_usd == 0
-    assert "does not limit" in plan_lines(rig.plan)["Budget"]
+    assert "cannot limit" in " ".join(rig.plan.warnings)
 
     del rig.env["OPENAI_BASE_URL"]
     await rig.start(3, "openai/too-new", dry_run=True)
-    assert "highest price" in plan_lines(rig.plan)["Budget"]
+    assert "highest price" in " ".join(rig.plan.warnings)
 
 
 async def test_what_a_run_spent_is_only_a_floor_when_its_judge_has_no_price(rig):
     status = await rig.run("judged.toml", judge="odd/m")
 
-    assert "not counting odd/m" in plan_lines(rig.plan)["Estimate"]
+    assert "not counting 1 model with no price" in plan_lines(rig.plan)["Estimate"]
     assert "at least $" in headline(status) and "3 calls of unknown cost" in headline(status)
     assert status.judges["odd/m"].spent_usd is None
 

@@ -1,5 +1,6 @@
 """What a run would buy, and roughly for how much, before anything is spent."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -9,6 +10,8 @@ from itertools import repeat
 from evalq.providers.keys import model_digest
 from evalq.providers.kinds import kind_of
 from evalq.providers.messages import Prompt, Reply
+from evalq.providers.model import Model
+from evalq.providers.prices import is_hosted
 from evalq.runner.agents.user import user_prompt
 from evalq.runner.runs.planning.draft import Draft
 from evalq.runner.runs.planning.estimate import LanePlan
@@ -43,7 +46,7 @@ class Plan:
     auto_chose: Mapping[str, Counter[str]]  # The graders that `auto` chose, by field or check.
     is_unscored: bool
     user: LanePlan | None  # The simulated user's calls.
-    # The rest is only shown to the user. `explained` in plan_words.py adds the first three.
+    # The rest is only shown to the user. `explained` in plan_warnings.py adds the first three.
     redis: str = ""  # Which Redis will hold the run.
     addresses: Mapping[str, list[str]] = field(default_factory=dict)  # See `other_addresses`.
     warnings: Sequence[str] = ()
@@ -88,6 +91,27 @@ class Plan:
         estimates = [lane.estimated_usd for lane in self.buying]
         known = [estimate for estimate in estimates if estimate is not None]
         return sum(known, 0.0) if known or not estimates else None
+
+    @property
+    def unpriced(self) -> list[Model]:
+        """The models that have calls to make and no estimate."""
+        return [lane.model for lane in self.buying if lane.estimated_usd is None]
+
+    @property
+    def not_in_budget(self) -> list[str]:
+        """The names of the models whose calls the budget cannot limit."""
+        models = (it for it in self.unpriced if not kind_of(it).reports_its_cost)
+        return [it.name for it in models if not is_hosted(it)]
+
+    @property
+    def one_wave_usd(self) -> float | None:
+        """The budget at which no call waits for another's batch to end. None with no batch."""
+        buying = self.buying
+        if not any(lane.batched for lane in buying):
+            return None
+        live_usd = sum(lane.estimated_usd or 0 for lane in buying if not lane.batched)
+        reserved_usd = sum(it.reserved_at_once_usd + it.first_wave_margin_usd for it in buying)
+        return math.ceil(100 * (live_usd + reserved_usd)) / 100
 
     @property
     def range_usd(self) -> tuple[float, float] | None:

@@ -56,12 +56,13 @@ async def test_a_budget_or_a_model_that_was_asked_for_stands(rig, models, option
     assert any("over the budget" in each for each in rig.plan.warnings)
 
 
-async def test_the_budget_names_the_models_that_it_counts_at_their_providers_highest_price(rig):
+async def test_the_plan_names_a_model_with_no_price_once(rig):
     rig.env |= EVERY_KEY
     await rig.start(2, "lab/m,openai/no-such,claude-opus-5-6", dry_run=True, budget=5)
 
     lines = plan_lines(rig.plan)
-    assert lines["Budget"] == "$5.00. It counts openai/no-such at the provider's highest price."
+    [named] = [it for it in (*lines.values(), *rig.plan.warnings) if "openai/no-such" in it]
+    assert "counts each call at the highest price" in named
     assert "--refresh-prices" in lines["Prices"]
 
 
