@@ -62,15 +62,25 @@ def show_diagnosis(found: Diagnosis) -> None:
     for note in found.notes:
         say(note, "yellow")
     if found.models:
-        usable = sum(each.ok for each in found.models.values())
-        calls = counted(sum(each.calls for each in found.models.values()), "call")
-        unpriced = any(each.ok and each.input_usd is None for each in found.models.values())
-        simulated = all(name.startswith("sim/") for name in found.models)
+        _show_summary(found)
+
+
+def _show_summary(found: Diagnosis) -> None:
+    checked = {name: each for name, each in found.models.items() if each.checked}
+    unchecked = len(found.models) - len(checked)
+    if checked:
+        usable = sum(each.ok for each in checked.values())
+        calls = counted(sum(each.calls for each in checked.values()), "call")
+        simulated = all(name.startswith("sim/") for name in checked)
         cost = "were simulated" if simulated else f"cost {usd(found.spent_usd)}"
-        if unpriced:
+        if any(each.ok and each.input_usd is None for each in checked.values()):
             cost = f"{cost}, and more at unknown prices" if found.spent_usd else "have no price"
-        summary = f"{usable} of {counted(len(found.models), 'model')} can be used"
-        say(f"{summary}. The {calls} {cost}.", "green" if found.ok else "red")
+        summary = f"{usable} of {counted(len(checked), 'model')} can be used"
+        colour = "green" if found.ok else "yellow" if usable == len(checked) else "red"
+        say(f"{summary}. The {calls} {cost}.", colour)
+    if unchecked:
+        models = counted(unchecked, "other model" if checked else "model")
+        say(f"{models} could not be checked from this machine.", "yellow")
 
 
 def _show_models(models: dict[str, Checkup]) -> None:
@@ -79,9 +89,10 @@ def _show_models(models: dict[str, Checkup]) -> None:
         price = "unknown" if found.ok else ""
         if found.input_usd is not None:
             price = f"{found.input_usd:g}/{found.output_usd:g}"
+        failure = plain("no", "red") if found.checked else plain("not checked", "yellow")
         grid.add_row(
             plain(name),
-            plain(f"in {found.latency_s:.1f} s", "green") if found.ok else plain("no", "red"),
+            plain(f"in {found.latency_s:.1f} s", "green") if found.ok else failure,
             _ABILITY[found.vision],
             _ABILITY[found.schema],
             price,
@@ -90,7 +101,7 @@ def _show_models(models: dict[str, Checkup]) -> None:
     out.print("", grid, "", sep="\n")
     for name, found in models.items():
         if found.reason:
-            say(f"{name}: {found.reason}", "red")
+            say(f"{name}: {found.reason}", "red" if found.checked else "yellow")
         for note in found.notes:
             say(f"{name}: {note}", "yellow")
 

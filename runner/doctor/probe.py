@@ -76,6 +76,7 @@ class Checkup(Struct):
     calls: int = 0
     spent_usd: float = 0.0
     notes: list[str] = []
+    checked: bool = True  # False if only a shared Redis's workers may have its API key.
 
 
 class _Answer(Struct):

@@ -1,4 +1,4 @@
-"""Checks Redis, keys, models and prices, and sizes up a suite."""
+"""Checks Redis, API keys, models and prices, and sizes up a suite."""
 
 import asyncio
 import re
@@ -198,6 +198,13 @@ class _Visit:
 
     async def _check(self, model: Model) -> Checkup:
         if variable := self._catalog.missing_key(model):
+            if self._settings.shared_redis_url:
+                reason = (
+                    f"It was not checked, because {variable} is not set here. Workers of the "
+                    "shared Redis may have that API key. To check it, run `evalq doctor` on a "
+                    f"worker's machine, or set {variable} in the environment or in .env."
+                )
+                return Checkup(reason=reason, cause="bad_key", checked=False)
             reason = f"It has no API key. To mend it, set {variable} in the environment or in .env."
             return Checkup(reason=reason, cause="bad_key")
         try:

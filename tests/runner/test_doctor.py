@@ -174,4 +174,6 @@ def test_the_command_exits_3_if_a_model_cannot_be_used(evalq, simulator):
     assert good["models"]["lab/m"].items() >= {"ok": True, "reason": None}.items()
     assert good["models"]["sim/alder-nano"]["vision"] is True
     assert "set OPENAI_API_KEY" in bad.stdout
-    assert "1 of 2 models can be used" in bad.stdout
+    # This Redis is shared, so its workers may have the API key.
+    assert "1 of 1 model can be used" in bad.stdout
+    assert "1 other model could not be checked" in bad.stdout
