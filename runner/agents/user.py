@@ -24,7 +24,7 @@ _OPENING = "(The conversation starts. Write your first message.)"
 _NOTHING_SAID = "(no reply)"
 
 # Briefs that were written for τ-bench tell the user to end with ###STOP###.
-_ENDING = re.compile(r"(?i:[*`]*\[\s*done\s*\][*`.]*|###\s*stop\s*###)|\A\W*DONE\W*\Z")
+_ENDING = re.compile(r"(?i:[*`]{0,6}\[\s*done\s*\][*`.]*|###\s*stop\s*###)|\A\W*DONE\W*\Z")
 _ONLY_DONE = re.compile(r"\W*done\W*", re.IGNORECASE)
 
 

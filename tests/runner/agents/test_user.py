@@ -4,6 +4,8 @@ import re
 from urllib.request import urlopen
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from evalq import InputError
 from evalq.runner.agents.user import read_message
@@ -19,6 +21,15 @@ def _models(lab):
     turns = call("find", order="A0"), "Are you sure?", call("refund", order="A0"), "Refunded."
     lab.models["m"] = in_turns(*turns)
     lab.models["u"] = lambda it: "Yes." if "sure" in last_text(it) else "Thanks! [DONE]"
+
+
+def test_a_user_whose_calls_were_all_cached_is_shown_as_cached(user, lab):
+    run(SUITE, user="lab/u")
+    run(with_agent(SUITE, version="2"), user="lab/u")
+
+    [row] = [it for it in user("status").stdout.splitlines() if "lab/u (user)" in it]
+
+    assert "cached" in row and "0/0" not in row
 
 
 def test_the_user_sees_only_what_was_said_and_its_cost_is_kept_apart(lab):
@@ -120,6 +131,24 @@ def test_the_user_can_talk_to_a_chat_app_that_keeps_its_own_sessions():
 )
 def test_the_end_of_the_conversation_is_recognised(text, said, ends):
     assert read_message(text) == (said, ends)
+
+
+WORDS = ["Done", "done", "stop", "it", "Is", "*so*", "`ls`", "[1]", "#2", "完了", "?", "\n"]
+SENTENCES = st.lists(st.sampled_from(WORDS)).map(lambda words: " ".join(["Well", *words, "yes"]))
+ENDINGS = st.from_regex(r"(?ai)(\*\*|`)?\[ ?done ?\](\*\*|`)?\.?|### ?stop ?###", fullmatch=True)
+
+
+@given(SENTENCES, ENDINGS, st.sampled_from(["{0} {1}", "{0}{1}", "{0}\n\n{1}\n", "{1} {0}"]))
+def test_only_a_marker_ends_the_conversation_and_the_words_around_it_are_kept(said, ending, form):
+    assert read_message(said) == (said, False)
+    assert read_message(form.format(said, ending)) == (said, True)
+
+
+@given(st.text() | st.text("[]#*`. DONEstop"))
+def test_a_user_who_goes_on_has_said_something_and_is_heard_unchanged(text):
+    said, ends = read_message(text)
+
+    assert ends or said == text.strip() != ""
 
 
 def test_a_user_who_answers_an_instruction_with_done_is_heard_and_ends_by_repeating_it(lab):

@@ -10,6 +10,7 @@ from evalq.runner.grading.maths.finding import find_expression
 from evalq.runner.grading.maths.notation import plain_latex
 from evalq.runner.grading.maths.structure import equal
 from evalq.runner.grading.readers.code_blocks import find_program
+from evalq.runner.grading.readers.spelled import in_digits
 from evalq.runner.sandbox.loading import parse_among_prose
 
 OPERATIONS = [
@@ -71,3 +72,36 @@ def test_a_program_is_found_below_a_fence_that_got_stuck_in_a_loop(fence, repeat
 def test_a_line_of_prose_that_got_stuck_in_a_loop_is_left_out_of_a_program():
     (function,) = parse_among_prose(f"def add(a, b): return a + b\nSo{'`' * 200_000}!").body
     assert function.name == "add"
+
+
+SMALL = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
+    "fifteen sixteen seventeen eighteen nineteen"
+)
+TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+
+
+def spelled(number, hyphen, joiner):
+    for size, word in (
+        (10**9, "billion"),
+        (10**6, "million"),
+        (1000, "thousand"),
+        (100, "hundred"),
+    ):
+        if number >= size:
+            whole, rest = (spelled(it, hyphen, joiner) for it in divmod(number, size))
+            return f"{whole} {word}" + (f"{joiner}{rest}" if number % size else "")
+    if number < 20:
+        return SMALL.split()[number]
+    tens, units = divmod(number, 10)
+    return TENS.split()[tens - 2] + (hyphen + SMALL.split()[units] if units else "")
+
+
+@given(
+    st.integers(0, 10**12 - 1),
+    st.sampled_from("- "),
+    st.sampled_from([" ", " and "]),
+    st.sampled_from([str.lower, str.title, str.upper]),
+)
+def test_any_whole_number_in_words_is_read_back(number, hyphen, joiner, case):
+    assert in_digits(f"It is {case(spelled(number, hyphen, joiner))}.") == f"It is {number}."
