@@ -40,6 +40,7 @@ class LaneView(NamedTuple):
     queued: int
     oldest_call_s: float
     condition: Condition
+    cached: int
     unpriced_calls: int
     runs_episodes: bool  # Its jobs are episodes, whose calls are counted in other lanes.
 
@@ -94,7 +95,7 @@ def _per_second(per_minute: float | None) -> float | None:
 
 _FAMILIES = (
     _Family(Gauge, "readings", "Readings by state.", _readings, "state"),
-    _Family(Gauge, "cached_readings", "Readings answered with no call.", lambda v: v.lane.cached),
+    _Family(Gauge, "cached_readings", "Readings answered from the cache.", lambda v: v.cached),
     _Family(Gauge, "queued_jobs", "Jobs that wait to be called.", lambda v: v.queued),
     _Family(
         Counter,
@@ -261,6 +262,7 @@ def _lanes(view: RunView) -> Iterator[LaneView]:
             stored.queued[index],
             stored.oldest_call_s.get(lane.id, 0),
             view.conditions[index],
+            lane.cached_readings(run, model),
             lane.calls_of_unknown_cost(model),
             bool(model.agent),
         )

@@ -36,7 +36,7 @@ def render(status: RunStatus, pace: Pace, max_rows: int | None = None) -> Render
             ProgressBar(
                 lane.readings or 1, lane.answered, 10, complete_style=style, finished_style=style
             ),
-            f"{lane.answered:,}/{lane.readings:,}",
+            lane.done_words("/"),
             f"{pace.per_s(name) * 60:,.0f}" if left is not None else "",
             spent(lane),
             "" if left is None else duration(left),

@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from evalq.providers.kinds import kind_of
 from evalq.providers.model import Model, Price
 from evalq.workers.job import Run
 from evalq.workers.store.connection import FORMAT_VERSION, Store, key
@@ -97,6 +98,10 @@ class Lane(Struct, omit_defaults=True):
     batches: Batches | None = None
     unbatched: str | None = None  # Why it makes live calls, although it was to send batches.
     awaits_batch_until: float = 0  # Until this time, it waits for another lane's batch.
+
+    def cached_readings(self, run: Run, model: Model) -> int:
+        """A given reply needs no call, but only a judge's verdict on it can come from the cache."""
+        return self.cached if run.judge or kind_of(model).is_called else 0
 
     def calls_of_unknown_cost(self, model: Model) -> int:
         """Counts replies with no price, and calls with no bill whose cost cannot be estimated."""

@@ -44,6 +44,12 @@ class ModelStatus(Struct):
     saved_usd: float = 0.0
     unpriced_calls: int = 0  # Their cost is unknown, and so not in `spent_usd`.
 
+    def done_words(self, joined_by: str) -> str:
+        """A judge's or a callee's row counts the calls that were sent, and there may be none."""
+        if self.readings:
+            return f"{self.answered:,}{joined_by}{self.readings:,}"
+        return "cached" if self.saved_usd else "–"
+
 
 def known_spend_usd(lanes: list[Lane], unpriced_calls: int) -> float | None:
     spent = sum(lane.spent for lane in lanes)
@@ -63,7 +69,7 @@ def _lane_status(run: Run, state: RunState, index: int, pending: int) -> ModelSt
         spent_usd=known_spend_usd([lane], unpriced_calls),
         unpriced_calls=unpriced_calls,
         readings=lane.readings,
-        cached=lane.cached,
+        cached=lane.cached_readings(run, run.lane_models[index]),
         unconfirmed_usd=lane.unconfirmed / 1e9,
         in_flight=lane.in_flight,
         oldest_call_s=state.oldest_call_s.get(lane.id),

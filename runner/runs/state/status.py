@@ -170,7 +170,7 @@ def summarise(run: Run, state: RunState, scores: dict[str, Score]) -> RunStatus:
         answered=sum(lane.answered for lane in lanes),
         failed=sum(lane.failed for lane in lanes),
         pending=sum(model.pending for model in models.values()),
-        cached=sum(lane.cached for lane in lanes),
+        cached=sum(model.cached for model in models.values()),
         spent_usd=known_spend_usd(lanes, unpriced_calls),
         unconfirmed_usd=sum(lane.unconfirmed for lane in lanes) / 1e9,
         budget_usd=state.ledger.budget / 1e9,

@@ -13,6 +13,14 @@ from evalq.runner.suites.items.answers import AnswerColumns, read_answers
 FORMULAS = ["=1+1", "+1+1", "-1+1", "@SUM(1)", "\t=1+1", " =1+1"]
 
 
+def test_given_replies_are_not_called_cached(evalq):
+    evalq.write("answers.csv", "model,item,reply\nm,q0,yes\n")
+
+    said = evalq("grade", evalq.questions(1), "answers.csv").stdout
+
+    assert "1 of 1 answered, 0 calls" in said
+
+
 def test_no_cell_of_a_csv_export_is_a_formula(evalq):
     evalq.write("items.csv", "id,prompt,target,set\n=A1,?,-7,kept\nother,?,1,dropped\n")
     replies = [*FORMULAS, "-7", "Größe"]
