@@ -50,7 +50,8 @@ class BareFile:
         self.header_names.update(filter(None, self._named.values()))
         self._columns = self._first_cells()
         for role, theirs in self._named.items():
-            if theirs and not self._columns.has(theirs):
+            # A file with no rows has no columns either, and is refused later for that.
+            if theirs and self._columns and not self._columns.has(theirs):
                 advice = suggest(theirs, self._columns)
                 raise InputError(f"--columns {role}={theirs}: {path} has no such column. {advice}")
         self.prompt_column = self._column(PROMPT_COLUMNS, "the prompt")

@@ -76,6 +76,7 @@ def test_the_earlier_names_win_over_the_others(tmp_path):
         ("question,answer\n?,a", {"grade": "rouge"}, "no such grader. Use one of: auto"),
         ("question,answer\n?,a", {"prompt": "Say {question}"}, "--prompt uses no column"),
         ("task,answer\n?,a", {"columns": ["prompt=tasks"]}, "no such column. Did you mean `task`"),
+        ("task,answer\n", {"columns": ["prompt=task"]}, "has no items"),
         ("task,answer\n?,a", {"columns": ["task=prompt"]}, "write evalq's name first"),
         ("question,image\n?,nginx:1.25", {}, 'no .*file .*--columns "image="'),
         ("question,answer\na,2026-03-04\nb,46085\nc,2026-01-01", {}, "line 3: .* date 2026-03-04"),
