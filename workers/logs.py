@@ -6,16 +6,15 @@ Lines go to stderr: readable on a terminal, JSON anywhere else.
 import logging
 import os
 import sys
-
-import structlog
-from structlog.processors import JSONRenderer, TimeStamper, add_log_level, format_exc_info
-from structlog.typing import EventDict, FilteringBoundLogger
+from functools import cache, partialmethod
+from typing import TYPE_CHECKING
 
 from evalq.providers.known_secrets import hidden
 
+if TYPE_CHECKING:
+    from structlog.typing import FilteringBoundLogger
+
 _LEVELS = logging.getLevelNamesMapping()
-_FOR_PEOPLE = (TimeStamper("%H:%M:%S", utc=False), structlog.dev.ConsoleRenderer())
-_FOR_PROGRAMS = (TimeStamper("iso"), JSONRenderer())
 _default_level = logging.WARNING
 
 
@@ -33,16 +32,35 @@ def _least_level() -> int:
     return _LEVELS.get(os.environ.get("EVALQ_LOG", "").upper(), _default_level)
 
 
-def _write(logger: object, method: str, event: EventDict) -> EventDict:
-    if _LEVELS[add_log_level(logger, method, event)["level"].upper()] >= _least_level():
-        # stderr is looked up at each line, because the progress display swaps it.
-        stamp, render = _FOR_PEOPLE if sys.stderr.isatty() else _FOR_PROGRAMS
+@cache
+def _formatter(for_people: bool) -> "FilteringBoundLogger":
+    """A logger that returns each line as text, and does not print it."""
+    import structlog  # It is slow to load, and most commands log nothing.
+    from structlog.processors import JSONRenderer, TimeStamper, add_log_level, format_exc_info
+
+    stamp = TimeStamper("%H:%M:%S", utc=False) if for_people else TimeStamper("iso")
+    render = structlog.dev.ConsoleRenderer() if for_people else JSONRenderer()
+    logger: FilteringBoundLogger = structlog.wrap_logger(
+        structlog.ReturnLogger(),
         # Tracebacks are plain text, since rich ones show local variables, which may hold API keys.
-        event = format_exc_info(logger, method, stamp(logger, method, event))
-        print(hidden(str(render(logger, method, event))), file=sys.stderr, flush=True)
-    raise structlog.DropEvent
+        [add_log_level, stamp, format_exc_info, render],
+        structlog.make_filtering_bound_logger(logging.DEBUG),
+        dict,
+    ).bind()
+    return logger
 
 
-log: FilteringBoundLogger = structlog.wrap_logger(
-    structlog.ReturnLogger(), [_write], structlog.make_filtering_bound_logger(logging.DEBUG), dict
-).bind()
+class _Log:
+    def _write(self, level: int, event: str, /, **fields: object) -> None:
+        if level >= _least_level():
+            # stderr is looked up at each line, because the progress display swaps it.
+            line = _formatter(sys.stderr.isatty()).log(level, event, **fields)
+            print(hidden(line), file=sys.stderr, flush=True)
+
+    debug = partialmethod(_write, logging.DEBUG)
+    info = partialmethod(_write, logging.INFO)
+    warning = partialmethod(_write, logging.WARNING)
+    exception = partialmethod(_write, logging.ERROR, exc_info=True)
+
+
+log = _Log()

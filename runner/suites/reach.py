@@ -5,6 +5,7 @@ files under the working folder, its own folder and its items' folder, unless the
 """
 
 import os
+import stat
 from collections.abc import Collection, Sequence
 from functools import cache, cached_property
 from pathlib import Path
@@ -20,6 +21,7 @@ class Reach:
         self._folders, self.typed = folders, typed
         self._resolved = cache(lambda folder: Path(os.path.realpath(folder)))
         self._is_trusted = cache(self._look_up_trust)
+        self._is_inside = cache(self._look_if_inside)
 
     def of_items(self, items_file: Path) -> "Reach":
         """Return the reach of an items file that the user gave, which needs its own trust."""
@@ -30,11 +32,13 @@ class Reach:
         try:
             # Check the parent folder too, because an items file may read everything beside it.
             folder = self._resolved(path.parent)
+            if self._is_inside(folder, beside) and _is_ordinary_file(path):
+                return path
             found = Path(os.path.realpath(path))
         except ValueError:
             raise InputError(f"{place}: {str(path)!r} is not a path. Correct it.") from None
-        roots = [*self._roots, self._resolved(beside)] if beside else self._roots
-        if found in roots or all(any(map(it.is_relative_to, roots)) for it in (found, folder)):
+        inside = self._is_inside(found, beside) and self._is_inside(folder, beside)
+        if inside or found in self._roots_with(beside):
             return path
         author = self._author(beside)
         # Built-in suites are exempt, since an installer may have linked their files to its cache.
@@ -54,6 +58,12 @@ class Reach:
     def _roots(self) -> list[Path]:
         return [self._resolved(folder) for folder in (Path(), *self._folders)]
 
+    def _roots_with(self, beside: Path | None) -> list[Path]:
+        return [*self._roots, self._resolved(beside)] if beside else self._roots
+
+    def _look_if_inside(self, resolved: Path, beside: Path | None) -> bool:
+        return any(map(resolved.is_relative_to, self._roots_with(beside)))
+
     def _author(self, beside: Path | None) -> Path:
         """Return the folder that the user must trust. A suite passed from Python has no folder, so
         it is that of the items, or of the suite that it extends."""
@@ -62,3 +72,11 @@ class Reach:
     def _look_up_trust(self, author: Path) -> bool:
         own = self._resolved(author)
         return any(is_trusted(it) for it in (own, *self._roots) if own.is_relative_to(it))
+
+
+def _is_ordinary_file(path: Path) -> bool:
+    """Such a file is in its folder, which saves the slow work of following links."""
+    try:
+        return stat.S_ISREG(path.lstat().st_mode)
+    except OSError:
+        return False
