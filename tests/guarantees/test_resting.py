@@ -253,7 +253,7 @@ async def test_a_prune_frees_the_files_space_under_a_reader(rig, place, monkeypa
     assert not files_in(place)
 
 
-@pytest.mark.parametrize(("harm", "lost"), [("missing", 12), ("flipped", 5), ("cut", 2)])
+@pytest.mark.parametrize(("harm", "lost"), [("missing", 12), ("flipped", 1), ("cut", 1)])
 async def test_a_bad_file_is_named_and_its_replies_are_bought_again_only_when_asked(
     rig, place, simulator, harm, lost
 ):

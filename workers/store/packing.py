@@ -24,8 +24,9 @@ SUFFIX = ".zst"
 
 _HEAD, _ADDRESS = struct.Struct(">cI"), struct.Struct(">8sQI")
 HEAD_BYTES = _HEAD.size
-# Large enough that short replies compress, and small enough to read for one of them.
-_BLOCK_BYTES = 128 * 2**10
+# A whole block is unpacked to read one reply, and an item's replies are often in many blocks.
+# Blocks of eight times this size compress only a tenth better.
+_BLOCK_BYTES = 16 * 2**10
 _LARGEST_VALUE = 512 * 2**20  # As much as Redis takes.
 _WITH_CHECKSUM: Mapping[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
 _decode_block = msgspec.msgpack.Decoder(dict[str, bytes]).decode

@@ -84,19 +84,17 @@ async def _grades_in(
             numbered.append((item * earlier.readings_an_item + offset, reading))
     page_size = earlier.items_a_page * earlier.readings_an_item
     for page, group in groupby(numbered, lambda pair: pair[0] // page_size):
-        kept = await load_grades(store, earlier.name, page)
-        if not (pairs := [(number, reading) for number, reading in group if number in kept]):
-            continue
-        entries = await earlier.page(store, page)
-        records = await runs.get_readings(store, earlier.name, [number for number, _ in pairs])
-        same_entry = None
-        for (number, reading), record in zip(pairs, records, strict=True):
-            entry = reading.place.entry
-            if entry is not same_entry:
-                if entry not in entries[number % page_size // earlier.readings_an_item].every:
-                    continue
+        entries, pairs, same_entry = await earlier.page(store, page), [], None
+        for number, reading in group:
+            entry, item = reading.place.entry, number % page_size // earlier.readings_an_item
+            if entry is same_entry or entry in entries[item].every:
+                pairs.append((number, reading))
                 same_entry = entry
+        if not (pairs and (kept := await load_grades(store, earlier.name, page))):
+            continue
+        records = await runs.get_readings(store, earlier.name, [number for number, _ in pairs])
+        for (number, reading), record in zip(pairs, records, strict=True):
             if record and (record.trail, record.error) == (reading.record.trail, None):
-                grade = grade_of(reading, kept[number])
+                grade = grade_of(reading, kept.get(number))
                 if grade and grade.version == GRADERS_VERSION and grade.outcome != "ungraded":
                     yield reading, grade
