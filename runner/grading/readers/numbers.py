@@ -24,6 +24,7 @@ from evalq.runner.grading.readers.stated import (
 )
 
 _MOST_DIGITS = 300  # Also the largest power, which keeps a number within a float's range.
+_LARGEST = 10**_MOST_DIGITS
 _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 _VULGAR = "¼½¾⅐-⅞"
 
@@ -213,26 +214,31 @@ def _value(found: re.Match[str]) -> Fraction:
     value: Fraction
     if found["digits"]:
         value = _raised(_decimal(found["digits"]), found["power"])
-        value *= _raised(Fraction(10), found["exponent"] or "0")
-        value /= _raised(_decimal(found["divisor"] or "1"), found["divisor_power"])
+        if found["exponent"]:
+            value *= _raised(Fraction(10), found["exponent"])
+        if found["divisor"]:
+            value /= _raised(_decimal(found["divisor"]), found["divisor_power"])
     elif found["above"]:
         value = _argument(found["above"]) / _argument(found["below"])
     else:
         value = Fraction(
             normalize("NFKC", found["vulgar"] or found["proper"]).replace("\u2044", "/")
         )
-    value += int(found["whole"] or 0)
-    value *= _raised(Fraction(10), found["tens"] or "0")
-    value *= Fraction(10) ** (
-        3 if found["scale"] == "k" else _ZEROS.get((found["scale"] or "").lower(), 0)
-    )
-    if abs(value) > 10**_MOST_DIGITS:
+    if found["whole"]:
+        value += int(found["whole"])
+    if found["tens"]:
+        value *= _raised(Fraction(10), found["tens"])
+    if scale := found["scale"]:
+        value *= 10 ** (3 if scale == "k" else _ZEROS.get(scale.lower(), 0))
+    if abs(value.numerator) > _LARGEST * value.denominator:
         raise ValueError("too large")
     return value
 
 
 def _decimal(digits: str) -> Fraction:
     """Parse digits with separators. Raises ValueError for an unknown form, such as 1,2,3."""
+    if digits.isdecimal():
+        return Fraction(int(digits))
     digits = digits.replace(" ", "").replace("'", "") if digits[0] != "." else digits
     separator = next((mark for form, mark in _GROUPED if form.fullmatch(digits)), " ")
     return Fraction(digits.replace(separator, "").replace(",", "."))
