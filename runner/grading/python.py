@@ -162,9 +162,14 @@ def _grade(
 
 def _read(returned: Any) -> Mark:
     if not isinstance(returned, Mapping):
-        return Mark(float(returned))
+        return Mark(_score(returned))
     parts = {str(name): float(each) for name, each in (returned.get("parts") or {}).items()}
     if returned.keys() - _RETURNED_KEYS or not all(map(math.isfinite, parts.values())):
         raise ValueError
     reason = str(returned.get("reason") or "").encode(errors="replace").decode()
-    return Mark(float(returned["score"]), reason=reason[:_LONGEST_REASON], parts=parts)
+    return Mark(_score(returned["score"]), reason=reason[:_LONGEST_REASON], parts=parts)
+
+
+def _score(returned: Any) -> float:
+    """Weights that add up to 1 on paper can miss it by a rounding error, on either side."""
+    return 1.0 if math.isclose(score := float(returned), 1, rel_tol=1e-12) else score

@@ -99,6 +99,21 @@ def test_a_python_grader_that_fails_leaves_the_reading_ungraded(tmp_path, monkey
         assert cause in grade.error
 
 
+def test_a_python_graders_weights_that_add_up_to_one_give_full_marks(tmp_path, monkeypatch):
+    monkeypatch.setenv("EVALQ_HOME", str(tmp_path / "home"))
+    files = {
+        "suite.toml": 'items = "items.csv"\nprompt = "?"\n[checks.weights]\ngrade = "python"',
+        "items.csv": "id\n1\n",
+        "grader.py": "def grade(answer, item):\n    return float(answer)\n",
+    }
+    opened = Opened(tmp_path, files)
+
+    for total in (0.7 + 0.2 + 0.1, 0.33 + 0.56 + 0.11):
+        assert total != 1
+        assert opened.grade(repr(total)).score == 1
+    assert opened.grade("0.999999").score == 0.999999
+
+
 def test_a_grade_does_not_depend_on_what_other_models_answered(tmp_path):
     suite = Opened(tmp_path, {"suite.toml": FIELDS, "items.csv": ITEMS.replace("100", "1")})
     item, shared = next(iter(suite.suite.items())), SuiteGrader(suite.suite.spec)
