@@ -67,7 +67,7 @@ def _headline() -> Panels:
             {None: "text", 0.75: "orange", 0.9: "red"},
         ),
         figure(
-            "Paused lanes",
+            "Paused models",
             "`evalq status` gives each cause and the next step.",
             "none",
             f"count({paused}) or vector(0)",
@@ -82,7 +82,7 @@ def _headline() -> Panels:
         ),
         lane_table(
             "What holds each model back",
-            "The reason is the cause of a pause, or what a running lane waits for.",
+            "The reason is the cause of a pause, or what a running model waits for.",
             _of("lane_state"),
             {
                 "Progress": (_SHARE, _progress(lane)),

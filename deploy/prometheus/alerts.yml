@@ -12,7 +12,7 @@ groups:
           runbook: >-
             `evalq status {{ $labels.run }}` gives the provider's words and the next step. Mend the
             cause, then `evalq resume {{ $labels.run }} --detach`. A daily quota needs nothing: the
-            lane goes on when it resets. To give the run up, `evalq cancel {{ $labels.run }}`.
+            model goes on when it resets. To give the run up, `evalq cancel {{ $labels.run }}`.
 
       - alert: EvalqRunStalled
         expr: |
@@ -27,7 +27,7 @@ groups:
         annotations:
           summary: "{{ $labels.run }} is running, but has had no reply for 15 minutes."
           runbook: >-
-            `evalq status {{ $labels.run }}` shows what each lane waits for. If its oldest call keeps
+            `evalq status {{ $labels.run }}` shows what each model waits for. If its oldest call keeps
             ageing, the provider hangs: check it, or lower `timeout_s`. If it waits for a limit,
             check `rpm` and `tpm` in evalq.toml.
 
@@ -65,7 +65,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "No worker serves {{ $value }} of the lanes of {{ $labels.run }}."
+          summary: "No worker serves {{ $value }} of the models of {{ $labels.run }}."
           runbook: >-
             Start `evalq worker`. If workers are up, they lack that provider's key or settings, and
             their logs name the model. Nothing is lost meanwhile. To give the run up,

@@ -107,7 +107,7 @@ def test_the_stack_loses_nothing_when_a_worker_stops_and_the_dashboard_shows_the
     assert shown(stack, "Progress") == pytest.approx(320 / 450)
     assert shown(stack, "Spent") == pytest.approx(status["spent_usd"], abs=1e-12)
     assert shown(stack, "Budget used") == pytest.approx(status["spent_usd"] / status["budget_usd"])
-    assert shown(stack, "Paused lanes") == 1
+    assert shown(stack, "Paused models") == 1
     for model, lane in status["models"].items():
         assert shown(stack, "Spent", model=model) == lane["spent_usd"] > 0
     assert stack.value("sum(evalq_calls_total)") == status["calls"]
