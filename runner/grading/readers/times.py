@@ -19,9 +19,10 @@ DAY_MINUTES = 24 * 60
 NO_TIME = "none"
 
 _HALF = rf"{phrase('morning')}|{phrase('afternoon')}"
+_HALF_BEFORE = "上午|下午|早上|晚上|凌晨|午前|午後|오전|오후"
 _AFTERNOON = lazy_pattern(phrase("afternoon"), re.I)
 _TIME = lazy_pattern(
-    rf"""(?P<before>上午|下午|早上|晚上|凌晨|午前|午後|오전|오후)?
+    rf"""(?P<before>{_HALF_BEFORE})?
     [ ]?(?<![\d:.])(?P<hour>\d\d?)
     (?: [:h](?P<minute>\d\d)(?::\d\d(?:\.\d{{1,9}})?(?:[+-]\d\d:\d\d(?!:))?)?(?!\d)
       | [点點時时시][ ]?(?:(?P<counted>\d\d?)[分분]|(?P<half_past>[半반]))?(?![間间간])
@@ -32,6 +33,10 @@ _TIME = lazy_pattern(
     | {WORD_START}(?:12[ ])?(?:(?P<noon>noon|midday)|(?P<midnight>midnight)){WORD_END}""",
     re.VERBOSE | re.I,
 )
+# Bold text is read by itself, so "**3:15** pm" would lose its half of the day.
+_HALF_OUTSIDE_BOLD = lazy_pattern(
+    rf"(?<=\d)(\*\*|__)( ?(?:{_HALF}))|((?:{_HALF_BEFORE}) ?)(\*\*|__)(?=\d)", re.I
+)
 _NOTHING = lazy_pattern(words("nothing"), re.I)
 
 
@@ -39,6 +44,8 @@ class Times(Reader[str]):
     """Reads a time as `HH:MM`, or as `none` if the reply says that there is no such time."""
 
     def find(self, reply: str, *, located: bool = False, question: str = "") -> FoundValue[str]:
+        if "**" in reply or "__" in reply:
+            reply = _HALF_OUTSIDE_BOLD.sub(r"\2\1\4\3", reply)
         found = super().find(reply, located=located, question=question)
         if found.value or not located:
             return found
