@@ -20,6 +20,7 @@ from evalq.providers.untrusted import NETWORK, STARTS_PROGRAMS, UntrustedFolder,
 
 FILE = Path(".env")
 
+_LONGEST_VALUE_BYTES = 130_000  # Linux starts no program that has a variable of 128 KiB.
 # These variables say where the record of trust is and which settings are trusted. If they were
 # copied into the environment, a child process would take them for the shell's own.
 _NEVER_COPIED = ("EVALQ_HOME", "EVALQ_CONFIG", "XDG_DATA_HOME", "HOME")
@@ -83,7 +84,21 @@ def _read(shell: Mapping[str, str]) -> tuple[dict[str, str], dict[str, set[str]]
         used = [part.name for part in parts if isinstance(part, Variable)]
         sources[name] = set().union(*(sources.get(it, {it} & shell.keys()) for it in used))
         values[name] = "".join(part.resolve({**shell, **values}) for part in parts)
+        _check(name, values[name])
     return {name: value for name, value in values.items() if value}, sources
+
+
+def _check(name: str, value: str) -> None:
+    """Refuse a variable that the environment cannot hold. The message never shows its value."""
+    if "\0" in name + value:  # As in a file that was saved as UTF-16.
+        raise InputError(".env has a null character. Save it as plain UTF-8 text.")
+    if "=" in name:
+        raise InputError(".env has a quoted name with `=` in it. Write each line as NAME=value.")
+    if len(value.encode(errors="replace")) > _LONGEST_VALUE_BYTES:
+        raise InputError(
+            f".env gives {name} over {_LONGEST_VALUE_BYTES:,} bytes, which is more than a "
+            "program's environment can hold. Keep that value in a file of its own."
+        )
 
 
 def _takes_a_secret(
@@ -96,14 +111,15 @@ def _takes_a_secret(
 
 
 def _signs_in(name: str, value: str) -> bool:
-    if name == "GOOGLE_APPLICATION_CREDENTIALS" and Path(value).is_file():
+    if name == "GOOGLE_APPLICATION_CREDENTIALS":
         import json
 
         # Other types of credentials file can make Google's library send a local file to any
         # address.
         with suppress(OSError, ValueError, LookupError, TypeError):
-            kind = json.loads(Path(value).read_bytes())["type"]
-            return kind not in ("service_account", "authorized_user")
+            if Path(value).is_file():
+                kind = json.loads(Path(value).read_bytes())["type"]
+                return kind not in ("service_account", "authorized_user")
     return bool(_SIGNS_IN.fullmatch(name))
 
 
