@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from evalq.providers.messages import Prompt, Text
+from evalq.providers.messages import Message, Prompt, Text
 from evalq.providers.protocols.wire import Json
 
 _TABLES_OF_SCHEMAS = ("properties", "$defs", "definitions")
@@ -28,7 +28,7 @@ def schema_in_words(prompt: Prompt) -> Prompt:
     """Moves the schema into the last user message, for a server that cannot enforce one."""
     schema = msgspec.json.encode(prompt.schema).decode()
     order = Text(f"Reply with nothing but one JSON object that fits this JSON Schema:\n{schema}")
-    messages = list(prompt.messages)
+    messages = list(prompt.messages) or [Message("user", ())]
     last = max((at for at, said in enumerate(messages) if said.role == "user"), default=-1)
     messages[last] = replace(messages[last], parts=(*messages[last].parts, order))
     return replace(prompt, messages=tuple(messages), schema=None)
@@ -67,7 +67,10 @@ def _is_object(node: Json) -> bool:
 
 
 def _is_closed(node: Json) -> bool:
-    all_required = set(node.get("required", ())) == set(node.get("properties", ()))
+    required, properties = node.get("required", []), node.get("properties", {})
+    if not (isinstance(required, list) and isinstance(properties, dict)):
+        return False  # The vendor decides whether it takes such a schema, as with `required: null`.
+    all_required = set(map(str, required)) == properties.keys()
     return all_required and node.get("additionalProperties") is False
 
 
@@ -100,7 +103,7 @@ def _rewritten(schema: Any, change: Callable[[Json], object]) -> Any:
         return schema
     node = dict(schema)
     for name, value in schema.items():
-        if name in _TABLES_OF_SCHEMAS:
+        if name in _TABLES_OF_SCHEMAS and isinstance(value, dict):
             node[name] = {field: _rewritten(inner, change) for field, inner in value.items()}
         elif name in _SCHEMAS:
             node[name] = _rewritten(value, change)
