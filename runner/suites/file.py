@@ -17,7 +17,7 @@ from evalq.runner.suites.bare import BareFile
 from evalq.runner.suites.built_in import built_in_folders, built_in_names
 from evalq.runner.suites.changes import Changes
 from evalq.runner.suites.other_tools import refuse_another_tools_file
-from evalq.runner.suites.reach import Reach
+from evalq.runner.suites.reach import Reach, typed_path
 from evalq.runner.suites.tabular.tables import OTHER_SUFFIXES, SUFFIXES, GivenRows
 from evalq.runner.suites.templating.templates import names_in, texts_in
 
@@ -129,7 +129,7 @@ class Source(NamedTuple):
 
 def locate(reference: str, base: Path = Path()) -> Path:
     """Find a suite's file. One in the working folder wins over a built-in one of the same name."""
-    path = base / Path(reference).expanduser()
+    path = base / typed_path(reference)
     if (path / "suite.toml").is_file():
         return path / "suite.toml"
     if path.is_file():
@@ -160,7 +160,7 @@ def read_source(
         table, folders = _with_bases(path, {"name": "suite"} | reference, Reach([Path()], typed))
     elif (path := locate(reference)).suffix.lower() == ".toml":
         reach = Reach([path.parent])
-        if path != Path(reference).expanduser():  # The user named only its folder.
+        if path != typed_path(reference):  # The user named only its folder.
             reach.check(path, reference)
         table, folders = _with_bases(path, read_toml(path), reach)
         table.setdefault("name", path.resolve().parent.name)

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 from evalq.providers.errors import InputError
+from evalq.runner.suites.reach import typed_path
 
 _START_BYTES = 2**18
 _SUFFIXES = (".py", ".ipynb", ".yaml", ".yml", ".json", ".js", ".ts", ".mjs", ".cjs")
@@ -12,7 +13,7 @@ _SUFFIXES = (".py", ".ipynb", ".yaml", ".yml", ".json", ".js", ".ts", ".mjs", ".
 
 def refuse_another_tools_file(reference: str) -> None:
     """Looks only at the file's name and text. It runs none of its code."""
-    path = Path(re.sub(r"(?<=\.py)@\w+$", "", reference)).expanduser()  # Inspect's FILE@TASK.
+    path = typed_path(re.sub(r"(?<=\.py)@\w+$", "", reference))  # Inspect's FILE@TASK.
     if path.is_dir() and not (path / "suite.toml").exists():
         path = next(path.glob("promptfooconfig.*"), path)
     if not path.is_file():

@@ -1,12 +1,12 @@
 """A damaged or oversized file is refused with its name, and nothing is imported."""
 
 import json
-import random
 import zipfile
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 import evalq
 from evalq.runner.harnesses.chats import PromptMaker
@@ -17,6 +17,7 @@ from evalq.runner.harnesses.scores import ToolScores
 from evalq.runner.harnesses.storing import ImportedRun
 from evalq.runner.settings import Settings
 from tests.support.tool_results import RESULTS, copy_of, inspect_log, scored_log, write
+from tests.support.wrong_values import spoiled
 
 FILES = [
     ("inspect", "*.eval"),
@@ -90,34 +91,47 @@ def test_half_an_emoji_and_a_long_number_are_imported():
     assert row["reply"] == "yes ?"
 
 
-def places(value):
-    for key in value if isinstance(value, dict) else range(len(value)):
-        yield value, key
-        if isinstance(value[key], dict | list) and key != "events":
-            yield from places(value[key])
+def is_read(path, catalog):
+    """Does all that an import does before it stores anything. False if the file is refused."""
+    try:
+        for logs in into_runs(read_logs(path, PromptMaker()), print):
+            scores, costs = ToolScores(logs, None, None), ToolCosts(logs, catalog)
+            ImportedRun(logs, scores, costs), list(scores.notes()), list(scores.disagreements())
+            [costs.usd(log.model, each) for log in logs for each in log.readings]
+    except evalq.InputError:
+        return False
+    return True
 
 
 @pytest.mark.parametrize(("tool", "pattern"), FILES[1:])
-def test_any_wrong_value_is_either_refused_or_read(tool, pattern):
-    path, rng = min(copy_of(tool).glob(pattern)), random.Random(0)
-    text, by_lines = path.read_text(), path.suffix == ".jsonl"
-    lines = text.splitlines() if by_lines else [text]
-    refused, catalog = 0, Settings.load().catalog
-    for _ in range(120):
-        documents = list(map(json.loads, lines))
-        holder, key = rng.choice([each for it in documents for each in places(it)])
-        holder[key] = rng.choice([None, -1, 1e300, "", "x", [], [[]], {}, {"a": None}, True])
-        path.write_text("\n".join(map(json.dumps, documents)))
-        refused += 1
-        with suppress(evalq.InputError):
-            for logs in into_runs(read_logs(path, PromptMaker()), print):
-                scores = ToolScores(logs, None, None)
-                costs = ToolCosts(logs, catalog)
-                ImportedRun(logs, scores, costs), list(scores.notes()), list(scores.disagreements())
-                [costs.usd(log.model, each) for log in logs for each in log.readings]
-            refused -= 1
+def test_any_wrong_or_missing_value_is_either_refused_or_read(tool, pattern):
+    path, catalog, outcomes = min(copy_of(tool).glob(pattern)), Settings.load().catalog, set()
+    lines = path.read_text().splitlines() if path.suffix == ".jsonl" else [path.read_text()]
 
-    assert 0 < refused < 120
+    @settings(max_examples=20 if tool == "promptfoo" else 60)  # Its file is the largest by far.
+    @given(spoiled(list(map(json.loads, lines)), passed_over=["events"]))
+    def check(documents):
+        path.write_text("\n".join(map(json.dumps, documents)))
+        outcomes.add(is_read(path, catalog))
+
+    check()
+    assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize(("tool", "pattern"), FILES)
+def test_any_changed_bytes_are_either_refused_or_read(tool, pattern):
+    path, catalog, outcomes = min(copy_of(tool).glob(pattern)), Settings.load().catalog, set()
+    data = path.read_bytes()
+
+    @settings(max_examples=30)
+    @given(st.sampled_from(range(len(data))), st.binary(min_size=1, max_size=4))
+    @example(0, data[:1])
+    def check(at, noise):
+        path.write_bytes(data[:at] + noise + data[at + len(noise) :])
+        outcomes.add(is_read(path, catalog))
+
+    check()
+    assert outcomes == {True, False}
 
 
 def test_the_kept_results_name_no_path_of_a_machine():
