@@ -69,7 +69,8 @@ def _lane_status(run: Run, state: RunState, index: int, pending: int) -> ModelSt
         spent_usd=known_spend_usd([lane], unpriced_calls),
         unpriced_calls=unpriced_calls,
         readings=lane.readings,
-        cached=lane.cached_readings(run, run.lane_models[index]),
+        # A given reply needs no call, but it did not come from the cache.
+        cached=lane.cached if kind_of(run.lane_models[index]).is_called else 0,
         unconfirmed_usd=lane.unconfirmed / 1e9,
         in_flight=lane.in_flight,
         oldest_call_s=state.oldest_call_s.get(lane.id),

@@ -13,12 +13,14 @@ from evalq.runner.suites.items.answers import AnswerColumns, read_answers
 FORMULAS = ["=1+1", "+1+1", "-1+1", "@SUM(1)", "\t=1+1", " =1+1"]
 
 
-def test_given_replies_are_not_called_cached(evalq):
+@pytest.mark.parametrize("options", [(), ("--judge=sim/alder-nano",)])
+def test_given_replies_are_not_called_cached(evalq, options):
     evalq.write("answers.csv", "model,item,reply\nm,q0,yes\n")
 
-    said = evalq("grade", evalq.questions(1), "answers.csv").stdout
+    said = evalq("grade", evalq.questions(1), "answers.csv", *options).stdout
 
     assert "1 of 1 answered, 0 calls" in said
+    assert evalq.json("status")["cached"] == 0
 
 
 def test_no_cell_of_a_csv_export_is_a_formula(evalq):
