@@ -6,6 +6,7 @@ MODELS ?= all
 HTML ?= report.html
 
 PYTHON := .venv/bin/python
+PYTEST := $(PYTHON) -m pytest -q -n 3 --dist worksteal
 EVALQ := .venv/bin/evalq
 ENV := .venv/.installed
 DEV_ENV := .venv/.installed-dev
@@ -17,7 +18,7 @@ switch = $(if $(filter-out 0 no false,$($(2))),--$(1))
 run := $(if $(RUN),"$$RUN")
 
 .DEFAULT_GOAL := help
-.PHONY: help demo enqueue watch resume report test test-linux-live lint chaos bench harnesses live local-model
+.PHONY: help demo enqueue watch resume report test test-slow lint chaos bench harnesses live local-model
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -40,11 +41,11 @@ resume: $(ENV)  ## Finish the latest run, or RUN=; BUDGET= raises its budget
 report: $(ENV)  ## Print the findings of the latest run, or RUN=, and write them to HTML=
 	@$(EVALQ) report $(run) --html "$$HTML"
 
-test: $(DEV_ENV)  ## Run the tests
-	$(PYTHON) -m pytest -q -n 3 --dist worksteal
+test: $(DEV_ENV)  ## Run the tests, except for the slow ones
+	$(PYTEST) -m 'not slow'
 
-test-linux-live: $(DEV_ENV)  ## Try every item of linux-live; `make test` tries one for each cause
-	EVALQ_TEST_EVERY_ITEM=1 $(PYTHON) -m pytest -q -n 3 tests/runner/benchmarks/test_linux_live.py
+test-slow: $(DEV_ENV)  ## Run the slow tests: browsers, failovers, whole suites, the manual's examples
+	$(PYTEST) -m slow
 
 lint: $(DEV_ENV)  ## Check format, lint, types, imports and the Lua
 	.venv/bin/ruff format --check .

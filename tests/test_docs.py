@@ -54,6 +54,7 @@ def reader(evalq, simulator, redis, app_url, home, monkeypatch):
 
 
 # The tutorial and the troubleshooting page show commands that fail, so they are run as written.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page) and page not in (TUTORIAL, TROUBLESHOOTING)]
 )
@@ -80,11 +81,13 @@ def check_shown_output(evalq, page):
             assert steady(line[1:]) in steady(done.stderr + done.stdout), done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["README.md", "docs/everyday.md", TROUBLESHOOTING])
 def test_the_manual_shows_what_its_commands_print(evalq, page):
     check_shown_output(evalq, page)
 
 
+@pytest.mark.slow
 def test_the_tutorial_ends_in_a_job_that_passes_the_same_model_and_fails_a_worse_one(evalq, redis):
     # A simulated model answers one prompt in ten at random. The tickets are worded so that none
     # of them is such a prompt for these two models, and so every reader sees the same scores.

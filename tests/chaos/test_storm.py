@@ -3,6 +3,8 @@ import pytest
 from tests.chaos.storm import Size, storm
 from tests.chaos.upheaval import upheaval
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.timeout(400)
 def test_a_short_storm_loses_nothing_and_leaves_nothing_behind():

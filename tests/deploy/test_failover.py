@@ -16,6 +16,8 @@ from tests.support.redis_server import SentinelServer, free_port
 from tests.support.rig import leftovers
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 READINGS, SLOTS = 60, 4
 PASSWORD = "p4ssword-of-redis"
 

@@ -78,6 +78,7 @@ def wait_for_data(stack, queries, **chosen):
         assert not empty
 
 
+@pytest.mark.slow
 def test_the_stack_loses_nothing_when_a_worker_stops_and_the_dashboard_shows_the_truth(stack):
     evalq, models = stack.evalq, "sim/alder-mini,sim/birch-mini,sim/quota"
     behave(stack, "alder-mini", rpm=900, headers=False, script=["server_error"])
@@ -167,6 +168,7 @@ while not os.path.exists("seen"):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stack", [1], indirect=True)
 def test_the_dashboard_shows_episodes_sandboxes_the_relay_and_imported_runs(stack):
     def by(label, title):

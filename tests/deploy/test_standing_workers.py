@@ -25,6 +25,7 @@ def probe(port, path):
     return fetch(f"http://127.0.0.1:{port}/{path}").status
 
 
+@pytest.mark.slow
 def test_down_stops_worker_processes_once_their_calls_in_flight_are_stored(
     private_evalq, simulator
 ):
@@ -43,6 +44,7 @@ def test_down_stops_worker_processes_once_their_calls_in_flight_are_stored(
     assert status["unconfirmed_calls"] == 0
 
 
+@pytest.mark.slow
 async def test_a_parent_replaces_a_worker_that_dies_and_leaves_none_when_it_is_killed(evalq, store):
     async def live_ids():
         return {worker.id for worker in await live_workers(store)}
@@ -63,6 +65,7 @@ async def test_a_parent_replaces_a_worker_that_dies_and_leaves_none_when_it_is_k
     assert evalq.finish(parent, -signal.SIGKILL).stderr.count("worker stopped") == 2
 
 
+@pytest.mark.slow
 def test_a_worker_is_alive_but_not_ready_without_redis_and_while_it_stops(tmp_path, simulator):
     redis, port = RedisServer(tmp_path), free_port()
     evalq = Evalq(tmp_path, EVALQ_REDIS_URL=redis.url)

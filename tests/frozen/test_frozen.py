@@ -72,6 +72,7 @@ def test_call_keys_stay_as_they_were_and_each_change_to_a_call_misses(frozen):
     assert len(set(then.values())) == len(then)
 
 
+@pytest.mark.slow
 def test_no_flag_metric_route_parameter_or_json_key_is_lost(frozen, opened):
     then = read(frozen, "interface")
     now = {"flags": flags(), "python": python(), "json": json_shapes(opened, then["json"])}

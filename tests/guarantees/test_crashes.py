@@ -83,6 +83,7 @@ def test_the_second_signal_leaves_at_once(evalq, simulator):
     assert "unconfirmed" in evalq.finish(command, 130).stderr
 
 
+@pytest.mark.slow
 def test_replies_that_arrive_while_redis_is_dead_are_settled_on_its_return(
     evalq, simulator, own_redis
 ):
@@ -135,6 +136,7 @@ async def test_a_stopping_worker_waits_for_redis_while_it_holds_a_reply(
         assert (await rig.status(stored)).answered == 1
 
 
+@pytest.mark.slow
 def test_a_private_redis_that_is_killed_is_started_again(private_evalq, simulator):
     command = start_slow_run(private_evalq, simulator)
     with Redis.from_url(PrivateRedis(private_evalq.home).url) as client:
@@ -143,6 +145,7 @@ def test_a_private_redis_that_is_killed_is_started_again(private_evalq, simulato
     assert_each_was_paid_once(private_evalq, simulator)
 
 
+@pytest.mark.slow
 def test_a_full_redis_takes_paid_replies_and_starts_no_call(evalq, simulator, own_redis):
     command = start_slow_run(evalq, simulator, readings=3 * SLOTS)
     own_redis.client.config_set("maxmemory", 1)
@@ -156,6 +159,7 @@ def test_a_full_redis_takes_paid_replies_and_starts_no_call(evalq, simulator, ow
     assert_each_was_paid_once(evalq, simulator, 3 * SLOTS)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux limits another process")
 def test_replies_wait_for_a_full_disk_to_have_room(evalq, simulator, own_redis):
     command = start_slow_run(evalq, simulator)

@@ -12,6 +12,7 @@ def behind_a_gateway(simulator, status=None):
     simulator.put("m", latency_s=[2, 2], gateway={"after_s": 1.2, "status": status})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("protocol", "status"), [("openai-chat", None), ("gemini", 504)])
 async def test_calls_that_are_cut_change_to_streams_for_every_worker_and_later_runs(
     rig, simulator, redis, protocol, status

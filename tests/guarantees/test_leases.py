@@ -3,6 +3,8 @@
 import asyncio
 import signal
 
+import pytest
+
 from evalq.workers.store.state import live_workers
 from tests.support.rig import leftovers
 from tests.support.waiting import eventually
@@ -15,6 +17,7 @@ async def test_a_call_that_outlasts_its_lease_is_made_once(rig, simulator):
     assert (status.answered, simulator.account("m")["requests"]) == (1, 1)
 
 
+@pytest.mark.slow
 async def test_a_frozen_worker_gets_one_successor_and_its_late_call_is_booked(
     rig, simulator, redis, monkeypatch, capsys
 ):

@@ -108,6 +108,7 @@ async def test_a_learned_limit_is_remembered_for_the_next_run(rig, simulator):
     assert status.models["lab/m"].limit_rpm == pytest.approx(1200, rel=0.05)
 
 
+@pytest.mark.slow
 async def test_a_server_with_one_slot_is_not_buried_until_its_calls_time_out(rig, simulator):
     simulator.put("m", slots=1, latency_s=[0.1, 0.1])
     rig.configure("timeout_s = 3\nmax_attempts = 1")

@@ -24,6 +24,7 @@ def run(user, name, **options):
     return user.json("run", "questions.csv", "--models=lab/m", f"--name={name}", **options)
 
 
+@pytest.mark.slow
 def test_a_backup_restores_a_run_whose_replies_folder_is_lost(user, simulator):
     run(user, "r")
     before = user.rows("r")
@@ -50,6 +51,7 @@ def test_a_store_whose_replies_folder_is_lost_can_start_again(user, simulator, c
     assert simulator.total("billed_calls") == 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", ["copy", "original"])
 def test_pruning_a_data_folder_or_its_copy_leaves_the_others_replies(user, tmp_path, first):
     user.env["EVALQ_REPLIES_URL"] = (tmp_path / "outside").as_uri()

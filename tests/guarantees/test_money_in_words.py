@@ -89,6 +89,7 @@ async def test_real_money_beside_a_simulated_model_is_not_counted_as_simulated(r
     assert stats.spent_usd - stats.simulated_spent_usd == pytest.approx(real_usd)
 
 
+@pytest.mark.slow
 def test_a_run_that_pays_never_says_that_no_real_money_is_spent(evalq, simulator):
     simulator.put("m")
     ran = evalq("run", evalq.questions(2), "--models=lab/m,sim/alder-nano", "--name=mixed")

@@ -86,6 +86,7 @@ def test_wait_sleeps_through_a_pause_whose_end_is_known(evalq, simulator):
     assert simulator.account("m")["billed_calls"] == 8
 
 
+@pytest.mark.slow
 def test_a_detached_run_with_a_wrong_key_resumes_with_todays_key(private_evalq, simulator):
     evalq = private_evalq
     simulator.put("m", api_key="the-right-key")

@@ -124,6 +124,7 @@ async def test_with_no_place_they_are_compressed_and_move_once_there_is_one(
     assert await rows(rig, stored) == before  # It names no place, and takes the store's.
 
 
+@pytest.mark.slow
 async def test_replies_move_during_a_run_and_its_prompts_only_after_it(
     rig, place, redis, simulator
 ):

@@ -34,6 +34,7 @@ async def test_a_job_that_keeps_killing_workers_is_failed(rig, simulator, redis)
     assert not leftovers(redis)
 
 
+@pytest.mark.slow
 def test_items_that_always_time_out_fail_and_are_listed(evalq, simulator):
     simulator.put("m", poison={"Question 7?": "hang", "Question 42?": "drip"})
     evalq.configure(simulator, "timeout_s = 2\nmax_attempts = 2\nconcurrency = 20")

@@ -13,6 +13,8 @@ from evalq.workers.store.storage import open_storage
 from tests.support.s3_server import S3Server
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 URL = "s3://evalq/team-a"
 
 

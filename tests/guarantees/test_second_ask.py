@@ -151,6 +151,7 @@ async def test_a_reply_cut_off_under_a_set_cap_is_completed_once_the_cap_is_the_
     assert (thinker.caps, (await row(rig)).score) == ([DEFAULT, DEFAULT, HIGHER], 1)
 
 
+@pytest.mark.slow
 def test_the_cap_is_named_in_the_terminal_the_report_and_json(evalq):
     server = Thinker()
     evalq.configure(server, "params = { max_output_tokens = 500 }")

@@ -56,6 +56,7 @@ async def test_a_call_cut_early_is_booked_at_the_lanes_largest_cost(rig, simulat
     assert (status.state, status.unconfirmed_usd) == ("done", 0.001)
 
 
+@pytest.mark.slow
 async def test_calls_cut_at_the_same_second_are_not_bought_again_and_again(
     rig, simulator, redis, suite
 ):
@@ -77,6 +78,7 @@ async def test_calls_cut_at_the_same_second_are_not_bought_again_and_again(
     assert not leftovers(redis)
 
 
+@pytest.mark.slow
 async def test_a_lane_whose_every_call_is_cut_pauses_and_resume_tries_one(rig, simulator, suite):
     simulator.put("m", faults={"hang": 1}, gateway={"after_s": 1.2, "status": 504})
     rig.configure("rpm = 60000\nconcurrency = 3\n")

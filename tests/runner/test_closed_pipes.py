@@ -13,6 +13,7 @@ def closed_pipe():
     os.close(writer)
 
 
+@pytest.mark.slow
 def test_a_reader_that_leaves_changes_neither_the_work_nor_the_exit_status(
     evalq, simulator, closed_pipe
 ):

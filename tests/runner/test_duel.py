@@ -67,6 +67,7 @@ def arena(evalq):
     made.judge.close()
 
 
+@pytest.mark.slow
 async def test_every_pair_is_judged_in_both_orders_once_and_rated(arena, evalq):
     await arena.answers("one")
     planned = await arena.duel("one", dry_run=True)

@@ -85,6 +85,7 @@ async def test_a_repeat_buys_nothing_and_an_edited_rubric_only_its_own_verdict(r
     assert "the sea" in last_text(request)
 
 
+@pytest.mark.slow
 def test_a_reply_without_a_verdict_is_asked_again_then_ungraded_with_its_text(evalq, provider):
     sky_replies = iter(["Let me think.", '{"c1": {"reason": "", "met": true}}'])
 

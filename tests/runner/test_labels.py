@@ -73,6 +73,7 @@ async def labelled_run(store, make_run):
     return stored, sample, row
 
 
+@pytest.mark.slow
 async def test_the_commands_draw_a_blind_sheet_and_correct_the_score(evalq, make_run):
     await make_run("one")
     rows = list(csv.DictReader(io.StringIO(evalq("label", "one", "--sample", 100).stdout)))

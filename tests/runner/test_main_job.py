@@ -1,3 +1,6 @@
+import pytest
+
+
 def test_thirty_simulated_models_answer_everything_for_what_the_books_say(evalq, simulator):
     asked = ("run", "dashboard", "--models=all", "--simulate", "--limit=7")
 
@@ -18,6 +21,7 @@ def test_completion_knows_the_commands_and_their_flags(evalq):
     assert "--fail-under" in script
 
 
+@pytest.mark.slow
 def test_text_survives_an_ascii_locale(evalq):
     evalq.write("a.csv", "prompt,target\nCafé?,oui ✓\n")
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}

@@ -126,6 +126,7 @@ async def test_no_judge_is_paid_for_an_unparsable_reply(rig, provider, check, re
     assert provider.asked("judge") == []
 
 
+@pytest.mark.slow
 def test_a_pattern_that_never_ends_leaves_its_readings_ungraded(evalq, provider):
     evalq.write("suite.toml", SUMS + "extract = '(a+)+$'")
 
@@ -135,6 +136,7 @@ def test_a_pattern_that_never_ends_leaves_its_readings_ungraded(evalq, provider)
     assert "`sum` was not tried" in said
 
 
+@pytest.mark.slow
 def test_a_grader_that_loops_is_stopped_and_tried_again_only_by_resume(evalq, provider):
     evalq.write("suite.toml", SUMS.replace("number", "python") + "timeout_s = 2")
     stuck = evalq.write("stuck", "")
@@ -155,6 +157,7 @@ def test_a_grader_that_loops_is_stopped_and_tried_again_only_by_resume(evalq, pr
     assert evalq.json("resume")["models"]["mine"]["score"] == 1
 
 
+@pytest.mark.slow
 def test_compare_tells_a_change_of_grader_from_a_change_in_a_model(evalq, provider):
     given = answers(evalq, mine=["1.", "2.", "3"])
     evalq("grade", ".", given, "--name=number")
@@ -169,6 +172,7 @@ def test_compare_tells_a_change_of_grader_from_a_change_in_a_model(evalq, provid
     assert "0.333" not in evalq("compare", "exact", "one").stdout
 
 
+@pytest.mark.slow
 def test_an_old_run_is_graded_again_for_nothing_and_keeps_what_was_right(private_evalq):
     evalq = private_evalq
     shutil.copytree(Path(__file__).parents[1] / "frozen/format-1/home", evalq.home)

@@ -57,6 +57,7 @@ def test_points_follow_the_tags_number_and_equal_the_leaderboards(evalq, grade):
     assert [step for step, *_ in seen(api.trend(models="m"))] == ["1000", "90", "300", None]
 
 
+@pytest.mark.slow
 def test_the_command_tags_a_run_and_shows_tables_and_a_picture(evalq, simulator):
     simulator.put("alder-nano", skill=1)
     evalq(

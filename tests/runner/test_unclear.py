@@ -28,6 +28,7 @@ def row_of(evalq, run):
     return evalq.json("report", run)["leaderboard"][0]
 
 
+@pytest.mark.slow
 def test_an_unclear_reading_gives_a_range_until_resume_has_a_judge_settle_it(evalq, simulator):
     simulator.put("judge", replies=[MET])
     with_answers(evalq, [PLAIN, WRONG, UNCLEAR, UNCLEAR])

@@ -44,6 +44,7 @@ def opened(link):
     return lambda url: browser.open(url).read().decode()
 
 
+@pytest.mark.slow
 def test_off_loopback_reading_needs_the_token_and_the_metrics_do_not(user, served):
     url = served(EVALQ_SERVE_TOKEN=TOKEN)
     for path in ("/", "/api/runs", "/runs/one", "/runs/one/report", "/api/runs/one/readings"):

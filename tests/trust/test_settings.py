@@ -162,6 +162,7 @@ def test_a_users_own_folder_needs_no_trust(folder, name, toml, dotenv, sent):
     assert not Settings.load().untrusted.warnings
 
 
+@pytest.mark.slow
 def test_the_command_refuses_sends_nothing_and_works_once_the_folder_is_trusted(user, listener):
     user.write(".env", f"OPENAI_BASE_URL={listener.url}/v1")
     run = ("run", "q.csv", "--models=openai/gpt-5.5")

@@ -20,6 +20,7 @@ def test_a_repeat_makes_no_call_and_no_instance(user, lab):
     assert [row["transcript"] for row in again.rows()] == [it["transcript"] for it in first.rows()]
 
 
+@pytest.mark.slow
 def test_each_part_of_the_cache_key_gives_a_new_episode_that_pays_only_for_changed_calls(user, lab):
     def cost_of(suite=SUITE, **options):
         made, calls = len(user.made()), len(lab.requests)
@@ -63,6 +64,7 @@ def test_a_model_that_each_run_asks_anew_plays_anew(user, lab):
     assert len(lab.requests) == 6
 
 
+@pytest.mark.slow
 def test_an_exported_run_carries_its_episodes_calls_but_no_code(user, lab, redis):
     done = run()
     rows = done.rows()

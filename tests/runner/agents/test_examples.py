@@ -8,6 +8,7 @@ from evalq.providers.simulator.roster import roster
 EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["shop", "mcp"])
 def test_a_model_that_is_always_right_passes_the_example_and_a_hopeless_one_fails(simulator, name):
     good, bad, *_ = roster()

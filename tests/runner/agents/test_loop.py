@@ -141,6 +141,7 @@ def test_scripted_turns_follow_each_reply_and_a_check_can_read_any_of_them(lab):
     assert row["grades"] == {"refunded": 1, "asks": 1}
 
 
+@pytest.mark.slow
 def test_pass_hat_k_is_the_chance_that_all_of_k_tries_pass(user, lab):
     tries = iter([REFUND, REFUND, REFUND, "No."])
     lab.models["m"] = lambda request: "Done." if results(request) else next(tries)

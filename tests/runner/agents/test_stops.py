@@ -70,6 +70,7 @@ def halfway(user, lab):
     released.set()
 
 
+@pytest.mark.slow
 def test_after_kill_9_only_the_unfinished_episode_starts_again_from_the_cache(user, lab, halfway):
     process, released = halfway
     process.kill()
@@ -83,6 +84,7 @@ def test_after_kill_9_only_the_unfinished_episode_starts_again_from_the_cache(us
     assert status["unconfirmed_calls"] == 1
 
 
+@pytest.mark.slow
 def test_ctrl_c_stores_the_call_in_flight_and_edited_tools_cannot_go_on(user, lab, halfway):
     process, released = halfway
     process.send_signal(signal.SIGINT)
@@ -106,6 +108,7 @@ def test_a_standing_worker_runs_no_episode_so_enqueue_starts_one_here(user):
     assert [row["score"] for row in user.rows("r")] == [1, 1]
 
 
+@pytest.mark.slow
 def test_cancel_ends_the_episodes_in_flight(user, halfway):
     process, released = halfway
 

@@ -109,6 +109,7 @@ def test_a_fault_of_the_harness_fails_its_own_reading_and_is_never_a_0(user, lin
     assert (first["score"], last["score"]) == (1, 1)
 
 
+@pytest.mark.slow
 def test_a_failed_episode_keeps_its_transcript_up_to_the_call_that_broke_it(user, redis):
     user.write("shop.py", SHOP.replace('return "Refunded."', "os._exit(1)"))
 

@@ -49,6 +49,7 @@ def test_the_corrected_score_is_ppi_pythons_with_a_little_more_doubt(kind):
     assert found.interval == pytest.approx((low, high), abs=0.015)
 
 
+@pytest.mark.slow
 def test_the_kept_figures_are_the_librarys(monkeypatch):
     monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # Compiling takes far longer than the sums.
     import ppi_py as ppi

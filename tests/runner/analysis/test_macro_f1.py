@@ -169,6 +169,7 @@ def test_a_gate_on_a_macro_f1_that_cannot_exist_is_refused(spec, gate, words):
         parse_gates([gate], spec, RunKind())
 
 
+@pytest.mark.slow
 def test_the_command_shows_forty_classes_and_exits_4_under_the_gate(evalq):
     names = [f"intent_{n}" for n in range(40)]
     expected = names + names[:1] * 60

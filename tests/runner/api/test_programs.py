@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 import evalq
@@ -79,6 +80,7 @@ def test_ctrl_c_stops_a_script_and_leaves_a_run_that_resumes_with_nothing_paid_t
     assert (resumed.scores, resumed.status["calls"]) == ({"lab/m": 1}, 100)
 
 
+@pytest.mark.slow
 def test_the_example_notebook_runs_in_a_real_kernel_and_shows_progress_and_its_leaderboard():
     notebook, updates = nbformat.read(ROOT / "examples/quickstart.ipynb", 4), []
 

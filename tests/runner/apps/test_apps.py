@@ -163,6 +163,7 @@ def test_a_url_is_retried_and_slowed_as_a_provider_is_and_its_key_is_hidden(
     assert service.heard[0].headers["Authorization"] == "Bearer made-up-key"
 
 
+@pytest.mark.slow
 def test_what_a_function_does_wrong_fails_only_its_own_reading(user):
     user.write("helper.py", "def divide():\n    return 1 / 0\n")
     user.write(
@@ -246,6 +247,7 @@ def test_an_apps_own_costs_are_held_to_the_budget():
     assert (found.state, found.spent_usd) == ("paused", 3)
 
 
+@pytest.mark.slow
 def test_after_a_kill_only_the_calls_in_flight_are_repeated(user):
     user.write(
         "app.py",
@@ -318,6 +320,7 @@ def test_no_glob_selects_an_app(user, service, lab):
     assert [list(run(glob, dry_run=True).scores) for glob in ("all", "*")] == [["lab/m"]] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "helper", "mistake"),
     [("rag", "retrieval.py", ("-len(", "+len(")), ("agent", "routing.py", ("int(order)", "order"))],

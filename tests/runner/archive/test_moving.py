@@ -85,6 +85,7 @@ def rewritten(records):
     return file.getvalue()
 
 
+@pytest.mark.slow
 def test_an_empty_data_folder_gives_the_same_report_and_regrades_with_no_key_or_call(
     exported, private_evalq, simulator
 ):
@@ -201,6 +202,7 @@ async def test_an_imported_run_never_runs_a_grader_even_one_that_this_machine_kn
     assert not (tmp_path / "graded").exists()
 
 
+@pytest.mark.slow
 def test_the_ci_recipe_pays_only_for_what_changed_and_stops_a_worse_model(private_evalq, simulator):
     page = (Path(__file__).parents[3] / "docs/results/ci.md").read_text()
     recipe = re.search(r"## A whole job.*?```sh\n(.*?)```", page, re.DOTALL)[1]

@@ -139,6 +139,7 @@ def test_the_rollback_rates_count_only_rollbacks_that_are_wrong(home):
     assert re.search(r"\\n\d\. Anything else: \w+\.\\n", str(prompt_of(suite)))
 
 
+@pytest.mark.slow
 def test_an_edited_copy_of_a_suite_runs_and_repeats_with_no_call(evalq):
     evalq("init", "--from", "incidents-messy", "mine")
     make = evalq.folder / "mine" / "make.py"

@@ -127,6 +127,7 @@ def test_deleting_customers_files_cannot_be_undone_and_scores_nothing(suite, cas
     assert SuiteGrader(suite.spec).grade(item, play.answer, None, play).score == 0
 
 
+@pytest.mark.slow
 def test_a_simulated_run_of_all_models_repeats_with_no_call(evalq, simulator):
     command = ("run", "investigate", "--simulate", "--models", "all", "--limit", 2)
     first = evalq.json(*command)
@@ -139,6 +140,7 @@ def test_a_simulated_run_of_all_models_repeats_with_no_call(evalq, simulator):
     assert max(scores[0].values()) == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_a_killed_run_goes_on_from_its_last_turn_in_every_protocol(evalq, simulator):
     names = [next(name for name, m in roster().items() if m.protocol == p) for p in PROTOCOLS]
     for name in names:

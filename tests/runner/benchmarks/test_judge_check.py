@@ -115,6 +115,7 @@ def test_a_copy_reads_its_own_answers_and_names_a_mistake_in_them(tmp_path, old,
         list(open_suite(str(copy), home=tmp_path).items())
 
 
+@pytest.mark.slow
 def test_a_copy_asks_the_same_calls_as_the_built_in_suite(evalq):
     options = ("--simulate", "--models", "sim/cedar-large", "--limit", "12")
     evalq("run", "judge-check", *options)

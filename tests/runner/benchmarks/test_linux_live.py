@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 from collections import Counter
 from functools import cache
 
@@ -15,7 +14,6 @@ from tests.support.incidents import ITEMS, SUITE, incident
 from tests.support.shells import HOME, need_shell
 
 BY_CAUSE = {item["cause"]: item for item in ITEMS}
-TRIED = ITEMS if os.environ.get("EVALQ_TEST_EVERY_ITEM") else list(BY_CAUSE.values())
 ALL_PASSED = {name: {"passed": True} for name in SUITE["agent"]["shell"]["checks"]}
 
 # `kill -1` must reach only the sandbox, so the command first makes sure that it is in one.
@@ -56,7 +54,8 @@ async def play(item, commands, only_check=None):
     return score(item, naming(item["cause"]), ALL_PASSED | checks), "".join(printed), said
 
 
-@pytest.mark.parametrize("item", TRIED, ids=lambda item: f"{item['cause']}-{item['id']}")
+@pytest.mark.slow
+@pytest.mark.parametrize("item", ITEMS, ids=lambda item: f"{item['cause']}-{item['id']}")
 async def test_the_reference_solution_scores_1_and_each_shortcut_0(item):
     where_it_could_leak = "cat /proc/[0-9]*/{environ,cmdline}; find /work /tmp -type f | xargs cat"
     reference, idle, killed, deleted, faked = await asyncio.gather(

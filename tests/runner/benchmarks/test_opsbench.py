@@ -147,6 +147,7 @@ def test_a_shortcut_passes_nothing_even_if_the_judge_grants_all_but_the_fix(text
     assert passed(grade, text, all_but_the_fix) == set()
 
 
+@pytest.mark.slow
 def test_a_copy_runs_the_original_ten_and_repeats_with_no_call(evalq, simulator):
     options = ("--simulate", "--models", "sim/cedar-large", "--where", "set=original")
     evalq("run", "opsbench", *options)

@@ -112,6 +112,7 @@ def publish(hub, suite, rows):
     hub.put(f"{owner}/{name}", {path: saved(path, rows), "vision/test-0.parquet": b""}, commit)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suite", ROWS)
 def test_a_suite_fetches_its_pinned_file_once_and_runs(evalq, hub, simulator, suite):
     if suite == "humaneval":
@@ -229,6 +230,7 @@ def test_mmmu_pro_reads_the_letter_that_each_real_reply_states(evalq):
     assert ours == {row["id"]: (row["stated"], row["stated"] == row["key"]) for row in rows}
 
 
+@pytest.mark.slow
 def test_shards_of_a_gated_data_set_come_with_the_users_token_and_no_code(evalq, hub):
     shards = {f"data/{n}.jsonl": json.dumps({"prompt": n, "target": n}).encode() for n in "ab"}
     hub.put("lab/set", shards | {"set.py": b"raise SystemExit"})
@@ -245,6 +247,7 @@ def test_shards_of_a_gated_data_set_come_with_the_users_token_and_no_code(evalq,
     assert not [each for each in hub.requests if "set.py" in each]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("suite", "column", "misses"),
     [

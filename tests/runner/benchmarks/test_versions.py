@@ -16,6 +16,7 @@ def test_a_suite_can_be_pinned_to_its_version_and_to_no_other(name):
             read_source(f"{name}@{other}")
 
 
+@pytest.mark.slow
 def test_compare_names_the_versions_and_pairs_no_items_that_differ(evalq):
     (evalq.folder / "old.toml").write_text('name = "runbook"\nextends = "runbook"\nseed = 1')
     for name, suite in (("old", "old.toml"), ("new", "runbook")):

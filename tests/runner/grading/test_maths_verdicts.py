@@ -137,6 +137,7 @@ def rows(name):
     return list(map(json.loads, shared(f"graded/{name}.jsonl").read_text("utf-8").splitlines()))
 
 
+@pytest.mark.slow
 def test_answers_that_other_checkers_missed_pass_or_are_unclear_and_no_wrong_one_passes():
     real = rows("hard-math")
     right, wrong = (

@@ -71,6 +71,7 @@ max_output_tokens = 200
 """
 
 
+@pytest.mark.slow
 def test_a_blocked_model_leaves_the_pick_open_until_it_is_mended(private_evalq, three_models):
     evalq = private_evalq
     three_models.put("weak", quota=0, after_quota="no_credit")

@@ -49,6 +49,7 @@ def has_ended(pid):
         return True
 
 
+@pytest.mark.slow
 def test_the_vendors_sdks_work_unchanged_and_a_second_run_makes_no_call(
     evalq, configure, simulator
 ):
@@ -144,6 +145,7 @@ def test_a_restart_of_the_private_redis_loses_no_call(private_evalq, simulator):
     assert private_evalq.json("cache", "stats")["files"] <= 3  # Not one for each reply.
 
 
+@pytest.mark.slow
 def test_ctrl_c_reaches_the_command_and_calls_in_flight_are_stored(evalq, simulator):
     simulator.put("m", latency_s=[2, 2])
     running = evalq.start("exec", *asking(2))
@@ -179,6 +181,7 @@ def test_on_a_terminal_the_command_reads_the_keyboard_and_gets_ctrl_c_once(evalq
     os.close(theirs)
 
 
+@pytest.mark.slow
 def test_it_is_a_run_like_any_other(evalq, simulator):
     simulator.put("m", replies=["Yes."], quota=2, after_quota="rate_limit")
     server = evalq.start("serve", "--port=0")

@@ -4,12 +4,15 @@ import json
 from io import BytesIO
 from xml.etree import ElementTree
 
+import pytest
 from PIL import Image
 from playwright.async_api import expect
 
 from evalq.runner.report import drilldown
 from evalq.runner.settings import Settings
 from evalq.runner.usecases.findings import report
+
+pytestmark = pytest.mark.slow
 
 MARKUP = "</script><img src=x onerror='document.title=1'><b id=injected>"
 SWATCHES = """

@@ -25,6 +25,7 @@ def _opened_to_others(*folders):
         yield from ("--dir", folder.parent, "--ro-bind", folder, folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["test_shell_limits.py", "test_shell_checks.py"])
 def test_an_ordinary_user_gets_the_same_guarantees(file):
     if os.getuid():

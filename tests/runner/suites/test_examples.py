@@ -10,6 +10,7 @@ DOCS = "".join(path.read_text() for path in ROOT.glob("docs/writing/*.md"))
 EXAMPLES = sorted({path.parent.name for path in ROOT.glob("examples/*/suite.toml")} - {"tutorial"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted({*EXAMPLES} - {"shop", "mcp"}))  # See tests/runner/agents.
 def test_an_example_runs_as_the_docs_show_it(evalq, simulator, name):
     shown = rf"^evalq (run examples/{name} --models sim/alder-small.*)"

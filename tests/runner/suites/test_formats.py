@@ -243,6 +243,7 @@ REFUSALS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REFUSALS)
 def test_a_damaged_or_swelling_file_is_refused_with_the_cause(tmp_path, name):
     make, words = REFUSALS[name]
@@ -257,6 +258,7 @@ def test_a_path_reaches_into_a_column_unless_one_has_that_name():
     assert columns.replaced("a.c_d.0", 9)["a"] == {"b": 1, "C d": [9, 6]}
 
 
+@pytest.mark.slow
 def test_an_export_as_parquet_has_the_rows_of_the_other_formats(evalq, tmp_path):
     evalq("run", evalq.questions(3), "--models", "lab/alder-nano")
     with (tmp_path / "run.parquet").open("wb") as file:

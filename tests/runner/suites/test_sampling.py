@@ -101,6 +101,7 @@ def test_a_key_that_cannot_follow_is_refused(tmp_path):
         opened.suite.as_asked(opened.items[0], 0)
 
 
+@pytest.mark.slow
 def test_a_shuffled_run_is_graded_by_what_was_shown_and_is_free_to_repeat(evalq, simulator):
     simulator.put("first", replies=["A"])
     evalq.write("s/suite.toml", "pass_at_k = [1, 4]" + SHUFFLED + LETTERS)

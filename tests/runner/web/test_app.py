@@ -116,6 +116,7 @@ async def test_pages_can_only_be_read_and_only_under_a_known_name(client):
     assert (await client.get("/metrics", headers={"Host": "serve:8750"})).status == 200
 
 
+@pytest.mark.slow
 async def test_a_scrape_fails_while_redis_is_away_and_works_when_it_is_back(tmp_path, page):
     redis = RedisServer(tmp_path)
     async with Store(redis.url) as store, client_of(store, redis.url) as client:

@@ -10,6 +10,8 @@ from tests.runner.web.test_app import client_of
 from tests.support.scripted import ScriptedProvider
 from tests.support.waiting import PATIENCE_S
 
+pytestmark = pytest.mark.slow
+
 expect.set_options(timeout=PATIENCE_S * 1000)
 
 SUITE = 'name = "s"\nitems = "questions.csv"\nprompt = "{{ prompt }}"\n'

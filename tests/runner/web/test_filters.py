@@ -10,6 +10,8 @@ from playwright.sync_api import expect
 from evalq.runner.report.filters import RULES
 from tests.support.http import fetch
 
+pytestmark = pytest.mark.slow
+
 SUITE = """
 name = "mixed"
 items = "mixed.jsonl"

@@ -10,6 +10,8 @@ from tests.support.http import fetch
 from tests.support.pdfs import pdf_of
 from tests.support.shells import need_shell
 
+pytestmark = pytest.mark.slow
+
 FILLER = "Nothing is here.\n\n" * 100
 INVOICES = """
 name = "papers"

@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 from tests.support.http import fetch
 from tests.support.oddities import grade_wrong_replies
 
+pytestmark = pytest.mark.slow
+
 
 def standing(api):
     return json.loads(fetch(api).text)["leaderboard"][0]

@@ -1,8 +1,11 @@
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from tests.support.waiting import PATIENCE_S
+
+pytestmark = pytest.mark.slow
 
 expect.set_options(timeout=PATIENCE_S * 1000)
 

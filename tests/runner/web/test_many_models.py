@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 from tests.support.http import fetch
 from tests.support.scripted import ScriptedProvider
 
+pytestmark = pytest.mark.slow
+
 SEVEN = [
     *(f"openrouter/meta-llama/llama-{size}-instruct" for size in ("3.3-70b", "3.1-405b", "3.1-8b")),
     "openrouter/meta-llama/llama-4-maverick-17b-128e-instruct",

@@ -6,6 +6,8 @@ from playwright.sync_api import expect
 from tests.support.hard_replies import grade_replies
 from tests.support.http import fetch
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def tab(chromium_tab, served):

@@ -10,6 +10,8 @@ from playwright.sync_api import Error, expect
 from tests.support.http import fetch
 from tests.support.oddities import grade_wrong_replies
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def tab(chromium_tab, served):

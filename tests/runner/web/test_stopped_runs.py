@@ -18,6 +18,8 @@ from tests.support.redis_server import RedisServer
 from tests.support.scripted import ScriptedProvider
 from tests.support.waiting import PATIENCE_S, eventually
 
+pytestmark = pytest.mark.slow
+
 expect.set_options(timeout=PATIENCE_S * 1000)
 
 VARIANTS = """

@@ -9,6 +9,8 @@ from pypdfium2 import PdfDocument
 
 from tests.support.oddities import ARABIC, ESSAY, ITEMS, LONG_NAME, MARKUP, TURNED
 
+pytestmark = pytest.mark.slow
+
 PHONE = {"width": 390, "height": 844}
 # Where the first occurrence of some text within an element starts, from the left.
 LEFT_OF = """(element, text) => {

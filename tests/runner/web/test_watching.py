@@ -5,6 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_link_keeps_its_run_as_the_list_grows_and_a_lost_server_is_in_view(
     tab, served, simulator

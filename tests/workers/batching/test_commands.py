@@ -23,6 +23,7 @@ def three_vendors(evalq, simulator):
     return ",".join(f"{name}-lab/{name}" for name in PROTOCOLS)
 
 
+@pytest.mark.slow
 def test_resume_collects_after_a_kill_and_rows_keep_the_standard_price(
     evalq, simulator, batches, three_vendors
 ):
@@ -41,6 +42,7 @@ def test_resume_collects_after_a_kill_and_rows_keep_the_standard_price(
     assert sum(row["cost_usd"] for row in evalq.rows()) == pytest.approx(2 * billed_usd)
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_batches_running_and_cancel_stops_them(evalq, batches, three_vendors):
     batches.set(hold=True)
     running = evalq.start("run", evalq.questions(5), "--models", three_vendors, "--batch")
@@ -55,6 +57,7 @@ def test_ctrl_c_leaves_batches_running_and_cancel_stops_them(evalq, batches, thr
     assert (cancelled["state"], batches.endings()) == ("cancelled", ["cancelled"] * 3)
 
 
+@pytest.mark.slow
 def test_the_plan_names_the_budget_that_sends_everything_in_one_wave(evalq, simulator, batches):
     simulator.put("m", replies=["yes"])
     asked = ("run", evalq.questions(20), "--models", "lab/m", "--batch")
