@@ -1,4 +1,4 @@
-"""`make bench`: each figure beside its target. It fails if one is missed."""
+"""`make bench`: each figure beside its target. It fails if one has got worse."""
 
 import sys
 from multiprocessing import get_context

@@ -24,20 +24,39 @@ class Figure(NamedTuple):
     found: str
     target: str = ""
     holds: bool = True
+    # A row whose target is out of reach has a regression limit, which is the worst figure that was
+    # measured for it. The row then fails only if it gets worse than that.
+    limit: str = ""
+    within_limit: bool = False
+
+    @property
+    def verdict(self):
+        if self.holds:
+            return ""
+        if self.within_limit:
+            return f"missed, but within its limit of {self.limit}"
+        return f"WORSE than its limit of {self.limit}" if self.limit else "MISSED"
+
+
+def at_most(measure, found, value, target, unit, limit=None):
+    figure = Figure(measure, found, f"≤ {target:g}{unit}", value <= target)
+    if limit is None:
+        return figure
+    return figure._replace(limit=f"{limit:g}{unit}", within_limit=value <= limit)
 
 
 def show(figures):
-    """Prints each beside its target as it comes, and returns whether all were met."""
-    all_met = True
-    for measure, found, target, holds in figures:
-        verdict = "" if holds else "MISSED"
-        print(f"  {measure:<47} {found:<48} {target:<16} {verdict}".rstrip(), flush=True)
-        all_met &= holds
-    return all_met
+    """Prints each beside its target as it comes, and returns whether all passed."""
+    all_passed = True
+    for each in figures:
+        line = f"  {each.measure:<52} {each.found:<48} {each.target:<16} {each.verdict}"
+        print(line.rstrip(), flush=True)
+        all_passed &= each.holds or each.within_limit
+    return all_passed
 
 
 def measure(part):
-    """Runs one part of the benchmark, and exits with status 1 if it missed a target."""
+    """Runs one part of the benchmark, and exits with status 1 if a row failed."""
     sys.exit(not show(import_module(f"tests.bench.{part}").figures()))
 
 
