@@ -113,10 +113,16 @@ class EvalRun:
         self, where: Where = (), *, columns: Names = (), item_columns: bool = False
     ) -> "DataFrame":
         pandas = need("pandas", "pandas", "to_pandas")
+
+        def as_frame(rows: list[dict[str, Any]]) -> Any:
+            return pandas.DataFrame(list(map(_with_one_copy_of_the_reply, rows)), dtype=object)
+
         # A page at a time, since the rows take more memory than the table does.
-        pages = self._pages(as_texts(where), as_texts(columns), item_columns, pandas.DataFrame)
+        pages = self._pages(as_texts(where), as_texts(columns), item_columns, as_frame)
         frames = blocking(pages) or [pandas.DataFrame()]
-        frame: DataFrame = pandas.concat(frames, ignore_index=True).infer_objects()
+        # Arrow's strings would copy each text again for every column that holds it.
+        with pandas.option_context("mode.string_storage", "python"):
+            frame: DataFrame = pandas.concat(frames, ignore_index=True).infer_objects()
         return frame
 
     def report(
@@ -224,6 +230,15 @@ class EvalRun:
 def as_dict(document: object) -> dict[str, Any]:
     """Converts through JSON, so that it equals what the command prints: no tuples, no NaN."""
     return msgspec.json.decode(msgspec.json.encode(document), type=dict[str, Any])
+
+
+def _with_one_copy_of_the_reply(row: dict[str, Any]) -> dict[str, Any]:
+    """The answer, and what each check read, are often the whole reply. They can share its text."""
+    reply = row.get("reply")
+    for cells in (row, row.get("read")):
+        if reply and isinstance(cells, dict):
+            cells.update({name: reply for name, value in cells.items() if value == reply})
+    return row
 
 
 def _worst(rows: list[dict[str, Any]], fields: Sequence[str | None]) -> list[dict[str, Any]]:

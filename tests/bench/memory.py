@@ -19,7 +19,7 @@ def figures():
         for name, command in _COMMANDS.items():
             peak_mb = timed(at, command).peak_mb
             yield Figure(name, _share(peak_mb), "≤ 1×", peak_mb <= REPLIES_MB)
-        # The table itself holds each reply twice, as `reply` and as the graded `answer`.
+        # It has no target, since the table itself holds every reply.
         peak_mb = timed(at, "import evalq; evalq.load().to_pandas()").peak_mb
         yield Figure("to_pandas", _share(peak_mb))
 

@@ -30,6 +30,19 @@ def process_state():
     return handlers, logs, asyncio.get_event_loop_policy(), sys.stdout, sys.stderr
 
 
+def test_a_data_frame_has_the_rows_values_and_holds_each_reply_once(user, simulator):
+    simulator.put("m", replies=["a reply of several words"])
+    user.questions(3)
+    run = evalq.run("questions.csv", models="lab/m", grade="exact")
+
+    frame = run.to_pandas()
+
+    assert frame.to_dict("records") == run.rows()
+    assert (frame.score.dtype, frame.repeat.dtype, frame.cached.dtype) == (float, int, bool)
+    for reply, answer, read in zip(frame.reply, frame.answer, frame.read, strict=True):
+        assert reply is answer is read["target"]
+
+
 def test_a_run_gives_what_the_commands_print_and_leaves_the_process_as_it_was(user, capfd):
     before = process_state()
 
