@@ -262,7 +262,7 @@ def _lanes(view: RunView) -> Iterator[LaneView]:
             stored.queued[index],
             stored.oldest_call_s.get(lane.id, 0),
             view.conditions[index],
-            lane.cached_readings(run, model),
+            lane.cached_readings(model),
             lane.calls_of_unknown_cost(model),
             bool(model.agent),
         )

@@ -13,6 +13,7 @@ from evalq.providers.apps.entry import AppEntry, OwnApp
 from evalq.providers.errors import InputError
 from evalq.providers.keys import digest
 from evalq.providers.model import NO_PROTOCOL, App, Model, Quirks
+from evalq.providers.typed_paths import typed_path
 from evalq.providers.untrusted import UntrustedFolder
 
 _PROVIDER = "app"
@@ -108,5 +109,5 @@ def _in_file(reference: str) -> OwnApp:
     found = _FILE_AND_FUNCTION.fullmatch(reference)
     if not (found and found[2]):
         raise InputError(f"{reference}: name the function too, as in {reference}:answer.")
-    path = Path(found[1]).expanduser().resolve()
+    path = typed_path(found[1]).resolve()
     return OwnApp(AppEntry(python=f"{path}{found[2]}"), Path.cwd())

@@ -6,6 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from evalq.providers.errors import InputError
+from evalq.providers.typed_paths import typed_path
 from evalq.runner.cli.options import Json
 from evalq.runner.cli.output import print_result
 from evalq.runner.settings import trusted_folders
@@ -23,7 +24,7 @@ def trust(
 ) -> None:
     if show_list and (folder or remove):
         raise InputError("--list takes no folder and no --remove. Give it alone.")
-    folder = (folder or Path()).expanduser().resolve()
+    folder = typed_path(folder or ".").resolve()
     if show_list:
         done = "\n".join(map(str, trusted_folders.listed())) or "No folder is trusted."
     elif remove:

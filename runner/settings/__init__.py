@@ -13,6 +13,7 @@ from evalq.providers import price_list
 from evalq.providers.apps.entry import OwnApp
 from evalq.providers.catalog import Catalog
 from evalq.providers.errors import InputError
+from evalq.providers.typed_paths import typed_path
 from evalq.providers.untrusted import UntrustedFolder, is_on_this_machine
 from evalq.runner.settings import env_file, trusted_folders
 
@@ -35,7 +36,7 @@ class Settings:
     @property
     def home(self) -> Path:
         if named := self.env.get("EVALQ_HOME"):
-            return Path(named).expanduser().resolve()
+            return typed_path(named).resolve()
         data = self.env.get("XDG_DATA_HOME")
         return Path(data, "evalq") if data and sys.platform == "linux" else user_data_path("evalq")
 
@@ -59,7 +60,7 @@ class Settings:
     @cached_property
     def catalog(self) -> Catalog:
         named = self.env.get("EVALQ_CONFIG")
-        config = Path(named or "evalq.toml").expanduser()
+        config = typed_path(named or "evalq.toml")
         if named and not config.is_file():
             raise InputError(
                 f"EVALQ_CONFIG names {config}, which is not a file. Correct or unset it."

@@ -10,6 +10,7 @@ from pathlib import Path
 from platformdirs import user_data_path
 
 from evalq.providers.keys import digest
+from evalq.providers.typed_paths import typed_path
 
 IMAGE_SETTINGS = Path("/settings")  # The working folder of evalq's Docker image.
 
@@ -42,7 +43,7 @@ def listed() -> list[Path]:
 
 def shells_home() -> Path:
     named = os.environ.get("EVALQ_HOME")
-    return Path(named).expanduser().resolve() if named else user_data_path("evalq")
+    return typed_path(named).resolve() if named else user_data_path("evalq")
 
 
 def _record_of(folder: Path) -> Path:
@@ -51,7 +52,7 @@ def _record_of(folder: Path) -> Path:
     The file is never inside `folder`, because a download could then include a forged one.
     """
     home = shells_home()
-    is_relative = not Path(os.environ.get("EVALQ_HOME") or home).expanduser().is_absolute()
+    is_relative = not typed_path(os.environ.get("EVALQ_HOME") or home).is_absolute()
     if is_relative or home.is_relative_to(folder):
         home = user_data_path("evalq")
     return home / "trusted" / digest(bytes(folder))

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct, field
 from evalq.providers.errors import InputError
 from evalq.providers.model import Params
 from evalq.providers.toml_files import checked, merged, nearest, read_toml
+from evalq.providers.typed_paths import typed_path
 from evalq.runner.agents.settings import AgentSettings
 from evalq.runner.columns import column_pairs
 from evalq.runner.grading.graders import options_for
@@ -17,7 +18,7 @@ from evalq.runner.suites.bare import BareFile
 from evalq.runner.suites.built_in import built_in_folders, built_in_names
 from evalq.runner.suites.changes import Changes
 from evalq.runner.suites.other_tools import refuse_another_tools_file
-from evalq.runner.suites.reach import Reach, typed_path
+from evalq.runner.suites.reach import Reach
 from evalq.runner.suites.tabular.tables import OTHER_SUFFIXES, SUFFIXES, GivenRows
 from evalq.runner.suites.templating.templates import names_in, texts_in
 

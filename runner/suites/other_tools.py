@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from evalq.providers.errors import InputError
-from evalq.runner.suites.reach import typed_path
+from evalq.providers.typed_paths import typed_path
 
 _START_BYTES = 2**18
 _SUFFIXES = (".py", ".ipynb", ".yaml", ".yml", ".json", ".js", ".ts", ".mjs", ".cjs")

@@ -80,8 +80,3 @@ def _is_ordinary_file(path: Path) -> bool:
         return stat.S_ISREG(path.lstat().st_mode)
     except OSError:
         return False
-
-
-def typed_path(text: str) -> Path:
-    """Expand a leading `~`. `Path.expanduser` would raise for a file such as `~items.csv`."""
-    return Path(os.path.expanduser(text))  # noqa: PTH111

@@ -384,3 +384,9 @@ def test_the_plan_names_every_address_that_is_not_a_vendors_own(user):
         "http://127.0.0.1:9/ask": ["bot"],
         "http://localhost:11434/v1": ["ollama"],
     }
+
+
+def test_a_name_that_begins_with_a_tilde_is_a_file_unless_a_user_has_that_name(evalq):
+    assert "~no-such-folder" in evalq.error("trust", "~no-such-folder")
+    assert "~no-such.toml" in evalq.error("models", EVALQ_CONFIG="~no-such.toml")
+    assert "~no-such.py" in evalq.error("run", evalq.questions(1), "--models=~no-such.py:answer")

@@ -99,9 +99,9 @@ class Lane(Struct, omit_defaults=True):
     unbatched: str | None = None  # Why it makes live calls, although it was to send batches.
     awaits_batch_until: float = 0  # Until this time, it waits for another lane's batch.
 
-    def cached_readings(self, run: Run, model: Model) -> int:
-        """A given reply needs no call, but only a judge's verdict on it can come from the cache."""
-        return self.cached if run.judge or kind_of(model).is_called else 0
+    def cached_readings(self, model: Model) -> int:
+        """A given reply needs no call, but it did not come from the cache."""
+        return self.cached if kind_of(model).is_called else 0
 
     def calls_of_unknown_cost(self, model: Model) -> int:
         """Counts replies with no price, and calls with no bill whose cost cannot be estimated."""

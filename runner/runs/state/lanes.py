@@ -69,8 +69,7 @@ def _lane_status(run: Run, state: RunState, index: int, pending: int) -> ModelSt
         spent_usd=known_spend_usd([lane], unpriced_calls),
         unpriced_calls=unpriced_calls,
         readings=lane.readings,
-        # A given reply needs no call, but it did not come from the cache.
-        cached=lane.cached if kind_of(run.lane_models[index]).is_called else 0,
+        cached=lane.cached_readings(run.lane_models[index]),
         unconfirmed_usd=lane.unconfirmed / 1e9,
         in_flight=lane.in_flight,
         oldest_call_s=state.oldest_call_s.get(lane.id),
