@@ -166,4 +166,5 @@ if (isDialog) {
   });
 }
 addEventListener("popstate", follow);
+viewer.inert = false; // The served page starts inert, because a click before now would be lost.
 follow();

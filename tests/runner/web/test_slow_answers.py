@@ -170,3 +170,18 @@ def test_the_keys_of_the_label_page_outlive_a_failed_request(tab, served, run):
 
     expect(tab.locator("#place")).to_contain_text("2 of")
     expect(tab.locator("#notice")).to_be_empty()
+
+
+def test_the_viewers_controls_take_no_click_until_its_scripts_have_come(tab, run, hold):
+    held = hold("**/parts/readings.js")
+    tab.goto(f"{run}/readings", wait_until="commit")
+    grid = tab.locator("[data-view=grid]")
+    grid.wait_for()
+    with pytest.raises(Error, match="Timeout"):
+        grid.click(timeout=500)
+
+    until_held(tab, held, 1)
+    held[0].continue_()
+    grid.click()
+
+    expect(tab.locator("#list tbody tr")).to_have_count(10)
