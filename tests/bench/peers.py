@@ -3,8 +3,9 @@
 import subprocess
 import sys
 from pathlib import Path
+from statistics import median
 
-from tests.bench.cpu import READINGS, prepare, program_cost
+from tests.bench.cpu import READINGS, ROUNDS, prepare, program_cost
 from tests.support.harness import Figure, harness
 
 _PROJECT = Path(__file__).parents[2]
@@ -16,14 +17,22 @@ def figures():
     python = install("peers")
     with harness() as at:
         work = prepare(at)
-        ours = READINGS / at.run("dashboard").cpu_s
-        for name, (script, one_in, least) in PEERS.items():
-            part = work | {"images": work["images"][::one_in]}
-            readings = len(part["images"]) * len(part["models"])
-            theirs = readings / program_cost(at, script, part, python).cpu_s
-            found = f"{ours / theirs:.1f}× ({ours:,.0f} against {theirs:,.0f})"
-            measure = f"readings a CPU-second, over {name}'s"
-            yield Figure(measure, found, f"≥ {least}×", ours >= least * theirs)
+        rounds = [list(_readings_a_cpu_second(at, work, python)) for _ in range(ROUNDS)]
+    ours, *others = map(median, zip(*rounds, strict=True))
+    for (name, (_, _, least)), theirs in zip(PEERS.items(), others, strict=True):
+        found = f"{ours / theirs:.2f}× ({ours:,.0f} against {theirs:,.0f})"
+        measure = f"readings a CPU-second, over {name}'s"
+        yield Figure(measure, found, f"≥ {least}×", ours >= least * theirs)
+
+
+def _readings_a_cpu_second(at, work, python):
+    """evalq's figure, and then each peer's."""
+    at.redis.client.flushall()
+    yield READINGS / at.run("dashboard").cpu_s
+    for script, one_in, _ in PEERS.values():
+        part = work | {"images": work["images"][::one_in]}
+        readings = len(part["images"]) * len(part["models"])
+        yield readings / program_cost(at, script, part, python).cpu_s
 
 
 def install(group):
