@@ -183,6 +183,7 @@ share.onkeydown = (event) => {
   share.blur();
   inTurn(() => give(label));
 };
+byId("draw").inert = false; // It starts inert, because submitting it before now would only reload the page.
 byId("draw").onsubmit = (event) => {
   event.preventDefault();
   document.activeElement.blur();
