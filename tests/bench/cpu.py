@@ -59,13 +59,13 @@ def figures():
     bare_cpu, bare_s, cpu, redis_cpu, repeat_s, calls = map(median, zip(*rounds, strict=True))
     found = f"{cpu / bare_cpu:.2f}× ({cpu:.2f} s against {bare_cpu:.2f} s)"
     measure = "10,080 images: CPU over the bare loop's"
-    yield at_most(measure, found, cpu / bare_cpu, 1.5, "×", limit=2.8)
+    yield at_most(measure, found, cpu / bare_cpu, 1.5, "×", limit=2.7)
     each_us = redis_cpu / READINGS * 1e6
     found = f"{redis_cpu:.2f} s, {each_us:.0f} µs each"
     yield Figure("Redis's CPU for them", found, "≤ 110 µs", each_us <= 110)
     found = f"{repeat_s / bare_s:.2f}× ({repeat_s:.2f} s against {bare_s:.2f} s)"
     measure = "cached repeat: time over the bare loop's"
-    yield at_most(measure, found, repeat_s / bare_s, 0.25, "×", limit=0.82)
+    yield at_most(measure, found, repeat_s / bare_s, 0.25, "×", limit=0.8)
     yield Figure("  calls that it made", f"{calls}", "0", not calls)
     yield from added
     found = f"{help_s:.2f} s; Python alone starts in {python_s:.2f} s"
@@ -95,7 +95,7 @@ def _added_to_the_providers_time(at):
     yield at_most("from the command to its first call", f"{before_s:.2f} s", before_s, 0.8, " s")
     found = f"{added_s:.2f} s on {providers_s:.1f} s"
     measure = "what the command adds to the provider's time"
-    yield at_most(measure, found, added_s, 1, " s", limit=1.2)
+    yield at_most(measure, found, added_s, 1, " s")
 
 
 def _round(at, work):
