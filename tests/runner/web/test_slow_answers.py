@@ -185,3 +185,18 @@ def test_the_viewers_controls_take_no_click_until_its_scripts_have_come(tab, run
     grid.click()
 
     expect(tab.locator("#list tbody tr")).to_have_count(10)
+
+
+def test_the_label_page_takes_no_draw_until_its_script_has_come(tab, run, hold):
+    held = hold("**/static/label.js")
+    tab.goto(f"{run}/label", wait_until="commit")
+    draw = tab.locator("#draw button")
+    draw.wait_for()
+    with pytest.raises(Error, match="Timeout"):
+        draw.click(timeout=500)
+
+    until_held(tab, held, 1)
+    held[0].continue_()
+    draw.click()
+
+    expect(tab.locator("#place")).to_contain_text("1 of")
