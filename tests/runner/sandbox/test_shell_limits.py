@@ -140,6 +140,7 @@ def _lingerer():
 
 
 async def test_nothing_outlives_its_episode_even_if_that_is_cancelled_in_a_command():
+    need_shell()  # A skip inside the task below would not reach pytest.
     word, lingers = _lingerer()
 
     async def episode():
