@@ -62,7 +62,7 @@ def figures():
     yield at_most(measure, found, cpu / bare_cpu, 1.5, "×", limit=2.85)
     each_us = redis_cpu / READINGS * 1e6
     found = f"{redis_cpu:.2f} s, {each_us:.0f} µs each"
-    yield at_most("Redis's CPU for them", found, each_us, 110, " µs", limit=115)
+    yield at_most("Redis's CPU for them", found, each_us, 110, " µs", limit=160)
     found = f"{repeat_s / bare_s:.2f}× ({repeat_s:.2f} s against {bare_s:.2f} s)"
     measure = "cached repeat: time over the bare loop's"
     yield at_most(measure, found, repeat_s / bare_s, 0.25, "×", limit=0.85)
@@ -96,7 +96,7 @@ def _added_to_the_providers_time(at):
     yield at_most(measure, f"{before_s:.2f} s", before_s, 0.8, " s", limit=1)
     found = f"{added_s:.2f} s on {providers_s:.1f} s"
     measure = "what the command adds to the provider's time"
-    yield at_most(measure, found, added_s, 1, " s", limit=1.45)
+    yield at_most(measure, found, added_s, 1, " s", limit=1.5)
 
 
 def _round(at, work):

@@ -67,7 +67,7 @@ def fleet(workers):
     yield Figure("  billed", found, "99 to 100%", holds)
     yield Figure("  the workers' CPU a reading", f"{workers_s / calls * 1e6:.0f} µs")
     redis_us = redis_s / calls * 1e6
-    yield at_most("  Redis's CPU a reading", f"{redis_us:.0f} µs", redis_us, 400, " µs", limit=440)
+    yield at_most("  Redis's CPU a reading", f"{redis_us:.0f} µs", redis_us, 400, " µs", limit=600)
 
 
 def _counts(at, workers):

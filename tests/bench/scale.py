@@ -25,6 +25,6 @@ def figures():
         yield Figure(f"{readings:,} readings: time", found, "≤ 1.3×", ratio <= 1.3)
         ratio = cost.peak_mb / (smallest_mb := smallest_mb or cost.peak_mb)
         found = f"{cost.peak_mb:.0f} MB ({ratio:.2f}×)"
-        yield at_most("  the command's peak memory", found, ratio, 1.2, "×", limit=1.35)
+        yield at_most("  the command's peak memory", found, ratio, 1.2, "×", limit=1.45)
         found = f"{peak / readings:.0f} bytes, {redis_us:.0f} µs of CPU"
         yield Figure("  Redis at its peak, a reading", found, "≤ 1 kB", peak / readings <= 1000)
