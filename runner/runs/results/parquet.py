@@ -1,5 +1,6 @@
 """Exported rows as Parquet."""
 
+from collections.abc import AsyncIterator
 from types import NoneType
 from typing import IO, Any, get_args
 
@@ -10,6 +11,7 @@ from evalq.runner.runs.results.rows import ExportedRow, Table
 from evalq.workers.values import as_text
 
 _TYPES = {str: "string", int: "int64", float: "float64", bool: "bool"}
+_ROW_GROUP_BYTES = 2 * 2**20  # Arrow holds several copies of a row group while it writes one.
 
 
 async def write_parquet(table: Table, output: IO[bytes]) -> None:
@@ -25,17 +27,24 @@ async def write_parquet(table: Table, output: IO[bytes]) -> None:
             return value
         return msgspec.json.encode(value).decode() if name in types else as_text(value)
 
+    async def row_groups() -> AsyncIterator[bytearray]:
+        """Rows go in as JSON, since Arrow imports all of pandas to read Python's own values."""
+        lines = bytearray()
+        async for rows in table.pages:
+            for row in rows:
+                lines += msgspec.json.encode({it: cell(it, row[it]) for it in table.columns})
+                lines += b"\n"
+                if len(lines) >= _ROW_GROUP_BYTES:
+                    yield lines
+                    lines = bytearray()
+        if lines:
+            yield lines
+
     pool = arrow.system_memory_pool()  # Arrow's own keeps what it has freed.
     parsing = json.ParseOptions(explicit_schema=schema)
     writing = {"compression": "zstd", "use_dictionary": False, "memory_pool": pool}
     with parquet.ParquetWriter(output, schema, **writing) as writer:
-        async for rows in table.pages:
-            if not rows:
-                continue
-            # Rows go in as JSON, since Arrow imports all of pandas to read Python's own values.
-            lines = msgspec.json.Encoder().encode_lines(
-                {name: cell(name, row[name]) for name in table.columns} for row in rows
-            )
+        async for lines in row_groups():
             reading = json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
             writer.write_table(json.read_json(arrow.BufferReader(lines), reading, parsing, pool))
 

@@ -30,7 +30,7 @@ from evalq.workers.store.labels import labelled_items
 
 Pause = Callable[[], Awaitable[None]]  # Awaited between two readings, to let other work go on.
 
-_READINGS_MEASURED, _PART_BYTES = 32, 2**20
+_READINGS_MEASURED, _PART_BYTES = 32, 2 * 2**20
 
 
 async def graded_pages(

@@ -271,6 +271,19 @@ def test_an_export_as_parquet_has_the_rows_of_the_other_formats(evalq, tmp_path)
     evalq("grade", "questions.csv", "run.parquet")
 
 
+def test_an_export_as_parquet_keeps_every_row_when_it_has_several_row_groups(evalq, tmp_path):
+    replies = [f"{number} {'x' * 300_000}" for number in range(9)]
+    items = "".join(f"i{number},Why?,1\n" for number in range(9))
+    evalq.write("items.csv", f"id,prompt,target\n{items}")
+    given = ({"item": f"i{n}", "model": "m", "reply": text} for n, text in enumerate(replies))
+    evalq("grade", "items.csv", evalq.write("given.jsonl", "\n".join(map(json.dumps, given))))
+    with (tmp_path / "run.parquet").open("wb") as file:
+        assert evalq.start("export", "--format", "parquet", output=file).wait() == 0
+    written = pyarrow.parquet.ParquetFile(tmp_path / "run.parquet")
+    assert written.num_row_groups > 1
+    assert written.read()["reply"].to_pylist() == replies
+
+
 def png(colour):
     PIL.Image.new("RGB", (8, 8), colour).save(data := io.BytesIO(), "PNG")
     return data.getvalue()
