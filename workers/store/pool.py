@@ -1,5 +1,6 @@
 """Connections to the Redis that a URL names. They follow its primary through a failover."""
 
+import asyncio
 import re
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -48,6 +49,17 @@ def open_pool(url: str) -> BlockingConnectionPool:
             if len(args) > _MANY_ARGUMENTS:
                 return [hiredis.pack_command(args)]
             return super().pack_command(*args)
+
+        async def send_packed_command(self, *args: Any, **options: Any) -> None:
+            # redis-py sends inside `asyncio.wait_for`. On Python 3.11 that drops a cancellation
+            # which comes just as the sending ends, and the cancelled task would run on.
+            task = asyncio.current_task()
+            assert task
+            cancellations = task.cancelling()
+            await super().send_packed_command(*args, **options)
+            if task.cancelling() > cancellations:
+                await self.disconnect(nowait=True)  # No later command may read this one's reply.
+                raise asyncio.CancelledError
 
         async def read_response(self, *args: Any, **options: Any) -> Any:
             try:

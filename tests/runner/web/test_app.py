@@ -1,4 +1,5 @@
 import asyncio
+import signal
 import socket
 import time
 
@@ -145,3 +146,27 @@ async def test_a_taken_port_gives_way_to_the_next_choice():
         port = taken.getsockname()[1]
         async with listening(web.Application(), "127.0.0.1", port, 0) as address:
             assert int(address.rpartition(":")[2]) not in (0, port)
+
+
+async def test_a_frozen_redis_is_reported_even_if_the_server_stalls_as_it_pings(
+    tmp_path, monkeypatch
+):
+    """The ping's time runs out while it is being sent, when redis-py alone would run on."""
+    monkeypatch.setattr("evalq.runner.web.app._SLOW_REQUEST_S", 0.05)
+    monkeypatch.setattr("evalq.runner.web.app._PING_WITHIN_S", 0.1)
+    redis = RedisServer(tmp_path)
+    try:
+        async with Store(redis.url) as store, client_of(store, redis.url) as client:
+            ping = store.redis.ping
+            await asyncio.gather(ping(), ping())  # One connection for the page, one for the ping.
+
+            async def stalling_ping():
+                time.sleep(0.15)  # noqa: ASYNC251 - this is the stall
+                return await ping()
+
+            monkeypatch.setattr(store.redis, "ping", stalling_ping)
+            redis.process.send_signal(signal.SIGSTOP)
+            async with asyncio.timeout(10):
+                assert "Redis is not answering" in await text(client, "/")
+    finally:
+        redis.kill()
