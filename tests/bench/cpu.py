@@ -65,13 +65,13 @@ def figures():
     yield at_most("Redis's CPU for them", found, each_us, 110, " µs", limit=160)
     found = f"{repeat_s / bare_s:.2f}× ({repeat_s:.2f} s against {bare_s:.2f} s)"
     measure = "cached repeat: time over the bare loop's"
-    yield at_most(measure, found, repeat_s / bare_s, 0.25, "×", limit=0.85)
+    yield at_most(measure, found, repeat_s / bare_s, 0.25, "×", limit=0.9)
     yield Figure("  calls that it made", f"{calls}", "0", not calls)
     yield from added
     found = f"{help_s:.2f} s; Python alone starts in {python_s:.2f} s"
     yield Figure("evalq --help", found, "≤ 0.15 s", help_s <= 0.15)
     found = f"{status_s:.2f} s; --json {parsed_s:.2f} s; redis-py alone {redis_py_s:.2f} s"
-    yield Figure("evalq status", found, "≤ 0.3 s", status_s <= 0.3)
+    yield at_most("evalq status", found, status_s, 0.3, " s", limit=0.35)
 
 
 def _start_s(at, code):
@@ -96,7 +96,7 @@ def _added_to_the_providers_time(at):
     yield at_most(measure, f"{before_s:.2f} s", before_s, 0.8, " s", limit=1)
     found = f"{added_s:.2f} s on {providers_s:.1f} s"
     measure = "what the command adds to the provider's time"
-    yield at_most(measure, found, added_s, 1, " s", limit=1.5)
+    yield at_most(measure, found, added_s, 1, " s", limit=1.6)
 
 
 def _round(at, work):

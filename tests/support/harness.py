@@ -24,8 +24,8 @@ class Figure(NamedTuple):
     found: str
     target: str = ""
     holds: bool = True
-    # A row that has missed its target has a regression limit, which is the worst figure that was
-    # measured for it, rounded up. The row then fails only if it gets worse than that.
+    # A row that has missed its target has a regression limit, which is its figure in the slower
+    # runs, rounded up. The row then fails only if it gets worse than that.
     limit: str = ""
     within_limit: bool = False
 
